@@ -1,0 +1,93 @@
+package diag
+
+import (
+	"encoding/binary"
+	"iter"
+
+	"go.opentelemetry.io/otel/trace"
+)
+
+// History is the evidence that an analysis reads, in any order and with any
+// duplicates. The zero value is empty. It is not safe for concurrent use.
+type History struct {
+	Requests List[Request]
+	Ops      List[Op]
+	// Links are the other spans, which may stand between an operation and its request.
+	Links List[Link]
+	// Spans counts the spans that were read, MCP or not.
+	Spans int
+}
+
+// Link is an edge of a trace.
+type Link struct{ Span, Parent trace.SpanID }
+
+// AddRequest adds a request, which must have a span id, with the operations
+// that its header or compact attribute lists.
+func (h *History) AddRequest(r Request, line Line) {
+	h.Requests.Append(r)
+	for i, e := range line {
+		op := e.Op
+		op.Trace, op.Parent, op.Instance = r.Trace, r.Span, r.Instance
+		binary.BigEndian.PutUint64(op.Span[:], binary.BigEndian.Uint64(r.Span[:])+uint64(i+1)*0x9e3779b97f4a7c15)
+		if op.Is(Untimed) {
+			op.Start, op.End, op.Seq = r.Start, r.Start, uint64(i+1)
+		} else {
+			op.Start, op.End, op.Seq = op.Start+r.Start, op.End+r.Start, op.Seq+r.Seq
+		}
+		if e.Omitted > 0 {
+			op.Flags |= AfterGap
+		}
+		h.Ops.Append(op)
+	}
+}
+
+// Take moves the content of other into h. Other keeps its memory for reuse.
+func (h *History) Take(other *History) {
+	h.Requests.take(&other.Requests)
+	h.Ops.take(&other.Ops)
+	h.Links.take(&other.Links)
+	h.Spans += other.Spans
+	other.Spans = 0
+}
+
+const pageSize = 1 << 10
+
+// List is a sequence that grows in pages, so that millions of items never
+// need room for a second copy. Pointers to items stay valid.
+type List[T any] struct {
+	pages []*[pageSize]T
+	n     int
+}
+
+// Len returns the number of items.
+func (l *List[T]) Len() int { return l.n }
+
+// At returns item i, which must be below Len.
+func (l *List[T]) At(i int) *T { return &l.pages[uint(i)/pageSize][uint(i)%pageSize] }
+
+// Append adds an item.
+func (l *List[T]) Append(item T) {
+	if l.n == len(l.pages)*pageSize {
+		l.pages = append(l.pages, new([pageSize]T))
+	}
+	*l.At(l.n) = item
+	l.n++
+}
+
+// All iterates over the items in order.
+func (l *List[T]) All() iter.Seq2[int, *T] {
+	return func(yield func(int, *T) bool) {
+		for i := range l.n {
+			if !yield(i, l.At(i)) {
+				return
+			}
+		}
+	}
+}
+
+func (l *List[T]) take(other *List[T]) {
+	for _, item := range other.All() {
+		l.Append(*item)
+	}
+	other.n = 0
+}

@@ -1,0 +1,123 @@
+package diag
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"sync/atomic"
+	"time"
+
+	"github.com/zeebo/xxh3"
+)
+
+// Time is nanoseconds since the Unix epoch on the recording process's clock.
+type Time int64
+
+// TimeOf converts t.
+func TimeOf(t time.Time) Time { return Time(t.UnixNano()) }
+
+// Add returns t moved by d.
+func (t Time) Add(d time.Duration) Time { return t + Time(d) }
+
+// Sub returns the time from u to t.
+func (t Time) Sub(u Time) time.Duration { return time.Duration(t - u) }
+
+// Std converts t back.
+func (t Time) Std() time.Time { return time.Unix(0, int64(t)) }
+
+// ID stands in for a session id, a key or a value. Zero means none.
+type ID uint64
+
+// Pseudonym returns the first 64 bits of the SHA-256 of a session id or key.
+// The empty string has none.
+func Pseudonym(secret string) ID {
+	if secret == "" {
+		return 0
+	}
+	var buf [128]byte
+	sum := sha256.Sum256(append(buf[:0], secret...))
+	return ID(binary.BigEndian.Uint64(sum[:]))
+}
+
+// Fingerprint identifies a value within its key. The raw key seeds it, so a
+// reader who has only the pseudonym cannot test guesses at the value.
+func Fingerprint(key string, value []byte) ID {
+	return ID(xxh3.HashSeed(value, xxh3.HashString(key)) | 1)
+}
+
+// ParseID reads the 16 hex digits that [ID.String] writes.
+func ParseID(text []byte) (ID, bool) {
+	var raw [8]byte
+	if len(text) != 2*len(raw) {
+		return 0, false
+	}
+	if _, err := hex.Decode(raw[:], text); err != nil {
+		return 0, false
+	}
+	return ID(binary.BigEndian.Uint64(raw[:])), true
+}
+
+// String returns 16 hex digits.
+func (id ID) String() string { return string(id.appendHex(make([]byte, 0, 16))) }
+
+func (id ID) appendHex(dst []byte) []byte {
+	var raw [8]byte
+	binary.BigEndian.PutUint64(raw[:], uint64(id))
+	return hex.AppendEncode(dst, raw[:])
+}
+
+// Instance identifies a process, and so a clock. Zero means unknown.
+type Instance uint32
+
+// ParseInstance reads the 8 hex digits that [Instance.String] writes, and
+// hashes any other name.
+func ParseInstance(text []byte) Instance {
+	var raw [4]byte
+	if len(text) == 0 {
+		return 0
+	}
+	if len(text) == 2*len(raw) {
+		if _, err := hex.Decode(raw[:], text); err == nil && raw != [4]byte{} {
+			return Instance(binary.BigEndian.Uint32(raw[:]))
+		}
+	}
+	return Instance(xxh3.Hash(text) | 1)
+}
+
+// String returns 8 hex digits, or "" for an unknown instance.
+func (i Instance) String() string {
+	if i == 0 {
+		return ""
+	}
+	return ID(i).String()[8:]
+}
+
+// Source numbers the requests and operations of one instance, sampled or not,
+// so that a gap in the numbers shows missing evidence.
+type Source struct {
+	instance Instance
+	name     string
+	seq      atomic.Uint64
+}
+
+// NewSource returns a source with a random instance id. Programs need one
+// only to run several instances in a single process.
+func NewSource() *Source {
+	instance := ParseInstance([]byte(rand.Text()))
+	return &Source{instance: instance, name: instance.String()}
+}
+
+var process = NewSource()
+
+// Process returns the source of this process.
+func Process() *Source { return process }
+
+// Instance returns the source's id.
+func (s *Source) Instance() Instance { return s.instance }
+
+// String returns the id as it appears in headers and spans.
+func (s *Source) String() string { return s.name }
+
+// Next returns the next sequence number, starting at 1.
+func (s *Source) Next() uint64 { return s.seq.Add(1) }

@@ -1,0 +1,121 @@
+package diag
+
+import (
+	"math"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+)
+
+// Op is one call to a store. It took effect at some moment from Start to End.
+type Op struct {
+	Start, End   Time
+	Key          ID
+	Value        ID // fingerprint; zero when there is no value or it is unknown
+	Seq          uint64
+	Trace        trace.TraceID
+	Span, Parent trace.SpanID
+	Instance     Instance
+	Size         Size
+	TTL          Millis // of a write; zero when unknown or unlimited
+	Flags        OpFlags
+	Kind         OpKind
+}
+
+// Is reports whether any of the flags is set.
+func (o *Op) Is(flags OpFlags) bool { return o.Flags&flags != 0 }
+
+// Mutates reports whether the operation is a write or a delete.
+func (o *Op) Mutates() bool { return o.Kind == Write || o.Kind == Delete }
+
+// Absent reports whether the operation found the key absent or left it so.
+func (o *Op) Absent() bool { return o.Kind == Delete || o.Is(Miss) }
+
+// Size is a count of bytes, or NoSize.
+type Size int32
+
+// NoSize marks an absent or unseen value.
+const NoSize Size = -1
+
+// SizeOf converts n, saturating at 2 GiB.
+func SizeOf(n int64) Size { return Size(max(min(n, math.MaxInt32), -1)) }
+
+// Millis is a duration in milliseconds.
+type Millis uint32
+
+// MillisOf rounds d up, saturating at about 49 days.
+func MillisOf(d time.Duration) Millis {
+	if d <= 0 {
+		return 0
+	}
+	return Millis(min((d-1)/time.Millisecond+1, math.MaxUint32))
+}
+
+// Duration converts m.
+func (m Millis) Duration() time.Duration { return time.Duration(m) * time.Millisecond }
+
+// OpKind names a store call.
+type OpKind uint8
+
+// The store calls.
+const (
+	Read OpKind = iota + 1
+	Write
+	Delete
+	Exists
+)
+
+var opKinds = []string{"", "read", "write", "delete", "exists"}
+
+func (k OpKind) String() string { return opKinds[k] }
+
+// ParseOpKind returns zero for an unknown name.
+func ParseOpKind(name []byte) OpKind { return parseName[OpKind](opKinds, name) }
+
+// OpFlags state what a request saw, never a cause.
+type OpFlags uint16
+
+// Flags that the header shows.
+const (
+	Buffered OpFlags = 1 << iota // the request-local buffer served the read
+	Miss                         // no such key
+	Failed                       // the store returned an error
+	Stale                        // the read returned a value that this request had replaced
+	Changed                      // the read followed this request's write and returned a value new to it
+	Canceled                     // the error was the caller's own cancellation
+	Shadow                       // a read behind the buffer, which the handler never saw
+	Append                       // the key is a log, so a write replaces nothing
+	Opaque                       // the call's value cannot be compared with others
+	Overlap                      // the read ran alongside a write of the same request
+)
+
+// Flags that say where the evidence came from.
+const (
+	Own      OpFlags = Overlap << (iota + 1) // the key is that of the request's own session
+	Untimed                                  // from a header: no time or fingerprint, and Key holds only within the request
+	AfterGap                                 // from a header that left out calls just before this one
+	Inferred                                 // the value was deduced and not observed
+)
+
+// flagNames is in the order of the bits.
+var flagNames = []string{"buf", "miss", "err", "stale", "changed", "canceled", "shadow", "append", "opaque", "overlap"}
+
+// Names returns the flags that the header shows.
+func (f OpFlags) Names() []string {
+	var names []string
+	for bit, name := range flagNames {
+		if f&(1<<bit) != 0 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func parseName[T ~uint8](names []string, name []byte) T {
+	for i, n := range names {
+		if n == string(name) {
+			return T(i)
+		}
+	}
+	return 0
+}

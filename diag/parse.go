@@ -1,0 +1,130 @@
+package diag
+
+import (
+	"bytes"
+	"strconv"
+	"time"
+
+	"github.com/zeebo/xxh3"
+)
+
+const maxAlias = 64
+
+// ParseLine finds the operations in text, and ignores whatever stands between
+// them. It reads the header, the compact form, and what hand-written
+// decorators emit: a space before the parenthesis, no flags, unknown flags.
+//
+// An entry from a header has the flag [Untimed] and a key derived from its
+// alias. One in the compact form has times and a sequence number counted from
+// its request's.
+func ParseLine(text []byte) Line {
+	var line Line
+	var named map[ID]ID // alias to pseudonym
+	for {
+		open := bytes.IndexByte(text, '(')
+		if open < 0 {
+			return line
+		}
+		before := bytes.TrimRight(text[:open], " ")
+		text = text[open+1:]
+		word := len(before)
+		for word > 0 && isWord(before[word-1]) {
+			word--
+		}
+		end := bytes.IndexByte(text[:min(len(text), maxAlias)], ')')
+		e := Entry{Op: Op{Kind: ParseOpKind(before[word:]), Size: NoSize, Flags: Untimed}}
+		if e.Kind == 0 || end < 1 || bytes.ContainsAny(text[:end], " ,(\"") {
+			continue
+		}
+		if string(text[:end]) == "id" {
+			e.Flags |= Own
+		}
+		alias := ID(xxh3.Hash(text[:end]))
+		e.Omitted = omitted(before[:word])
+		text = e.parseFlags(e.parseSize(text[end+1:]))
+		if e.Key != 0 {
+			if named == nil {
+				named = map[ID]ID{}
+			}
+			named[alias] = e.Key
+		} else if e.Key = named[alias]; e.Key == 0 {
+			e.Key = alias
+		}
+		line = append(line, e)
+	}
+}
+
+func isWord(c byte) bool {
+	return c == '_' || c == '.' || isDigit(c) || 'a' <= c|0x20 && c|0x20 <= 'z'
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+// omitted reads a closing "+N-more".
+func omitted(text []byte) int {
+	text, ok := bytes.CutSuffix(bytes.TrimRight(text, " "), []byte("-more"))
+	if !ok {
+		return 0
+	}
+	return int(max(0, number(text[bytes.LastIndexByte(text, '+')+1:])))
+}
+
+func number(text []byte) int64 {
+	n, _ := strconv.ParseInt(string(text), 10, 64)
+	return n
+}
+
+func (e *Entry) parseSize(text []byte) (rest []byte) {
+	if len(text) == 0 || text[0] != '=' {
+		return text
+	}
+	end := 1
+	for end < len(text) && isDigit(text[end]) {
+		end++
+	}
+	if end == 1 || end == len(text) || text[end] != 'B' {
+		return text
+	}
+	e.Size = SizeOf(number(text[1:end]))
+	return text[end+1:]
+}
+
+func (e *Entry) parseFlags(text []byte) (rest []byte) {
+	open := bytes.TrimPrefix(text, []byte(" "))
+	if len(open) == 0 || open[0] != '[' {
+		return text
+	}
+	end := bytes.IndexAny(open, "](")
+	if end < 0 || open[end] != ']' {
+		return text
+	}
+	var took Time
+	for flag := range bytes.SplitSeq(open[1:end], []byte(",")) {
+		name, value, _ := bytes.Cut(bytes.TrimSpace(flag), []byte(":"))
+		switch string(name) {
+		case "wait":
+			e.Wait = time.Duration(number(bytes.TrimSuffix(value, []byte("ms")))) * time.Millisecond
+		case "k":
+			e.Key, _ = ParseID(value)
+		case "f":
+			e.Value, _ = ParseID(value)
+		case "ttl":
+			e.TTL = MillisOf(time.Duration(number(value)) * time.Millisecond)
+		case "t":
+			e.Start = Time(number(value))
+			e.Flags &^= Untimed
+		case "d":
+			took = Time(max(0, number(value)))
+		case "n":
+			e.Seq = uint64(number(value))
+		default:
+			for bit, known := range flagNames {
+				if known == string(name) {
+					e.Flags |= 1 << bit
+				}
+			}
+		}
+	}
+	e.End = e.Start + took
+	return open[end+1:]
+}

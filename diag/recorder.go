@@ -1,0 +1,282 @@
+package diag
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+)
+
+const (
+	// maxEntries bounds a recorder. Past it the oldest calls that are not
+	// evidence make way, and only their number is kept.
+	maxEntries = 128
+	// maxPinned bounds the calls kept as evidence or for the compact attribute.
+	maxPinned = 64
+	// minSecret is the shortest session id that is looked for inside a key. A
+	// client could choose a shorter one so that it matches other people's keys.
+	minSecret = 12
+)
+
+// Recorder collects the store calls of one request. It is safe for concurrent
+// use and bounded in memory. A nil or closed recorder records nothing, so a
+// context that outlives its request does no harm.
+type Recorder struct {
+	source  *Source
+	compact bool
+
+	mu        sync.Mutex
+	closed    bool
+	session   string
+	pseudonym ID // of session, once asked for
+	line      Line
+	notes     []note // one per entry of line
+	pinned    int
+	attached  any
+}
+
+// note is what the recorder knows about a call and never shows.
+type note struct {
+	key     string
+	private bool
+	pinned  bool
+	carried bool
+}
+
+// NewRecorder returns a recorder whose request is numbered by source. With
+// compact set, it carries calls for [Line.Compact] in place of a span each.
+func NewRecorder(source *Source, compact bool) *Recorder {
+	return &Recorder{source: source, compact: compact}
+}
+
+type contextKey struct{}
+
+// NewContext returns a context that carries r.
+func NewContext(ctx context.Context, r *Recorder) context.Context {
+	return context.WithValue(ctx, contextKey{}, r)
+}
+
+// FromContext returns the context's recorder, or nil.
+func FromContext(ctx context.Context) *Recorder {
+	r, _ := ctx.Value(contextKey{}).(*Recorder)
+	return r
+}
+
+// Source returns the source that numbers the request's calls.
+func (r *Recorder) Source() *Source {
+	if r == nil || r.source == nil {
+		return process
+	}
+	return r.source
+}
+
+// SetSession names the request's raw session id, whose key appears as "id".
+func (r *Recorder) SetSession(id string) {
+	if r.lock() {
+		r.session, r.pseudonym = id, 0
+		r.mu.Unlock()
+	}
+}
+
+// Session returns the pseudonym of the session id, if it is known yet.
+func (r *Recorder) Session() ID {
+	if !r.lock() {
+		return 0
+	}
+	defer r.mu.Unlock()
+	if r.pseudonym == 0 {
+		r.pseudonym = Pseudonym(r.session)
+	}
+	return r.pseudonym
+}
+
+// lock takes the mutex of an open recorder.
+func (r *Recorder) lock() bool {
+	if r == nil {
+		return false
+	}
+	r.mu.Lock()
+	if r.closed {
+		r.mu.Unlock()
+		return false
+	}
+	return true
+}
+
+// Receipt says what became of a call given to [Recorder.Add].
+type Receipt uint8
+
+// The receipts.
+const (
+	Unrecorded Receipt = iota // there is no request, or it has ended
+	Recorded                  // the call belongs to the request, and needs a span
+	Carried                   // the request's span carries the call
+)
+
+// Add records a finished call on the raw key, and fills in its pseudonym,
+// instance, sequence number and the flags that follow from earlier calls. A
+// private call reaches the header only if its key holds the session id.
+func (r *Recorder) Add(key string, private bool, e *Entry) Receipt {
+	source := r.Source()
+	e.Instance = source.Instance()
+	if !r.lock() {
+		e.Key, e.Seq = Pseudonym(key), source.Next()
+		return Unrecorded
+	}
+	defer r.mu.Unlock()
+	e.Seq = source.Next()
+	if last := len(r.line) - 1; last >= 0 && r.notes[last].key == key {
+		e.Key = r.line[last].Key
+	} else {
+		e.Key = Pseudonym(key)
+	}
+	e.Flags |= r.line.compare(e)
+
+	switch len(r.line) {
+	case 0:
+		room := new(struct {
+			line  [3]Entry
+			notes [3]note
+		})
+		r.line, r.notes = room.line[:0], room.notes[:0]
+	case maxEntries:
+		r.evict()
+	}
+	last := len(r.line)
+	r.line, r.notes = append(r.line, *e), append(r.notes, note{key: key, private: private})
+	if r.compact && r.pinned < maxPinned {
+		r.pin(last)
+		r.notes[last].carried = true
+		return Carried
+	}
+	if e.Suspicious() {
+		r.line.evidence(last, r.pin)
+	}
+	return Recorded
+}
+
+func (r *Recorder) pin(i int) {
+	limit := maxPinned
+	if r.compact {
+		limit += maxPinned / 2
+	}
+	if r.pinned < limit && !r.notes[i].pinned {
+		r.notes[i].pinned = true
+		r.pinned++
+	}
+}
+
+func (r *Recorder) evict() {
+	i := slices.IndexFunc(r.notes, func(n note) bool { return !n.pinned })
+	r.line[i+1].Omitted += r.line[i].Omitted
+	if !r.notes[i].private || r.holdsSession(r.notes[i].key) {
+		r.line[i+1].Omitted++
+	}
+	r.line, r.notes = slices.Delete(r.line, i, i+1), slices.Delete(r.notes, i, i+1)
+}
+
+// compare returns the flags of a read that follows the calls in l.
+func (l Line) compare(read *Entry) OpFlags {
+	if read.Kind != Read || read.Is(Buffered|Failed|Append|Opaque) {
+		return 0
+	}
+	var wrote *Entry
+	for i := len(l) - 1; i >= 0; i-- {
+		switch e := &l[i]; {
+		case e.Key != read.Key:
+		case wrote != nil:
+			if e.Value == read.Value && e.Mutates() && e.End > wrote.Start {
+				return Overlap // either of two parallel writes may have won
+			}
+			if e.Value == read.Value && !e.Is(Failed) {
+				return Stale
+			}
+		case !e.Mutates():
+		case e.End > read.Start:
+			return Overlap
+		case e.Is(Failed|Opaque) || e.Value == read.Value || read.Is(Miss):
+			return 0
+		default:
+			wrote = e
+		}
+		if l[i].Omitted > 0 && wrote == nil {
+			return 0
+		}
+	}
+	if wrote == nil {
+		return 0
+	}
+	return Changed
+}
+
+func (r *Recorder) holdsSession(key string) bool {
+	if len(r.session) < minSecret {
+		return false
+	}
+	return strings.Contains(key, r.session)
+}
+
+// ownKey returns the pseudonym of the key that the header calls "id".
+func (r *Recorder) ownKey() ID {
+	for i, n := range r.notes {
+		if r.line[i].Is(Append) || r.session == "" {
+			continue
+		}
+		// A short id still names the key that it ends, after a separator.
+		prefix, ends := strings.CutSuffix(n.key, r.session)
+		if r.holdsSession(n.key) || ends && !n.private && (prefix == "" || !isWord(prefix[len(prefix)-1])) {
+			return r.line[i].Key
+		}
+	}
+	return 0
+}
+
+// Line appends the calls that a header may show to dst.
+func (r *Recorder) Line(dst Line) Line {
+	return r.selection(dst, func(n note) bool { return !n.private || r.holdsSession(n.key) })
+}
+
+// Carried appends the calls that the request's span carries to dst.
+func (r *Recorder) Carried(dst Line) Line {
+	return r.selection(dst, func(n note) bool { return n.carried })
+}
+
+func (r *Recorder) selection(dst Line, wanted func(note) bool) Line {
+	if !r.lock() {
+		return dst
+	}
+	defer r.mu.Unlock()
+	own, omitted := r.ownKey(), 0
+	for i, e := range r.line {
+		if omitted += e.Omitted; !wanted(r.notes[i]) {
+			continue
+		}
+		if e.Omitted, omitted = omitted, 0; e.Key == own {
+			e.Flags |= Own
+		}
+		dst = append(dst, e)
+	}
+	return dst
+}
+
+// Attachment returns the one value that lives as long as the request, made by
+// create unless that is nil. It returns nil once the recorder is closed.
+// Package storewrap keeps its buffer here.
+func (r *Recorder) Attachment(create func() any) any {
+	if !r.lock() {
+		return nil
+	}
+	defer r.mu.Unlock()
+	if r.attached == nil && create != nil {
+		r.attached = create()
+	}
+	return r.attached
+}
+
+// Close ends the request and releases all that the recorder holds.
+func (r *Recorder) Close() {
+	if r.lock() {
+		r.closed, r.session, r.line, r.notes, r.attached = true, "", nil, nil, nil
+		r.mu.Unlock()
+	}
+}

@@ -1,0 +1,188 @@
+package diag
+
+import (
+	"strings"
+
+	"go.opentelemetry.io/otel/trace"
+)
+
+// Request is one HTTP exchange with an MCP endpoint.
+type Request struct {
+	Start, End   Time
+	Method       string // JSON-RPC method; empty when unknown or when there is none
+	ID           string // JSON-RPC id; empty for a notification
+	Session      ID     // the session id that it carried; for initialize, the one issued
+	Seq          uint64
+	Trace        trace.TraceID
+	Span, Parent trace.SpanID
+	Instance     Instance // the process that answered
+	BodySize     Size
+	Status       uint16
+	Concurrency  uint16 // the level of a load run; zero outside one
+	Verb         Verb
+	Content      Content
+	Outcome      Outcome
+	Reason       Reason
+	Step         Step
+	Flags        RequestFlags
+}
+
+// Is reports whether any of the flags is set.
+func (r *Request) Is(flags RequestFlags) bool { return r.Flags&flags != 0 }
+
+// Lost reports whether a response went missing or astray.
+func (r *Request) Lost() bool { return r.Outcome == Dropped || r.Outcome == Misrouted }
+
+// Failed reports whether the outcome is known and not OK.
+func (r *Request) Failed() bool { return r.Outcome > OK }
+
+// Label returns the JSON-RPC method, or the HTTP method where there is none.
+func (r *Request) Label() string {
+	switch {
+	case r.Method != "":
+		return r.Method
+	case r.Verb == GET || r.Verb == DELETE:
+		return r.Verb.String()
+	}
+	return "(unknown method)"
+}
+
+// RequestFlags say where the evidence came from.
+type RequestFlags uint8
+
+// The request flags.
+const (
+	ClientView     RequestFlags = 1 << iota // seen by a client or a proxy, on its clock
+	Transcript                              // from text: times give the order only
+	GuessedSession                          // Session is the one last issued, as the request was not shown
+	Foreign                                 // from instrumentation that knows only the OpenTelemetry conventions
+	NotMCP                                  // other traffic through the same middleware
+)
+
+// Outcome is how an exchange ended. Zero means that it could not be seen.
+type Outcome uint8
+
+// The outcomes.
+const (
+	OK Outcome = iota + 1
+	Dropped
+	Misrouted
+	SessionNotFound
+	Error
+)
+
+var outcomes = []string{"", "ok", "dropped", "misrouted", "session-not-found", "error"}
+
+func (o Outcome) String() string { return outcomes[o] }
+
+// ParseOutcome returns zero for an unknown name.
+func ParseOutcome(name []byte) Outcome { return parseName[Outcome](outcomes, name) }
+
+// Reason qualifies an outcome, or says why there is none.
+type Reason uint8
+
+// The reasons.
+const (
+	Compressed      Reason = iota + 1 // the body was encoded
+	Resumable                         // the stream closed early, and the client may resume it
+	ClientLeft                        // the client went away
+	Unseen                            // a body was not read, not saved or past a limit
+	NotJSON                           // the body is neither JSON nor SSE
+	SessionRequired                   // the server demanded a session id
+	NotInitialized                    // the server had not seen the handshake
+	Unsupported                       // the server lacks the method
+	ToolError                         // the result had isError set
+	Panic                             // the handler panicked
+	NoResponse                        // the connection failed or timed out
+)
+
+var reasons = []string{"", "compressed", "resumable", "client-left", "unseen", "not-json",
+	"session-required", "not-initialized", "unsupported", "tool-error", "panic", "no-response"}
+
+func (r Reason) String() string { return reasons[r] }
+
+// ParseReason returns zero for an unknown name.
+func ParseReason(name []byte) Reason { return parseName[Reason](reasons, name) }
+
+// Verb is an HTTP method. Zero means unknown.
+type Verb uint8
+
+// The methods that MCP uses, and the rest.
+const (
+	POST Verb = iota + 1
+	GET
+	DELETE
+	OtherVerb
+)
+
+var verbs = []string{"", "POST", "GET", "DELETE", "_OTHER"}
+
+func (v Verb) String() string { return verbs[v] }
+
+// ParseVerb maps an HTTP method.
+func ParseVerb(name string) Verb {
+	for i, n := range verbs {
+		if n == name {
+			return Verb(i)
+		}
+	}
+	return OtherVerb
+}
+
+// Content is the class of a response's content type. Zero means none.
+type Content uint8
+
+// The content classes.
+const (
+	JSON Content = iota + 1
+	EventStream
+	HTML
+	OtherContent
+)
+
+var contents = []string{"", "application/json", "text/event-stream", "text/html", "text/plain"}
+
+// String returns a media type of the class.
+func (c Content) String() string { return contents[c] }
+
+// ParseContent classifies the value of a Content-Type header.
+func ParseContent(header string) Content {
+	media, _, _ := strings.Cut(header, ";")
+	switch media = strings.ToLower(strings.TrimSpace(media)); {
+	case media == "":
+		return 0
+	case media == "application/json" || media == "application/json-rpc" || strings.HasSuffix(media, "+json"):
+		return JSON
+	case media == "text/event-stream":
+		return EventStream
+	case media == "text/html" || media == "application/xhtml+xml":
+		return HTML
+	}
+	return OtherContent
+}
+
+// Step is the experiment of a probe that a request belongs to. Zero means
+// ordinary traffic.
+type Step uint8
+
+// The experiments.
+const (
+	Setup      Step = iota + 1 // detection, handshakes and clean-up
+	Sequential                 // one request at a time over a kept connection
+	Fresh                      // one request at a time, each over a new connection
+	Parallel                   // several requests at once on one session
+	Hurried                    // a request straight after the handshake
+	Deleted                    // a request with the id of a deleted session
+	NoSession                  // a request that leaves the session id out
+	Load                       // a level of a load run
+)
+
+var steps = []string{"", "setup", "sequential", "fresh", "parallel", "hurried", "deleted", "no-session", "load"}
+
+func (s Step) String() string { return steps[s] }
+
+// ParseStep returns zero for an unknown name.
+func ParseStep(name []byte) Step { return parseName[Step](steps, name) }
+
+// Control reports whether the experiment expects a refusal.
+func (s Step) Control() bool { return s == Deleted || s == NoSession }

@@ -1,0 +1,202 @@
+package wire
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+)
+
+// Header names of the transport.
+const (
+	SessionHeader = "Mcp-Session-Id"
+	VersionHeader = "Mcp-Protocol-Version"
+)
+
+// Sessionless is the first protocol revision without sessions or a handshake.
+const Sessionless = "2026-07-28"
+
+const (
+	maxIDs  = 256 // per body; a larger batch is not judged
+	maxHead = 512 // bytes kept of an error page, for matching
+)
+
+// First returns the first value of a header whose name is in canonical form.
+func First(h http.Header, name string) string {
+	if values := h[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+// Encoded reports whether the header announces a compressed body.
+func Encoded(h http.Header) bool {
+	encoding := First(h, "Content-Encoding")
+	return encoding != "" && !strings.EqualFold(encoding, "identity")
+}
+
+// Calls parses the values of X-Mcp-Diag in header and trailer. The last is the
+// most complete.
+func Calls(values []string) diag.Line {
+	if len(values) == 0 {
+		return nil
+	}
+	return diag.ParseLine([]byte(values[len(values)-1]))
+}
+
+// id is a JSON-RPC id. Ids are compared by text, whatever their JSON type.
+type id struct{ text, raw string }
+
+// ids is the ids of a body, in order.
+type ids struct {
+	first    id
+	rest     []id
+	n        int
+	overflow bool
+}
+
+func (l *ids) add(m *Message) {
+	switch {
+	case m.OddID || l.n == maxIDs:
+		l.overflow = true
+		return
+	case l.n == 0:
+		l.first = id{m.ID, m.RawID}
+	default:
+		l.rest = append(l.rest, id{m.ID, m.RawID})
+	}
+	l.n++
+}
+
+func (l *ids) at(i int) id {
+	if i == 0 {
+		return l.first
+	}
+	return l.rest[i-1]
+}
+
+// covers reports whether each id of other is in l.
+func (l *ids) covers(other *ids) bool {
+	for i := range other.n {
+		found := false
+		for j := 0; j < l.n && !found; j++ {
+			found = l.at(j).text == other.at(i).text
+		}
+		if !found {
+			return false
+		}
+	}
+	return true
+}
+
+// RequestBody learns what a request asks from the bytes written to it.
+type RequestBody struct {
+	// Message is the first call, or the first notification where there is no call.
+	Message Message
+
+	scanner  scanner
+	calls    ids
+	messages int
+}
+
+// Write never fails.
+func (b *RequestBody) Write(p []byte) (int, error) {
+	b.scanner.scan(p, b.add)
+	return len(p), nil
+}
+
+func (b *RequestBody) add(m *Message) {
+	if m.Method == "" && !m.IsResult && !m.IsError {
+		return
+	}
+	b.messages++
+	if m.Method != "" && (b.Message.Method == "" || m.HasID && !b.Message.HasID) {
+		b.Message = *m
+	}
+	if m.Method != "" && m.HasID {
+		b.calls.add(m)
+	}
+}
+
+// Ended reports whether more bytes can teach nothing.
+func (b *RequestBody) Ended() bool { return b.scanner.complete() || b.scanner.invalid }
+
+// Known reports whether the body was seen whole and holds JSON-RPC.
+func (b *RequestBody) Known() bool { return b.scanner.complete() && b.messages > 0 }
+
+// Calls reports whether the body is known to hold a message that needs a response.
+func (b *RequestBody) Calls() bool { return b.Known() && b.Message.HasID }
+
+// IsBatch reports whether the body is an array of messages.
+func (b *RequestBody) IsBatch() bool { return b.scanner.stack[0] == inBatch }
+
+// CallIDs returns the ids that need a response, as the client wrote them.
+func (b *RequestBody) CallIDs() []json.RawMessage {
+	var raw []json.RawMessage
+	for i := range b.calls.n {
+		raw = append(raw, json.RawMessage(cmp.Or(b.calls.at(i).raw, b.calls.at(i).text)))
+	}
+	return raw
+}
+
+// ResponseBody learns what a response carries from the bytes written to its [Exchange].
+type ResponseBody struct {
+	// Failure is the first error response, or a result with isError.
+	Failure Message
+	// Size counts the bytes written.
+	Size int64
+
+	status    int
+	content   diag.Content
+	scanner   scanner
+	events    events
+	answers   ids
+	anonymous bool // an error that answers no id
+	head      []byte
+}
+
+// Status returns the HTTP status.
+func (b *ResponseBody) Status() int { return b.status }
+
+// Content returns the class of the content type.
+func (b *ResponseBody) Content() diag.Content { return b.content }
+
+func (b *ResponseBody) scan(p []byte) {
+	if b.status >= http.StatusBadRequest {
+		b.head = append(b.head, p[:min(len(p), maxHead-len(b.head))]...)
+	}
+	if b.content == diag.EventStream {
+		b.events.scan(p, b.scanData, b.endEvent)
+	} else {
+		b.scanData(p)
+	}
+}
+
+func (b *ResponseBody) scanData(p []byte) { b.scanner.scan(p, b.add) }
+
+func (b *ResponseBody) endEvent() {
+	b.scanner.reset()
+}
+
+func (b *ResponseBody) add(m *Message) {
+	if m.Method != "" || !m.IsResult && !m.IsError {
+		return
+	}
+	if (m.IsError || m.ToolError) && !b.Failure.IsError {
+		b.Failure = *m
+	}
+	// SDKs fill in these two where they cannot name the request.
+	if m.HasID && (!m.IsError || m.ID != "" && m.ID != "server-error") {
+		b.answers.add(m)
+	} else if m.IsError {
+		b.anonymous = true
+	}
+}
+
+// Answered reports whether a JSON-RPC response has passed.
+func (b *ResponseBody) Answered() bool { return b.answers.n > 0 || b.answers.overflow || b.anonymous }
+
+// BetweenEvents reports whether the body is an event stream with no event open.
+func (b *ResponseBody) BetweenEvents() bool { return b.content == diag.EventStream && !b.events.open }

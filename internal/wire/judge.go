@@ -1,0 +1,184 @@
+package wire
+
+import (
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+)
+
+// JSON-RPC error codes.
+const (
+	CodeInvalidRequest = -32600
+	CodeMethodNotFound = -32601
+	CodeInternal       = -32603
+	codeInvalidParams  = -32602
+	codeNoResource     = -32002
+)
+
+// DroppedMessage is the error with which httpmw.JSONErrors answers for a lost
+// reply. A client that meets it knows that the reply was dropped.
+const DroppedMessage = "The server accepted the request but produced no response"
+
+// The wordings of the MCP SDKs. Codes prove nothing, as each SDK has its own.
+const unknownSession = `session (id )?(not found|(has been |was )?terminated)|(invalid|unknown)( or (expired|missing))? session id|no valid session id|unknown session`
+
+var (
+	saysUnknownSession = regexp.MustCompile(`(?i)` + unknownSession)
+	// Inside a 200, a tool's own "browser session not found" must not count.
+	isUnknownSession    = regexp.MustCompile(`(?i)^((bad request|not found|unauthorized|error|mcp error -?\d+): *)?(mcp )?(` + unknownSession + `)`)
+	saysSessionRequired = regexp.MustCompile(`(?i)missing (mcp-)?session[ -]id|session[ -]id( header)?( is)? required|new session can only be created|expect initialize request`)
+	saysNotInitialized  = regexp.MustCompile(`(?i)(server|session) (is )?not (yet )?initiali[sz]ed|^not initiali[sz]ed|during session initialization|before initialization`)
+)
+
+// Exchange is what was seen of one HTTP request and its response.
+type Exchange struct {
+	Verb     diag.Verb
+	Session  string // the id that the request carried
+	Issued   string // the id in the response
+	Version  string // from the request's header
+	Request  RequestBody
+	Response ResponseBody
+	// Blind says why the response may hold more than was seen.
+	Blind diag.Reason
+	// OldTransport marks HTTP+SSE of 2024-11-05, where replies travel on another stream.
+	OldTransport bool
+}
+
+// SetRequest takes what matters from the request's line and header.
+func (x *Exchange) SetRequest(method string, u *url.URL, h http.Header) {
+	x.Verb, x.Session, x.Version = diag.ParseVerb(method), First(h, SessionHeader), First(h, VersionHeader)
+	if x.Session == "" && u != nil && u.RawQuery != "" {
+		query := strings.ToLower(u.RawQuery)
+		x.OldTransport = strings.Contains(query, "sessionid=") || strings.Contains(query, "session_id=")
+	}
+}
+
+// SetResponse takes what matters from the response's status and header. With
+// deep set, results are read to their end, so that isError and a cut-off body
+// are seen.
+func (x *Exchange) SetResponse(status int, contentType string, h http.Header, deep bool) {
+	x.Issued = First(h, SessionHeader)
+	x.Response.status, x.Response.content, x.Response.scanner.shallow = status, diag.ParseContent(contentType), !deep
+}
+
+// Write takes the response's body, after SetResponse. It never fails.
+func (x *Exchange) Write(p []byte) (int, error) {
+	x.Response.Size += int64(len(p))
+	if x.Blind != diag.Compressed {
+		x.Response.scan(p)
+	}
+	return len(p), nil
+}
+
+// Describe fills in what the exchange tells about r.
+func (x *Exchange) Describe(r *diag.Request) {
+	m := &x.Request.Message
+	r.Method, r.ID, r.Verb = Printable(m.Method), Printable(m.ID), x.Verb
+	r.Status, r.Content, r.BodySize = uint16(x.Response.status), x.Response.content, diag.SizeOf(x.Response.Size)
+	r.Outcome, r.Reason = x.Judge()
+	r.Session = diag.Pseudonym(x.SessionID())
+}
+
+// SessionID returns the raw id of the exchange's session.
+func (x *Exchange) SessionID() string {
+	if method := x.Request.Message.Method; method == "initialize" || x.Session == "" && method == "" {
+		return x.Issued
+	}
+	return x.Session
+}
+
+// Printable makes a peer's text fit for an attribute: short, and valid UTF-8,
+// without which an exporter refuses the whole batch.
+func Printable(s string) string {
+	if s = s[:min(len(s), 128)]; utf8.ValidString(s) {
+		return s
+	}
+	return strings.ToValidUTF8(s, "?")
+}
+
+// Judge returns the outcome. What could not be seen has none.
+func (x *Exchange) Judge() (diag.Outcome, diag.Reason) {
+	switch status := x.Response.status; {
+	case status == 0:
+		return 0, x.Blind
+	case status >= http.StatusBadRequest:
+		return x.judgeRefusal()
+	case status >= http.StatusMultipleChoices && x.Verb == diag.POST:
+		return diag.Error, 0
+	case status >= http.StatusMultipleChoices || x.Verb > diag.POST:
+		return diag.OK, 0
+	}
+	return x.judgeSuccess()
+}
+
+func (x *Exchange) judgeRefusal() (diag.Outcome, diag.Reason) {
+	b := &x.Response
+	reason := complaint(b.head)
+	switch sent := x.Session != ""; {
+	case b.status == http.StatusMethodNotAllowed && x.Verb > diag.POST:
+		return diag.OK, diag.Unsupported
+	case b.Failure.Code == CodeMethodNotFound:
+		return diag.Error, diag.Unsupported
+	case reason == diag.SessionRequired:
+	case (sent || x.Verb == 0) && saysUnknownSession.Match(b.head):
+		return diag.SessionNotFound, 0
+	case !sent && x.Verb == diag.POST && saysUnknownSession.Match(b.head):
+		reason = diag.SessionRequired
+	case sent && reason == diag.NotInitialized && b.status == http.StatusBadRequest:
+		return diag.SessionNotFound, reason
+	case b.Failure.Code == codeInvalidParams || b.Failure.Code == codeNoResource:
+	// A framework answers 404 to a GET or DELETE that has no route.
+	case sent && b.status == http.StatusNotFound && x.Verb == diag.POST && x.Version < Sessionless:
+		return diag.SessionNotFound, reason
+	}
+	return diag.Error, reason
+}
+
+func complaint(text []byte) diag.Reason {
+	switch {
+	case len(text) == 0:
+	case saysSessionRequired.Match(text):
+		return diag.SessionRequired
+	case saysNotInitialized.Match(text):
+		return diag.NotInitialized
+	}
+	return 0
+}
+
+func (x *Exchange) judgeSuccess() (diag.Outcome, diag.Reason) {
+	req, b := &x.Request, &x.Response
+	stream := b.content == diag.EventStream
+	matchable := req.Known() && !req.calls.overflow && !b.answers.overflow
+	switch {
+	case b.Failure.IsError && (x.Session != "" || x.Verb == 0) && isUnknownSession.MatchString(b.Failure.Text):
+		return diag.SessionNotFound, 0
+	case matchable && !req.calls.covers(&b.answers):
+		return diag.Misrouted, 0
+	case b.Failure.Text == DroppedMessage:
+		return diag.Dropped, 0
+	case b.Failure.Code == CodeMethodNotFound:
+		return diag.Error, diag.Unsupported
+	case b.Failure.IsError:
+		return diag.Error, complaint([]byte(b.Failure.Text))
+	case req.Known() && !req.Calls(), x.OldTransport && b.status == http.StatusAccepted:
+		return diag.OK, 0
+	case matchable && b.answers.covers(&req.calls):
+		if b.Failure.ToolError {
+			return diag.OK, diag.ToolError
+		}
+		return diag.OK, 0
+	case x.Blind != 0 && (x.Blind != diag.Compressed || b.Size > 0):
+		return 0, x.Blind
+	case b.Size > 0 && b.status != http.StatusAccepted && !stream && !b.scanner.complete():
+		return diag.Error, diag.NotJSON
+	case !matchable:
+		return 0, diag.Unseen
+	case stream && b.events.sawID && max(x.Version, req.Message.Version) < Sessionless:
+		return 0, diag.Resumable
+	}
+	return diag.Dropped, 0
+}

@@ -1,0 +1,166 @@
+package storewrap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/attr"
+)
+
+// Observer is the recording core under [Wrap] and the adapters. Use it for a
+// store that does not fit [Store].
+type Observer struct {
+	config
+	global bool // spans go to the global provider
+	tracer trace.Tracer
+	stale  metric.Int64Counter
+}
+
+// NewObserver returns an observer. The buffer's options apply only to [Wrap].
+func NewObserver(opts ...Option) *Observer {
+	o := new(Observer)
+	for _, opt := range opts {
+		opt(&o.config)
+	}
+	if o.global = o.tracers == nil; o.global {
+		o.tracers = otel.GetTracerProvider()
+	}
+	if o.meters == nil {
+		o.meters = otel.GetMeterProvider()
+	}
+	o.tracer = o.tracers.Tracer(attr.Scope)
+	var err error
+	o.stale, err = o.meters.Meter(attr.Scope).Int64Counter("mcpdiag.store.stale_reads", metric.WithUnit("{read}"),
+		metric.WithDescription("Reads that returned a value which their own request had already replaced."))
+	if err != nil {
+		otel.Handle(err)
+	}
+	return o
+}
+
+// Call is a store call in progress. One that is never ended leaves no record.
+type Call struct {
+	observer *Observer
+	ctx      context.Context
+	recorder *diag.Recorder
+	raw, key string // without and with the namespace
+	start    time.Time
+	entry    diag.Entry
+}
+
+// Begin starts the clock. Call it just before the store is asked.
+func (o *Observer) Begin(ctx context.Context, kind diag.OpKind, key string) Call {
+	c := Call{observer: o, ctx: ctx, recorder: diag.FromContext(ctx), raw: key, key: o.namespace + key, start: time.Now()}
+	c.entry.Kind, c.entry.Size = kind, diag.NoSize
+	if kind == diag.Read {
+		if wait, locked := ctx.Value(waitKey{}).(time.Duration); locked {
+			// What this request wrote before it took the lock may be out of date.
+			bufferOf(c.recorder, false).forget(c.key)
+			c.entry.Wait = wait
+		}
+	}
+	return c
+}
+
+// SetValue records the size and fingerprint of the value, and the TTL of a write.
+func (c *Call) SetValue(value []byte, ttl time.Duration) {
+	c.entry.Size, c.entry.Value = diag.SizeOf(int64(len(value))), diag.Fingerprint(c.key, value)
+	if c.entry.TTL = diag.MillisOf(ttl); ttl < 0 {
+		c.entry.TTL = 1
+	}
+}
+
+// Mark adds flags, such as [diag.Append] or [diag.Opaque].
+func (c *Call) Mark(flags diag.OpFlags) { c.entry.Flags |= flags }
+
+// EndRead records a read with its result.
+func (c *Call) EndRead(value []byte, found bool, err error) {
+	if found && err == nil {
+		c.SetValue(value, 0)
+	}
+	c.EndLookup(found, err)
+}
+
+// EndLookup records a call that tells whether the key exists.
+func (c *Call) EndLookup(found bool, err error) {
+	if !found && err == nil {
+		c.Mark(diag.Miss)
+	}
+	c.End(err)
+}
+
+// End records the call. Of err it keeps only the type.
+func (c *Call) End(err error) {
+	o, e := c.observer, &c.entry
+	took := time.Since(c.start)
+	e.Start = diag.TimeOf(c.start)
+	e.End = e.Start.Add(took)
+	if err != nil {
+		if c.Mark(diag.Failed); errors.Is(err, context.Canceled) {
+			c.Mark(diag.Canceled)
+		}
+	}
+	if e.Mutates() {
+		// Another wrapper of the same store may hold this key.
+		bufferOf(c.recorder, false).forget(c.key)
+	}
+	receipt := c.recorder.Add(c.key, o.public != nil && !o.public(c.raw), e)
+	if e.Is(diag.Stale) && o.stale != nil {
+		o.stale.Add(c.ctx, 1, metric.WithAttributes(attr.List{}.Flag(attr.Shadow, e.Is(diag.Shadow))...))
+	}
+	switch {
+	case receipt == diag.Carried:
+	case receipt == diag.Unrecorded && c.recorder != nil:
+		// The context outlived its request, whose span must not adopt the call.
+		c.emit(err, took, trace.WithNewRoot())
+	case receipt == diag.Unrecorded || !o.global || trace.SpanFromContext(c.ctx).IsRecording():
+		c.emit(err, took)
+	}
+}
+
+var (
+	spanNames  = [...]string{diag.Read: "store read", diag.Write: "store write", diag.Delete: "store delete", diag.Exists: "store exists"}
+	clientKind = trace.WithSpanKind(trace.SpanKindClient)
+)
+
+func (c *Call) emit(err error, took time.Duration, opts ...trace.SpanStartOption) {
+	e := &c.entry
+	_, span := c.observer.tracer.Start(c.ctx, spanNames[e.Kind], append(opts, clientKind, trace.WithTimestamp(c.start))...)
+	if span.IsRecording() {
+		list := make(attr.List, 0, 8).Text(attr.Op, e.Kind.String()).ID(attr.Key, e.Key).
+			Size(attr.Size, e.Size).ID(attr.Fingerprint, e.Value).
+			ID(attr.Session, c.recorder.Session()).
+			Text(attr.Instance, c.recorder.Source().String()).Count(attr.Seq, int64(e.Seq)).
+			Count(attr.TTL, int64(e.TTL)).Count(attr.Wait, int64(diag.MillisOf(e.Wait)))
+		for _, f := range attr.OpFlags {
+			list = list.Flag(f.Name, e.Is(f.Flag))
+		}
+		if err != nil {
+			list = list.Text(attr.ErrorType, errorType(err))
+			span.SetStatus(codes.Error, "")
+		}
+		span.SetAttributes(list...)
+	}
+	span.End(trace.WithTimestamp(c.start.Add(took)))
+}
+
+// errorType never quotes the error, whose text may hold a key or a value.
+func errorType(err error) string {
+	switch {
+	case errors.Is(err, context.Canceled):
+		return attr.Canceled
+	case errors.Is(err, context.DeadlineExceeded):
+		return "timeout"
+	case errors.Is(err, ErrLockTimeout):
+		return "lock_timeout"
+	}
+	return fmt.Sprintf("%T", err)
+}

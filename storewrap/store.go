@@ -1,0 +1,153 @@
+// Package storewrap records the calls that a server makes to its session
+// store, and holds the cures for what the records show: a read-your-writes
+// buffer, a locked load-modify-save and an outbox.
+//
+// Its subpackages fit the recording to go-redis, scs, gorilla/sessions and the
+// two Go MCP SDKs.
+package storewrap
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+)
+
+// Store is a key-value session store. A ttl of zero means no expiry.
+type Store interface {
+	Read(ctx context.Context, key string) (value []byte, found bool, err error)
+	Write(ctx context.Context, key string, value []byte, ttl time.Duration) error
+	Delete(ctx context.Context, key string) error
+}
+
+// Exister is a store that can look for a key without reading its value.
+type Exister interface {
+	Exists(ctx context.Context, key string) (bool, error)
+}
+
+// Funcs makes a Store of functions, to fit a store whose methods have other
+// signatures. A call with no function fails with [errors.ErrUnsupported].
+type Funcs struct {
+	ReadFunc   func(ctx context.Context, key string) (value []byte, found bool, err error)
+	WriteFunc  func(ctx context.Context, key string, value []byte, ttl time.Duration) error
+	DeleteFunc func(ctx context.Context, key string) error
+}
+
+// Read calls ReadFunc.
+func (f Funcs) Read(ctx context.Context, key string) ([]byte, bool, error) {
+	if f.ReadFunc == nil {
+		return nil, false, errors.ErrUnsupported
+	}
+	return f.ReadFunc(ctx, key)
+}
+
+// Write calls WriteFunc.
+func (f Funcs) Write(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+	if f.WriteFunc == nil {
+		return errors.ErrUnsupported
+	}
+	return f.WriteFunc(ctx, key, value, ttl)
+}
+
+// Delete calls DeleteFunc.
+func (f Funcs) Delete(ctx context.Context, key string) error {
+	if f.DeleteFunc == nil {
+		return errors.ErrUnsupported
+	}
+	return f.DeleteFunc(ctx, key)
+}
+
+// Wrap returns a store that records each call in the request's recorder and as
+// a span. With no option it only observes: values and errors pass unchanged,
+// and store gets no extra call. The result is an [Exister] if store is.
+func Wrap(store Store, opts ...Option) Store {
+	w := &wrapped{store: store, observer: NewObserver(opts...)}
+	if exister, ok := store.(Exister); ok {
+		return &wrappedExister{w, exister}
+	}
+	return w
+}
+
+type wrapped struct {
+	store    Store
+	observer *Observer
+}
+
+func (w *wrapped) Read(ctx context.Context, key string) ([]byte, bool, error) {
+	call := w.observer.Begin(ctx, diag.Read, key)
+	held, ok := w.lookup(&call)
+	if !ok {
+		return w.read(ctx, &call)
+	}
+	call.entry.Size, call.entry.Value = held.size, held.fingerprint
+	call.EndLookup(held.found, nil)
+	if w.observer.shadow {
+		behind := w.observer.Begin(ctx, diag.Read, key)
+		behind.Mark(diag.Shadow)
+		_, _, _ = w.read(ctx, &behind) // recorded, and of no concern to the caller
+	}
+	return held.copy(), held.found, nil
+}
+
+func (w *wrapped) read(ctx context.Context, call *Call) ([]byte, bool, error) {
+	value, found, err := w.store.Read(ctx, call.raw)
+	call.EndRead(value, found, err)
+	return value, found, err
+}
+
+// lookup returns what the buffer holds for the call's key, and marks the call.
+func (w *wrapped) lookup(call *Call) (held, bool) {
+	if w.observer.window <= 0 {
+		return held{}, false
+	}
+	h, ok := bufferOf(call.recorder, false).get(w, call.key, call.start)
+	if ok {
+		call.Mark(diag.Buffered)
+	}
+	return h, ok
+}
+
+func (w *wrapped) Write(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+	call := w.observer.Begin(ctx, diag.Write, key)
+	call.SetValue(value, ttl)
+	return w.mutate(&call, value, ttl, func() error { return w.store.Write(ctx, key, value, ttl) })
+}
+
+func (w *wrapped) Delete(ctx context.Context, key string) error {
+	call := w.observer.Begin(ctx, diag.Delete, key)
+	return w.mutate(&call, nil, 0, func() error { return w.store.Delete(ctx, key) })
+}
+
+func (w *wrapped) mutate(call *Call, value []byte, ttl time.Duration, do func() error) error {
+	var pending claim
+	if w.observer.window > 0 {
+		pending = bufferOf(call.recorder, true).claim(w, call, value)
+	}
+	err := do()
+	call.End(err)
+	if pending.buffer != nil {
+		until := time.Now().Add(w.observer.window)
+		if expiry := call.start.Add(ttl); ttl != 0 && expiry.Before(until) {
+			until = expiry
+		}
+		pending.settle(err == nil, until)
+	}
+	return err
+}
+
+type wrappedExister struct {
+	*wrapped
+	exister Exister
+}
+
+func (w *wrappedExister) Exists(ctx context.Context, key string) (bool, error) {
+	call := w.observer.Begin(ctx, diag.Exists, key)
+	if held, ok := w.lookup(&call); ok {
+		call.EndLookup(held.found, nil)
+		return held.found, nil
+	}
+	found, err := w.exister.Exists(ctx, key)
+	call.EndLookup(found, err)
+	return found, err
+}
