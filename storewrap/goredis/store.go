@@ -1,0 +1,70 @@
+package goredis
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Store is a storewrap.Store and Exister over Redis strings. It records
+// nothing, even on a client that has the hook: pass it to storewrap.Wrap.
+type Store struct {
+	primary, reader redis.UniversalClient
+}
+
+// StoreOption configures [NewStore].
+type StoreOption func(*Store)
+
+// ReadFrom sends reads to a replica, which may answer with an older value.
+func ReadFrom(replica redis.UniversalClient) StoreOption {
+	return func(s *Store) { s.reader = replica }
+}
+
+// NewStore returns a store that reads and writes through primary.
+func NewStore(primary redis.UniversalClient, opts ...StoreOption) *Store {
+	s := &Store{primary: primary, reader: primary}
+	for _, opt := range opts {
+		opt(s)
+	}
+	return s
+}
+
+// Read sends GET.
+func (s *Store) Read(ctx context.Context, key string) ([]byte, bool, error) {
+	return bytesOf(s.reader.Get(own(ctx), key))
+}
+
+// Write sends SET. A negative ttl has run out already, so it deletes the key.
+func (s *Store) Write(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+	if ttl < 0 {
+		return s.Delete(ctx, key)
+	}
+	if ttl > 0 {
+		ttl = max(ttl, time.Millisecond)
+	}
+	return s.primary.Set(own(ctx), key, value, ttl).Err()
+}
+
+// Delete sends DEL.
+func (s *Store) Delete(ctx context.Context, key string) error {
+	return s.primary.Del(own(ctx), key).Err()
+}
+
+// Exists sends EXISTS.
+func (s *Store) Exists(ctx context.Context, key string) (bool, error) {
+	n, err := s.reader.Exists(own(ctx), key).Result()
+	return n > 0, err
+}
+
+func bytesOf(cmd *redis.StringCmd) (value []byte, found bool, err error) {
+	text, err := cmd.Result()
+	switch {
+	case errors.Is(err, redis.Nil):
+		return nil, false, nil
+	case err != nil:
+		return nil, false, err
+	}
+	return []byte(text), true, nil
+}
