@@ -1,0 +1,257 @@
+package goredis_test
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/redistest"
+	"github.com/mcpdiag/mcpdiag/storewrap"
+	"github.com/mcpdiag/mcpdiag/storewrap/goredis"
+)
+
+const sid = "0123456789abcdef-session"
+
+var showAll = storewrap.WithKeyFilter(func(string) bool { return true })
+
+func hooked(t *testing.T, server *redistest.Server, opts ...storewrap.Option) *redis.Client {
+	client := server.Client(t)
+	client.AddHook(goredis.NewHook(opts...))
+	return client
+}
+
+// record returns what the header of a request that runs do would show.
+func record(t *testing.T, do func(context.Context)) diag.Line {
+	recorder := diag.NewRecorder(nil, false)
+	recorder.SetSession(sid)
+	do(diag.NewContext(t.Context(), recorder))
+	return recorder.Line(nil)
+}
+
+func TestHookCommands(t *testing.T) {
+	server := redistest.Start(t)
+	c, other := hooked(t, server, showAll), server.Client(t)
+	// Each case starts with sid = "old", and without the key "none".
+	for _, tc := range []struct {
+		name string
+		do   func(ctx context.Context)
+		want string
+	}{
+		{"get, set, del", func(ctx context.Context) {
+			c.Get(ctx, sid)
+			c.Set(ctx, sid, "newer", 0)
+			c.GetEx(ctx, sid, time.Hour)
+			c.Del(ctx, sid)
+			c.Get(ctx, sid)
+		}, "read(id)=3B write(id)=5B read(id)=5B delete(id) read(id)[miss]"},
+		{"untyped", func(ctx context.Context) {
+			c.Do(ctx, "SET", []byte(sid), "newer", "NX")
+			c.Do(ctx, "setnx", sid, "newer")
+			c.Do(ctx, "GET", sid)
+			c.Do(ctx, "psetex", sid, 90000, "x")
+			c.Do(ctx, "mget", sid)
+		}, "read(id)=3B write(id)=1B read(id)=1B"},
+		{"buffer", func(ctx context.Context) { c.GetToBuffer(ctx, sid, make([]byte, 16)) }, "read(id)=3B"},
+		{"several keys", func(ctx context.Context) {
+			c.MGet(ctx, "none", sid)
+			c.MSet(ctx, sid, "a", "none", "bc")
+			c.Unlink(ctx, sid, "none")
+		}, "read(k1)[miss] read(id)=3B write(id)=1B write(k1)=2B delete(id) delete(k1)"},
+		{"exists", func(ctx context.Context) {
+			c.Exists(ctx, sid)
+			c.Exists(ctx, "none")
+			c.Exists(ctx, sid, "none")
+		}, "exists(id) exists(k1)[miss] exists(id)[opaque] exists(k1)[opaque]"},
+		{"refused conditions", func(ctx context.Context) {
+			c.SetNX(ctx, sid, "x", 0)
+			c.SetNX(ctx, sid, "x", time.Hour)
+			c.SetXX(ctx, "none", "x", 0)
+			c.SetArgs(ctx, sid, "x", redis.SetArgs{Mode: "NX"})
+			c.MSetNX(ctx, "none", "x", sid, "x")
+		}, ""},
+		{"met conditions", func(ctx context.Context) {
+			c.SetXX(ctx, sid, "x", redis.KeepTTL)
+			c.SetNX(ctx, "none", "x", 0)
+		}, "write(id)=1B write(k1)=1B"},
+		{"conditions with GET", func(ctx context.Context) {
+			c.SetArgs(ctx, sid, "x", redis.SetArgs{Mode: "NX", Get: true})
+			c.SetArgs(ctx, "none", "x", redis.SetArgs{Mode: "XX", Get: true})
+			c.SetArgs(ctx, "none", "x", redis.SetArgs{Mode: "NX", Get: true})
+			c.SetArgs(ctx, sid, "x", redis.SetArgs{Mode: "XX", Get: true})
+		}, "read(id)=3B read(k1)[miss] read(k1)[miss] write(k1)=1B read(id)=3B write(id)=1B"},
+		{"swap and take", func(ctx context.Context) {
+			c.GetSet(ctx, sid, "x")
+			c.GetDel(ctx, sid)
+			c.GetDel(ctx, sid)
+		}, "read(id)=3B write(id)=1B read(id)=1B delete(id) read(id)[miss]"},
+		{"expire", func(ctx context.Context) {
+			c.Expire(ctx, sid, time.Hour)
+			c.ExpireAt(ctx, sid, time.Unix(1, 0))
+		}, "delete(id)"},
+		{"an old value comes back by APPEND", func(ctx context.Context) {
+			c.Get(ctx, sid)
+			c.Set(ctx, sid, "ol", 0)
+			c.Append(ctx, sid, "d")
+			c.Get(ctx, sid)
+		}, "read(id)=3B write(id)=2B write(id)[opaque] read(id)=3B"},
+		{"rename", func(ctx context.Context) { c.Rename(ctx, sid, "none") }, "write(id)[opaque] write(k1)[opaque]"},
+		{"a command's own error", func(ctx context.Context) { c.Incr(ctx, sid) }, "write(id)[opaque]"},
+		{"script", func(ctx context.Context) {
+			redis.NewScript(`return redis.call("set", KEYS[1], ARGV[1])`).Run(ctx, c, []string{sid}, "x")
+		}, "write(id)[opaque]"},
+		{"pipeline", func(ctx context.Context) {
+			_, _ = c.Pipelined(ctx, func(p redis.Pipeliner) error {
+				p.Get(ctx, "none")
+				p.Get(ctx, sid)
+				p.SetNX(ctx, sid, "refused", 0)
+				p.Set(ctx, sid, "x", 0)
+				return nil
+			})
+		}, "read(k1)[miss] read(id)=3B write(id)=1B"},
+		{"WATCH aborts, then succeeds", func(ctx context.Context) {
+			for _, want := range []error{redis.TxFailedErr, nil} {
+				err := c.Watch(ctx, func(tx *redis.Tx) error {
+					if tx.Get(ctx, sid); want != nil {
+						other.Set(ctx, sid, "rival", 0)
+					}
+					_, err := tx.TxPipelined(ctx, func(p redis.Pipeliner) error { return p.Set(ctx, sid, "x", 0).Err() })
+					return err
+				}, sid)
+				if !errors.Is(err, want) {
+					t.Errorf("Watch = %v, want %v", err, want)
+				}
+			}
+		}, "read(id)=3B read(id)=5B write(id)=1B"},
+		{"MULTI by hand", func(ctx context.Context) {
+			conn := c.Conn()
+			defer conn.Close()
+			conn.Do(ctx, "multi")
+			conn.Get(ctx, sid)
+			conn.Set(ctx, sid, "x", 0)
+			conn.Do(ctx, "discard")
+		}, "read(id)[opaque] write(id)[opaque]"},
+		{"out of memory", func(ctx context.Context) {
+			other.ConfigSet(ctx, "maxmemory", "1")
+			defer other.ConfigSet(ctx, "maxmemory", "0")
+			c.Set(ctx, sid, "x", 0)
+			c.Append(ctx, sid, "x")
+			_, _ = c.TxPipelined(ctx, func(p redis.Pipeliner) error { return p.Set(ctx, sid, "xy", 0).Err() })
+		}, "write(id)=1B[err] write(id)[err,opaque] write(id)=2B[err]"},
+		{"too few arguments", func(ctx context.Context) {
+			for _, args := range [][]any{{"get"}, {"set", sid}, {"setex", sid, 1}, {"eval", "", 9, sid}, {"msetex", -1, sid}, {"mset", sid}} {
+				c.Do(ctx, args...)
+			}
+		}, ""},
+		{"the package's own commands", func(ctx context.Context) {
+			keep := func(value []byte, _ bool) ([]byte, error) { return value, nil }
+			store := storewrap.Wrap(goredis.NewStore(c))
+			must(t, storewrap.Update(ctx, store, goredis.NewLocker(c, "", storewrap.LockLimits{}), sid, 0, keep))
+			must(t, goredis.NewOutbox(c, "", 0).Put(ctx, sid, "1", nil))
+		}, "read(id)=3B write(id)=3B"},
+	} {
+		must(t, errors.Join(other.FlushAll(t.Context()).Err(), other.Set(t.Context(), sid, "old", 0).Err()))
+		line := record(t, tc.do)
+		for i := range line {
+			line[i].Wait = 0
+		}
+		if got := line.String(); got != tc.want {
+			t.Errorf("%s:\n got %s\nwant %s", tc.name, got, tc.want)
+		}
+	}
+}
+
+func TestHookRecordsTTL(t *testing.T) {
+	c := hooked(t, redistest.Start(t))
+	line := record(t, func(ctx context.Context) {
+		c.Set(ctx, sid, "x", time.Hour)
+		c.SetEx(ctx, sid, "x", time.Hour)
+		c.Set(ctx, sid, "x", time.Hour+time.Millisecond)
+		c.SetArgs(ctx, sid, "x", redis.SetArgs{ExpireAt: time.Now().Add(time.Hour)})
+		c.Set(ctx, sid, "x", redis.KeepTTL)
+	})
+	var got []time.Duration
+	for _, e := range line {
+		got = append(got, e.TTL.Duration().Round(10*time.Minute))
+	}
+	if want := []time.Duration{time.Hour, time.Hour, time.Hour, time.Hour, 0}; !reflect.DeepEqual(got, want) {
+		t.Errorf("TTLs = %v, want %v", got, want)
+	}
+}
+
+type (
+	jsonMap   map[string]int
+	binaryMap map[string]int
+	point     struct{ X, Y byte }
+	sealed    struct{}
+)
+
+func (m jsonMap) MarshalBinary() ([]byte, error)   { return json.Marshal(m) }
+func (m binaryMap) MarshalBinary() ([]byte, error) { return fmt.Append(nil, map[string]int(m)), nil }
+func (p point) MarshalBinary() ([]byte, error)     { return []byte{p.X, p.Y}, nil }
+func (sealed) MarshalBinary() ([]byte, error)      { return []byte(rand.Text()), nil }
+
+func TestHookFingerprintsEveryArgumentType(t *testing.T) {
+	c := hooked(t, redistest.Start(t))
+	roundTrip := func(value any) diag.Line {
+		return record(t, func(ctx context.Context) { must(t, errors.Join(c.Set(ctx, sid, value, 0).Err(), c.Get(ctx, sid).Err())) })
+	}
+	values := []any{nil, []byte{0, 255}, net.IPv4(192, 0, 2, 1), jsonMap{"a": 1, "b": 2}, point{1, 2}, &point{3, 4}}
+	for _, v := range []any{
+		"text", true, false, -1, int8(-2), int16(3), int32(4), int64(5), uint(6), uint8(7), uint16(8), uint32(9),
+		uint64(1 << 63), uintptr(10), float32(0.1), 1e21, time.Now(), time.Minute,
+	} {
+		pointer := reflect.New(reflect.TypeOf(v))
+		pointer.Elem().Set(reflect.ValueOf(v))
+		values = append(values, v, pointer.Interface(), reflect.Zero(pointer.Type()).Interface())
+	}
+	for _, value := range values {
+		if line := roundTrip(value); line[0].Value == 0 || line[0].Value != line[1].Value {
+			t.Errorf("%T %[1]v: the fingerprints differ in %v", value, line)
+		}
+	}
+	for _, value := range []any{sealed{}, binaryMap{"a": 1, "b": 2}} {
+		if line := roundTrip(value); !line[0].Is(diag.Opaque) || line.Suspicious() {
+			t.Errorf("%T may encode differently each time, but gave %v", value, line)
+		}
+	}
+}
+
+func TestHookKeepsOtherKeysOutOfTheHeader(t *testing.T) {
+	server := redistest.Start(t)
+	for want, c := range map[string]*redis.Client{
+		"read(id)[miss]":                hooked(t, server),
+		"read(k1)[miss] read(id)[miss]": hooked(t, server, storewrap.WithKeyFilter(func(key string) bool { return key == "public" })),
+	} {
+		got := record(t, func(ctx context.Context) { c.MGet(ctx, "user:alice", "public", "session:"+sid) })
+		if got.String() != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
+	}
+}
+
+// breaker fails every batch without touching its commands.
+type breaker struct{ redis.Hook }
+
+func (breaker) ProcessPipelineHook(redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(context.Context, []redis.Cmder) error { return errors.New("open circuit") }
+}
+
+func TestHookSeesBatchFailedByAnotherHook(t *testing.T) {
+	c := hooked(t, redistest.Start(t))
+	c.AddHook(breaker{goredis.NewHook()})
+	got := record(t, func(ctx context.Context) {
+		_, _ = c.Pipelined(ctx, func(p redis.Pipeliner) error { return p.Get(ctx, sid).Err() })
+	})
+	if got.String() != "read(id)[err]" {
+		t.Errorf("got %v", got)
+	}
+}

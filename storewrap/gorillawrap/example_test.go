@@ -1,0 +1,30 @@
+package gorillawrap_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+
+	"github.com/gorilla/securecookie"
+	"github.com/gorilla/sessions"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/httpmw"
+	"github.com/mcpdiag/mcpdiag/storewrap/gorillawrap"
+)
+
+func ExampleWrap() {
+	store := gorillawrap.Wrap(sessions.NewCookieStore(securecookie.GenerateRandomKey(32)))
+	handler := httpmw.NewHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		session, _ := store.Get(r, "app")
+		session.Values["user"] = "ada"
+		if err := session.Save(r, w); err != nil {
+			http.Error(w, "cannot save the session", http.StatusInternalServerError)
+		}
+	}))
+
+	response := httptest.NewRecorder()
+	handler.ServeHTTP(response, httptest.NewRequest(http.MethodPost, "/mcp", nil))
+	fmt.Println(response.Header().Get(diag.HeaderName))
+	// Output: write(k1)=14B[opaque]
+}

@@ -1,0 +1,64 @@
+package mcpgo
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/storewrap"
+)
+
+// WrapEventStore records appends, replays and purges. They are marked as
+// appends, which replace no value.
+func WrapEventStore(store server.EventStore, opts ...storewrap.Option) server.EventStore {
+	return &eventStore{store, storewrap.NewObserver(opts...)}
+}
+
+type eventStore struct {
+	inner    server.EventStore
+	observer *storewrap.Observer
+}
+
+func (e *eventStore) begin(ctx context.Context, kind diag.OpKind, key string) storewrap.Call {
+	call := e.observer.Begin(ctx, kind, "events:"+key)
+	call.Mark(diag.Append)
+	return call
+}
+
+func (e *eventStore) StoreEvent(ctx context.Context, sessionID, streamID string, message json.RawMessage) (string, error) {
+	call := e.begin(ctx, diag.Write, sessionID+":"+streamID)
+	call.SetValue(message, 0)
+	eventID, err := e.inner.StoreEvent(ctx, sessionID, streamID, message)
+	call.End(err)
+	return eventID, err
+}
+
+func (e *eventStore) ReplayEventsAfter(ctx context.Context, sessionID, lastEventID string,
+	send func(eventID string, message json.RawMessage) error,
+) (string, error) {
+	call := e.begin(ctx, diag.Read, sessionID)
+	var sendErr error
+	streamID, err := e.inner.ReplayEventsAfter(ctx, sessionID, lastEventID, func(eventID string, message json.RawMessage) error {
+		sendErr = send(eventID, message)
+		return sendErr
+	})
+	switch {
+	case errors.Is(err, server.ErrUnknownEventID):
+		call.EndLookup(false, nil)
+	case sendErr != nil: // the client's failure, not the store's
+		call.End(nil)
+	default:
+		call.End(err)
+	}
+	return streamID, err
+}
+
+func (e *eventStore) PurgeSession(ctx context.Context, sessionID string) error {
+	call := e.begin(ctx, diag.Delete, sessionID)
+	err := e.inner.PurgeSession(ctx, sessionID)
+	call.End(err)
+	return err
+}
