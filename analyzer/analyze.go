@@ -1,0 +1,104 @@
+// Package analyzer finds the symptoms and causes of failure in a [diag.History].
+//
+// It claims an order between two calls only where their intervals prove it,
+// and confirms a cause only where the evidence rules the others out.
+package analyzer
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+)
+
+// DefaultSkew is how far the clocks of two instances are taken to differ.
+const DefaultSkew = 50 * time.Millisecond
+
+// Option configures an analysis.
+type Option func(*pass)
+
+// WithSkew replaces [DefaultSkew].
+func WithSkew(skew time.Duration) Option {
+	return func(p *pass) { p.skew = diag.Time(max(skew, 0)) }
+}
+
+// WithIgnored leaves kinds out of the findings and the diagnosis.
+func WithIgnored(kinds ...Kind) Option {
+	return func(p *pass) { p.ignored = append(p.ignored, kinds...) }
+}
+
+// pass is one analysis: the groundwork that checks share, and what they found.
+type pass struct {
+	*index
+	skew    diag.Time
+	ignored []Kind
+
+	gaps     gaps
+	reads    readFacts
+	sessions *sessions // made on first use
+
+	found map[findingKey]*tally
+	// excused holds requests whose failure is no fault, or belongs to a finding of its own.
+	excused map[int32]excuse
+	// explained holds failed requests for which a check has named a cause.
+	explained map[int32]bool
+}
+
+type excuse uint8
+
+const (
+	harmless excuse = iota + 1
+	claimed
+)
+
+// Analyze runs every check. It does not change h.
+func Analyze(h *diag.History, opts ...Option) *Report {
+	p := &pass{
+		index: newIndex(h), skew: diag.Time(DefaultSkew),
+		found: map[findingKey]*tally{}, excused: map[int32]excuse{}, explained: map[int32]bool{},
+	}
+	for _, opt := range opts {
+		opt(p)
+	}
+	p.gaps = findGaps(p.index)
+	for reg := range p.registers() {
+		p.judgeReads(reg)
+		for _, c := range checks {
+			if c.key != nil {
+				c.key(p, reg)
+			}
+		}
+	}
+	for _, c := range checks {
+		if c.run != nil {
+			c.run(p)
+		}
+	}
+	p.inferFromOutside()
+	return p.report()
+}
+
+func (p *pass) report() *Report {
+	r := &Report{FormatVersion: FormatVersion}
+	p.addStats(r)
+	r.Summary.Spans = max(p.history.Spans-p.duplicates, 0)
+	r.Summary.StoreOps, r.Summary.Missing = p.opCount, p.gaps.missing
+	r.Findings = p.findings()
+	if i := slices.IndexFunc(r.Findings, isFault); i >= 0 {
+		r.Diagnosis = &Diagnosis{r.Findings[i].Kind, r.Findings[i].Confidence}
+	}
+	if p.gaps.missing > 0 {
+		r.Notices = append(r.Notices, fmt.Sprintf(
+			"%d spans are missing (sampled out, dropped or still open), and no stale read is confirmed near a gap", p.gaps.missing))
+	}
+	if n := r.Overall.Unknown; n > 0 {
+		r.Notices = append(r.Notices, fmt.Sprintf("the evidence does not show how %d of %d requests ended", n, r.Summary.Requests))
+	}
+	return r
+}
+
+func isFault(f Finding) bool {
+	e, _ := Explain(f.Kind)
+	return e.IsCause && f.Severity == Error
+}

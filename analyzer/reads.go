@@ -1,0 +1,296 @@
+package analyzer
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+)
+
+// readFacts is what the reads of all keys show. Several checks draw on it.
+type readFacts struct {
+	odd []oddRead
+	// shared holds the instances that saw another's write, or whose write another saw.
+	shared map[diag.Instance]bool
+	// lookups holds what the store told each request that then refused its session.
+	lookups map[int32]lookup
+	// keys counts keys that were read after a write, and foreignKeys those
+	// that took on a value which no recorded call wrote.
+	keys, foreignKeys int
+}
+
+type oddity uint8
+
+const (
+	older    oddity = iota + 1 // a value that an acknowledged write had replaced
+	returned                   // a miss, and the value showed up again
+	vanished                   // a miss that no delete or TTL explains
+	unknown                    // a value that nothing in the history wrote
+	raced                      // a reload got what an overlapping request wrote
+	unclear                    // a reload got another request's write, and the clocks cannot say when that was
+)
+
+// oddRead is a read that did not return the write that it should have.
+type oddRead struct {
+	oddity oddity
+	read   call
+	missed call
+	source call // where the returned value came from, if known
+	loaded call // the same actor's load before its write, if any
+	// foreign says that the key has a writer which the history does not show.
+	foreign bool
+}
+
+// reload reports whether the read missed its own request's write.
+func (o *oddRead) reload() bool { return o.read.actor != none && o.read.actor == o.missed.actor }
+
+// sameAsLoaded reports whether the read returned what its request began with.
+func (o *oddRead) sameAsLoaded() bool { return o.loaded.Op != nil && o.loaded.Value == o.read.Value }
+
+type lookupResult uint8
+
+const (
+	lookupMissed lookupResult = iota + 1
+	lookupEnded               // the key had been deleted, or its TTL had run out
+	lookupFailed
+)
+
+type lookup struct {
+	result lookupResult
+	call   call
+}
+
+// horizon follows a register's reads in order, and knows for each the latest
+// writes that were certainly acknowledged before it began.
+type horizon struct {
+	reg        *register
+	byEnd      []int32
+	near, far  int // how much of byEnd lies before the read, on its clock and on any
+	latest     *access
+	byInstance map[diag.Instance]*access
+}
+
+// barriers are writes that a read must see or see past. Any may be nil.
+type barriers [3]*access
+
+func newHorizon(reg *register) horizon {
+	h := horizon{reg: reg, byEnd: reg.writes}
+	byEnd := func(a, b int32) int { return cmp.Compare(reg.ops[a].End, reg.ops[b].End) }
+	if !slices.IsSortedFunc(h.byEnd, byEnd) {
+		h.byEnd = slices.Clone(reg.writes)
+		slices.SortFunc(h.byEnd, byEnd)
+	}
+	if reg.skew > 0 {
+		h.byInstance = map[diag.Instance]*access{}
+	}
+	return h
+}
+
+func later(a, b *access) *access {
+	if a == nil || b != nil && b.start > a.start {
+		return b
+	}
+	return a
+}
+
+func (h *horizon) advance(read *access) barriers {
+	reg := h.reg
+	for ; h.far < len(h.byEnd) && reg.ops[h.byEnd[h.far]].End+reg.skew < read.start; h.far++ {
+		if w := &reg.ops[h.byEnd[h.far]]; !w.Is(diag.Failed) {
+			h.latest = later(h.latest, w)
+		}
+	}
+	b := barriers{2: h.latest}
+	if reg.skew > 0 {
+		for ; h.near < len(h.byEnd) && reg.ops[h.byEnd[h.near]].End < read.start; h.near++ {
+			if w := &reg.ops[h.byEnd[h.near]]; !w.Is(diag.Failed) && w.Instance != 0 {
+				h.byInstance[w.Instance] = later(h.byInstance[w.Instance], w)
+			}
+		}
+		b[1] = h.byInstance[read.Instance]
+	}
+	if own := reg.at(read.wrote); own != nil && !own.Is(diag.Failed) && reg.before(own, read) {
+		b[0] = own
+	}
+	return b
+}
+
+// after returns a barrier that certainly followed a, or nil.
+func (b *barriers) after(reg *register, a *access) *access {
+	for _, w := range b {
+		if w != nil && reg.before(a, w) {
+			return w
+		}
+	}
+	return nil
+}
+
+// gave reports whether the read returned what the write left.
+func gave(write, read *access) bool {
+	if read.Kind == diag.Exists || read.Absent() || write.Absent() {
+		return read.Absent() == write.Absent()
+	}
+	return write.Value == read.Value
+}
+
+// judgeReads files each read of a key that no write in effect explains.
+func (p *pass) judgeReads(reg *register) {
+	h := newHorizon(reg)
+	firstOdd, begun := len(p.reads.odd), 0
+	var refused []*access // a write that timed out may still land, at any time
+	var checked, foreign bool
+	for i := range reg.ops {
+		read := &reg.ops[i]
+		if read.Mutates() {
+			if begun++; read.Is(diag.Failed) && len(refused) < maxScan {
+				refused = append(refused, read)
+			}
+			continue
+		}
+		if read.Is(diag.Failed) {
+			p.noteLookup(read, lookupFailed)
+			continue
+		}
+		if read.Absent() {
+			p.noteLookup(read, lookupMissed)
+		}
+		if !reg.plain || read.Is(diag.Buffered|diag.Opaque|diag.Append) || read.Kind == diag.Read && read.Value == 0 && !read.Absent() {
+			continue
+		}
+		b := h.advance(read)
+		last := later(later(b[0], b[1]), b[2])
+		checked = checked || last != nil
+		if b[0] != nil && b[0] == last && gave(last, read) && !read.Absent() || last == nil && reg.skew == 0 && !read.Absent() {
+			continue
+		}
+		odd := p.judgeRead(reg, i, begun, &b)
+		if odd.oddity == 0 || odd.oddity != raced && slices.ContainsFunc(refused, func(w *access) bool { return gave(w, read) }) {
+			continue
+		}
+		odd.read = read.call
+		if own := reg.at(read.wrote); own != nil && own.loaded != none {
+			odd.loaded = reg.ops[own.loaded].call
+		}
+		read.stale = odd.oddity == older || odd.oddity == returned || odd.oddity == vanished
+		// A value from before the recording began is no sign of another writer.
+		foreign = foreign || odd.oddity == unknown && reg.ops[0].Value != read.Value && p.complete(reg.ops[0].start, read.End)
+		p.reads.odd = append(p.reads.odd, odd)
+	}
+	if checked {
+		p.reads.keys++
+	}
+	if foreign {
+		p.reads.foreignKeys++
+		for i := firstOdd; i < len(p.reads.odd); i++ {
+			p.reads.odd[i].foreign = true
+		}
+	}
+}
+
+// judgeRead looks for a write that explains read i, after begun writes.
+func (p *pass) judgeRead(reg *register, i, begun int, b *barriers) oddRead {
+	read, own := &reg.ops[i], b[0]
+	last := later(later(own, b[1]), b[2])
+	from := diag.Time(math.MinInt64)
+	if last != nil {
+		from = last.start
+	}
+	var source *access
+	for w := range reg.around(begun, from, read.End) {
+		if w == nil {
+			return oddRead{}
+		}
+		if !gave(w, read) || w.Is(diag.Failed) || reg.before(read, w) || b.after(reg, w) != nil {
+			continue
+		}
+		if read.Absent() {
+			p.noteLookup(read, lookupEnded)
+			return oddRead{}
+		}
+		p.noteSharing(w, read)
+		if own == nil || w.actor == read.actor || gave(own, read) || read.Kind == diag.Exists {
+			return oddRead{}
+		}
+		if slack := reg.slack(w, read); w.End >= own.start+slack && w.start+slack <= read.End {
+			return oddRead{oddity: raced, missed: own.call, source: w.call}
+		}
+		source = cmp.Or(source, w)
+	}
+	switch {
+	case source != nil:
+		return oddRead{oddity: unclear, missed: own.call, source: source.call}
+	case last == nil:
+		return oddRead{}
+	case read.Absent():
+		return p.judgeMiss(reg, i, begun, last)
+	case read.Kind == diag.Exists:
+		return oddRead{oddity: older, missed: last.call}
+	}
+	if use, _ := reg.use(read.Value); int(use.first) < i {
+		origin := &reg.ops[use.first]
+		if missed := b.after(reg, origin); missed != nil {
+			if origin.Mutates() {
+				p.noteSharing(origin, read)
+			}
+			return oddRead{oddity: older, missed: missed.call, source: origin.call}
+		}
+	}
+	return oddRead{oddity: unknown, missed: cmp.Or(own, last).call}
+}
+
+// judgeMiss tells a lagging store from expiry, eviction and an outage, which
+// look the same until the key shows up again.
+func (p *pass) judgeMiss(reg *register, i, begun int, last *access) oddRead {
+	read := &reg.ops[i]
+	// Stores count TTLs in whole seconds at worst, and may round down.
+	for w := range reg.around(begun, last.start, read.End) {
+		if w == nil || w.TTL > 0 && w.start.Add(w.TTL.Duration()*9/10) <= read.End+reg.slack(w, read) {
+			p.noteLookup(read, lookupEnded)
+			return oddRead{}
+		}
+	}
+	odd := oddRead{oddity: vanished, missed: last.call}
+	for j := i + 1; j < min(len(reg.ops), i+maxAncestors); j++ {
+		hit := &reg.ops[j]
+		if hit.Mutates() || hit.Absent() || hit.Is(diag.Failed|diag.Buffered|diag.Opaque) || !reg.before(read, hit) {
+			continue
+		}
+		rewritten := hit.Kind == diag.Read && !gave(last, hit)
+		for w := range reg.around(begun, read.start, hit.End) {
+			if rewritten = rewritten || w == nil || gave(w, hit) && !reg.before(w, read) && !reg.before(hit, w); rewritten {
+				break
+			}
+		}
+		if !rewritten && p.complete(last.start, hit.End) {
+			p.noteSharing(last, hit)
+			odd.oddity, odd.source = returned, hit.call
+			break
+		}
+	}
+	return odd
+}
+
+func (p *pass) noteSharing(write, read *access) {
+	if write.Instance != read.Instance {
+		if p.reads.shared == nil {
+			p.reads.shared = map[diag.Instance]bool{}
+		}
+		p.reads.shared[write.Instance], p.reads.shared[read.Instance] = true, true
+	}
+}
+
+// oneStore reports whether two instances are known to use the same store.
+// Each may have a private one under the same keys.
+func (p *pass) oneStore(a, b diag.Instance) bool {
+	return a == b || p.reads.shared[a] && p.reads.shared[b]
+}
+
+func (p *pass) noteLookup(read *access, result lookupResult) {
+	if r := p.request(read.actor); r != nil && r.Outcome == diag.SessionNotFound && result > p.reads.lookups[read.actor].result {
+		if p.reads.lookups == nil {
+			p.reads.lookups = map[int32]lookup{}
+		}
+		p.reads.lookups[read.actor] = lookup{result, read.call}
+	}
+}

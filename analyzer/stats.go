@@ -1,0 +1,157 @@
+package analyzer
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+)
+
+const (
+	// maxGroups keeps a report small when clients make up method names.
+	maxGroups = 40
+	periods   = 48
+)
+
+// group gathers the figures of some requests.
+type group struct {
+	Stats
+	total      int
+	latencies  []time.Duration
+	start, end diag.Time
+}
+
+func (g *group) add(r *diag.Request, excused bool) {
+	switch {
+	case r.Outcome == 0:
+		g.Unknown++
+	case excused || r.Outcome == diag.OK:
+	case r.Outcome == diag.Dropped:
+		g.Dropped++
+	case r.Outcome == diag.Misrouted:
+		g.Misrouted++
+	case r.Outcome == diag.SessionNotFound:
+		g.SessionNotFound++
+	default:
+		g.Errors++
+	}
+	g.total++
+	// A GET is a stream that lasts as long as the client likes.
+	if !r.Is(diag.Transcript) && r.Verb != diag.GET && r.End > r.Start {
+		if len(g.latencies) == 0 {
+			g.start = r.Start
+		}
+		g.latencies = append(g.latencies, r.End.Sub(r.Start))
+		g.start, g.end = min(g.start, r.Start), max(g.end, r.End)
+	}
+}
+
+func (g *group) stats(name string) Stats {
+	s := g.Stats
+	s.Name, s.Failed = name, NewRate(s.Dropped+s.Misrouted+s.SessionNotFound+s.Errors, g.total-s.Unknown)
+	if n := len(g.latencies); n > 0 {
+		slices.Sort(g.latencies)
+		s.P50, s.P95 = g.latencies[(n-1)/2], g.latencies[(n*95+99)/100-1]
+	}
+	return s
+}
+
+// groups is requests by name.
+type groups map[string]*group
+
+func (gs groups) add(name string, r *diag.Request, excused bool) {
+	g := gs[name]
+	if g == nil {
+		g = new(group)
+		gs[name] = g
+	}
+	g.add(r, excused)
+}
+
+// stats lists the groups with the most failures first.
+func (gs groups) stats() []Stats {
+	var list []Stats
+	for name, g := range gs {
+		list = append(list, g.stats(name))
+	}
+	slices.SortFunc(list, func(a, b Stats) int {
+		return cmp.Or(b.Failed.Count-a.Failed.Count, b.Failed.Total-a.Failed.Total, cmp.Compare(a.Name, b.Name))
+	})
+	return list[:min(len(list), maxGroups)]
+}
+
+func (p *pass) isHarmless(i int32) bool { return p.requests[i].Failed() && p.excused[i] == harmless }
+
+func (p *pass) addStats(report *Report) {
+	overall := group{latencies: make([]time.Duration, 0, len(p.requests))}
+	methods, experiments := groups{}, groups{}
+	instances := map[diag.Instance]bool{}
+	var last diag.Instance
+	for i, r := range p.all() {
+		report.Summary.Requests++
+		if r.Instance != last && r.Instance != 0 {
+			instances[r.Instance], last = true, r.Instance
+		}
+		if r.Step.Control() {
+			continue
+		}
+		excused := p.isHarmless(i)
+		overall.add(r, excused)
+		methods.add(r.Label(), r, excused)
+		if r.Step != 0 {
+			experiments.add(r.Step.String(), r, excused)
+		}
+	}
+	report.Summary.Instances = len(instances)
+	report.Overall, report.Methods, report.Experiments = overall.stats("all"), methods.stats(), experiments.stats()
+	report.Levels, report.OverTime = p.levels(), p.overTime(overall.start, overall.end)
+}
+
+func (p *pass) levels() []Level {
+	type level struct {
+		overall group
+		methods groups
+	}
+	found := map[uint16]*level{}
+	for i, r := range p.all() {
+		if r.Concurrency == 0 {
+			continue
+		}
+		l := found[r.Concurrency]
+		if l == nil {
+			l = &level{methods: groups{}}
+			found[r.Concurrency] = l
+		}
+		l.overall.add(r, p.isHarmless(i))
+		l.methods.add(r.Label(), r, p.isHarmless(i))
+	}
+	var levels []Level
+	for _, concurrency := range slices.Sorted(maps.Keys(found)) {
+		l := found[concurrency]
+		rate := float64(l.overall.total) / max(l.overall.end.Sub(l.overall.start).Seconds(), 1e-6)
+		levels = append(levels, Level{int(concurrency), math.Round(rate*10) / 10, l.overall.stats("all"), l.methods.stats()})
+	}
+	return levels
+}
+
+func (p *pass) overTime(start, end diag.Time) []Period {
+	width := (end-start)/periods + 1
+	if end <= start || width <= 0 {
+		return nil
+	}
+	list := make([]Period, periods)
+	for i := range list {
+		list[i].Start = (start + diag.Time(i)*width).Std().UTC()
+	}
+	for i, r := range p.all() {
+		if r.Start >= start && r.Start <= end && !r.Is(diag.Transcript) && !r.Step.Control() {
+			period := &list[(r.Start-start)/width]
+			period.Requests++
+			period.Failed += one(r.Failed() && !p.isHarmless(i))
+		}
+	}
+	return list
+}
