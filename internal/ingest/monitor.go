@@ -1,0 +1,162 @@
+package ingest
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+)
+
+// node is the MONITOR log of one Redis server.
+type node struct {
+	name        string
+	commands    []command
+	first, last diag.Time
+}
+
+// command is one key's part of a line. It holds neither the key nor the value.
+type command struct {
+	at     diag.Time
+	client uint64 // zero inside a script
+	key    diag.ID
+	value  diag.ID
+	size   diag.Size
+	kind   diag.OpKind
+	opaque bool // the log does not show its effect
+}
+
+var errNotMonitor = errors.New("not a line of MONITOR output")
+
+func (in *input) readMonitor(r io.Reader) error {
+	n := &node{name: in.name}
+	var line monitorParser
+	err := in.eachLine(r, func(text []byte, number int, whole bool) {
+		text = bytes.TrimPrefix(trim(text), []byte("+"))
+		switch {
+		case len(text) == 0 || text[0] < '0' || text[0] > '9':
+			// redis-cli adds "OK", warnings and a last word of its own.
+			if bytes.Contains(text, []byte(`" "`)) || hasControl(text) {
+				in.problem(place{"line", number}, errNotMonitor, false)
+			}
+		case line.parse(text):
+			n.add(&line)
+		case whole:
+			in.problem(place{"line", number}, errNotMonitor, false)
+		default:
+			in.problem(place{"line", number}, io.ErrUnexpectedEOF, true)
+		}
+	})
+	in.reader.sawFormat("Redis MONITOR")
+	in.reader.nodes = append(in.reader.nodes, n)
+	return err
+}
+
+// monitorParser splits `1700000000.123456 [0 10.0.0.1:5000] "SET" "k" "v"`.
+// Arguments stay escaped: Redis has one spelling for each byte.
+type monitorParser struct {
+	at     diag.Time
+	db     []byte
+	client []byte
+	args   [][]byte
+}
+
+func (p *monitorParser) parse(text []byte) bool {
+	stamp, rest, _ := bytes.Cut(text, []byte(" "))
+	seconds, micros, ok := bytes.Cut(stamp, []byte("."))
+	quote := bytes.IndexByte(rest, '"')
+	if !ok || len(micros) != 6 || quote < 0 {
+		return false
+	}
+	p.at = diag.Time(integer(seconds)*1e6+integer(micros)) * microsecond
+	p.db, p.client, _ = bytes.Cut(bytes.Trim(rest[:quote], "[] "), []byte(" "))
+	p.args = p.args[:0]
+	for rest = rest[quote:]; len(rest) > 0; rest = bytes.TrimLeft(rest, " ") {
+		end := 1
+		for end < len(rest) && rest[end] != '"' {
+			if rest[end] == '\\' {
+				end++
+			}
+			end++
+		}
+		if rest[0] != '"' || end >= len(rest) {
+			return false
+		}
+		p.args, rest = append(p.args, rest[1:end]), rest[end+1:]
+	}
+	return true
+}
+
+// plainSize returns the length of an argument before it was escaped.
+func plainSize(arg []byte) diag.Size {
+	n := 0
+	for i := 0; i < len(arg); i, n = i+1, n+1 {
+		if arg[i] == '\\' {
+			if i++; arg[i] == 'x' {
+				i += 2
+			}
+		}
+	}
+	return diag.Size(n)
+}
+
+// changesValue lists the commands whose result the log does not show.
+var changesValue = []string{"setnx", "msetnx", "append", "setrange", "setbit", "incr", "incrby", "incrbyfloat", "decr", "decrby", "restore"}
+
+func (n *node) add(p *monitorParser) {
+	if n.first == 0 {
+		n.first = p.at
+	}
+	n.last = p.at
+	name, args := strings.ToLower(string(p.args[0])), p.args[1:]
+	emit := func(kind diag.OpKind, key, value []byte, opaque bool) {
+		c := command{at: p.at, kind: kind, size: diag.NoSize, opaque: opaque, key: diag.Pseudonym(string(key))}
+		if db := string(p.db); db != "0" && db != "" {
+			c.key = diag.Pseudonym(db + " " + string(key))
+		}
+		if len(p.client) > 0 && string(p.client) != "lua" {
+			c.client = xxh3.Hash(p.client)
+		}
+		if value != nil {
+			c.value, c.size = diag.Fingerprint(string(key), value), plainSize(value)
+		}
+		n.commands = append(n.commands, c)
+	}
+	each := func(kind diag.OpKind, keys [][]byte, opaque bool) {
+		for _, key := range keys {
+			emit(kind, key, nil, opaque)
+		}
+	}
+	switch {
+	case len(args) == 0:
+	case name == "get" || name == "getex":
+		each(diag.Read, args[:1], false)
+	case name == "mget":
+		each(diag.Read, args, false)
+	case name == "exists":
+		each(diag.Exists, args, false)
+	case name == "del" || name == "unlink" || name == "getdel":
+		each(diag.Delete, args, false)
+	case slices.Contains(changesValue, name):
+		each(diag.Write, args[:1], true)
+	case len(args) < 2:
+	case name == "rename" || name == "renamenx" || name == "copy":
+		each(diag.Write, args[:2], true)
+	case name == "mset":
+		for i := 0; i+1 < len(args); i += 2 {
+			emit(diag.Write, args[i], args[i+1], false)
+		}
+	case name == "set" || name == "getset":
+		// A refused SET NX looks like one that worked.
+		conditional := slices.ContainsFunc(args[2:], func(option []byte) bool {
+			return slices.Contains([]string{"nx", "ifeq", "ifne"}, strings.ToLower(string(option)))
+		})
+		emit(diag.Write, args[0], args[1], conditional)
+	case len(args) == 3 && (name == "setex" || name == "psetex"):
+		emit(diag.Write, args[0], args[2], false)
+	}
+}
