@@ -4,6 +4,7 @@ package redistest
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -75,10 +76,7 @@ func launch(t testing.TB, program string, args []string) (*Server, error) {
 	var log strings.Builder
 	for lines := bufio.NewScanner(output); lines.Scan(); {
 		if strings.Contains(lines.Text(), "Ready to accept connections") {
-			go func() {
-				for lines.Scan() { //nolint:revive // a full pipe would stall the server
-				}
-			}()
+			go func() { _, _ = io.Copy(io.Discard, output) }() // a full pipe would stall the server
 			return &Server{Addr: addr.String()}, nil
 		}
 		fmt.Fprintln(&log, lines.Text())

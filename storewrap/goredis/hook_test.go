@@ -89,7 +89,7 @@ func TestHookCommands(t *testing.T) {
 			c.SetArgs(ctx, sid, "x", redis.SetArgs{Mode: "XX", Get: true})
 		}, "read(id)=3B read(k1)[miss] read(k1)[miss] write(k1)=1B read(id)=3B write(id)=1B"},
 		{"swap and take", func(ctx context.Context) {
-			c.GetSet(ctx, sid, "x")
+			c.Do(ctx, "getset", sid, "x")
 			c.GetDel(ctx, sid)
 			c.GetDel(ctx, sid)
 		}, "read(id)=3B write(id)=1B read(id)=1B delete(id) read(id)[miss]"},
@@ -173,7 +173,7 @@ func TestHookRecordsTTL(t *testing.T) {
 	c := hooked(t, redistest.Start(t))
 	line := record(t, func(ctx context.Context) {
 		c.Set(ctx, sid, "x", time.Hour)
-		c.SetEx(ctx, sid, "x", time.Hour)
+		c.Do(ctx, "setex", sid, 3600, "x")
 		c.Set(ctx, sid, "x", time.Hour+time.Millisecond)
 		c.SetArgs(ctx, sid, "x", redis.SetArgs{ExpireAt: time.Now().Add(time.Hour)})
 		c.Set(ctx, sid, "x", redis.KeepTTL)
@@ -202,7 +202,9 @@ func (sealed) MarshalBinary() ([]byte, error)      { return []byte(rand.Text()),
 func TestHookFingerprintsEveryArgumentType(t *testing.T) {
 	c := hooked(t, redistest.Start(t))
 	roundTrip := func(value any) diag.Line {
-		return record(t, func(ctx context.Context) { must(t, errors.Join(c.Set(ctx, sid, value, 0).Err(), c.Get(ctx, sid).Err())) })
+		return record(t, func(ctx context.Context) {
+			must(t, errors.Join(c.Set(ctx, sid, value, 0).Err(), c.Get(ctx, sid).Err()))
+		})
 	}
 	values := []any{nil, []byte{0, 255}, net.IPv4(192, 0, 2, 1), jsonMap{"a": 1, "b": 2}, point{1, 2}, &point{3, 4}}
 	for _, v := range []any{
