@@ -6,7 +6,6 @@ package analyzer
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -23,22 +22,24 @@ func WithSkew(skew time.Duration) Option {
 	return func(p *pass) { p.skew = diag.Time(max(skew, 0)) }
 }
 
-// WithIgnored leaves kinds out of the findings and the diagnosis.
-func WithIgnored(kinds ...Kind) Option {
-	return func(p *pass) { p.ignored = append(p.ignored, kinds...) }
+// WithSession keeps only the findings that the requests of one session show,
+// given its pseudonym. All of the history still serves as evidence.
+func WithSession(session diag.ID) Option {
+	return func(p *pass) { p.only = session }
 }
 
 // pass is one analysis: the groundwork that checks share, and what they found.
 type pass struct {
 	*index
-	skew    diag.Time
-	ignored []Kind
+	skew diag.Time
+	only diag.ID
 
 	gaps     gaps
 	reads    readFacts
 	sessions *sessions // made on first use
 
-	found map[findingKey]*tally
+	found     map[findingKey]*tally
+	confirmed map[Kind]bool
 	// excused holds requests whose failure is no fault, or belongs to a finding of its own.
 	excused map[int32]excuse
 	// explained holds failed requests for which a check has named a cause.
@@ -56,7 +57,7 @@ const (
 func Analyze(h *diag.History, opts ...Option) *Report {
 	p := &pass{
 		index: newIndex(h), skew: diag.Time(DefaultSkew),
-		found: map[findingKey]*tally{}, excused: map[int32]excuse{}, explained: map[int32]bool{},
+		found: map[findingKey]*tally{}, confirmed: map[Kind]bool{}, excused: map[int32]excuse{}, explained: map[int32]bool{},
 	}
 	for _, opt := range opts {
 		opt(p)
@@ -85,9 +86,7 @@ func (p *pass) report() *Report {
 	r.Summary.Spans = max(p.history.Spans-p.duplicates, 0)
 	r.Summary.StoreOps, r.Summary.Missing = p.opCount, p.gaps.missing
 	r.Findings = p.findings()
-	if i := slices.IndexFunc(r.Findings, isFault); i >= 0 {
-		r.Diagnosis = &Diagnosis{r.Findings[i].Kind, r.Findings[i].Confidence}
-	}
+	r.diagnose()
 	if p.gaps.missing > 0 {
 		r.Notices = append(r.Notices, fmt.Sprintf(
 			"%d spans are missing (sampled out, dropped or still open), and no stale read is confirmed near a gap", p.gaps.missing))

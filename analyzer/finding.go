@@ -3,6 +3,7 @@ package analyzer
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -55,10 +56,16 @@ type rank struct {
 }
 
 func (p *pass) add(h hit) {
+	if !h.suspected {
+		p.confirmed[h.kind] = true
+	}
+	if r := p.request(h.actor); p.only != 0 && (r == nil || r.Session != p.only) && (h.write == nil || h.write.Key != p.only) {
+		return
+	}
 	key := findingKey{h.kind, h.suspected}
 	t := p.found[key]
 	if t == nil {
-		t = &tally{actors: map[int32]bool{}, explains: map[int32]bool{}, bestRank: rank{score: -1}}
+		t = &tally{actors: map[int32]bool{}, explains: map[int32]bool{}, bestRank: rank{score: math.MinInt}}
 		p.found[key] = t
 	}
 	r := rank{score: h.clarity}
@@ -96,9 +103,6 @@ func (p *pass) add(h hit) {
 	}
 }
 
-// confirms reports whether some hit has confirmed the kind.
-func (p *pass) confirms(kind Kind) bool { return p.found[findingKey{kind, false}] != nil }
-
 // findings returns the findings in the order in which to deal with them.
 func (p *pass) findings() []Finding {
 	findings := []Finding{}
@@ -106,7 +110,7 @@ func (p *pass) findings() []Finding {
 	for _, c := range checks {
 		for _, confidence := range []Confidence{Confirmed, Suspected} {
 			t := p.found[findingKey{c.Kind, confidence == Suspected}]
-			if t == nil || slices.Contains(p.ignored, c.Kind) {
+			if t == nil {
 				continue
 			}
 			if totals == nil {

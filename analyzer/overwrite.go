@@ -14,7 +14,7 @@ var concurrentOverwrite = check{
 		Kind: ConcurrentOverwrite, IsCause: true,
 		Title: "Parallel requests of one session overwrite each other's replies",
 		Meaning: "A request saved the session, reloaded it and got what an overlapping request had written, and a response went " +
-			"missing or astray. The store is correct: the requests share one value without a lock.",
+			"missing or astray; or it loaded another's unfinished save and delivered that reply. The store is correct: the requests share one value without a lock.",
 		Cure: raceCure, Limits: raceLimits, Settle: raceSettle,
 	},
 	run: findOverwrites,
@@ -27,7 +27,9 @@ func findOverwrites(p *pass) {
 		switch {
 		case o.oddity == raced && (p.lost(o.read.actor) || p.lost(o.source.actor)):
 			// On a store that lags, the old value may have come from there instead.
-			h.suspected, h.victim = o.sameAsLoaded() && p.confirms(StaleRead), []int32{o.source.actor}
+			h.suspected, h.victim = o.sameAsLoaded() && p.confirmed[StaleRead], []int32{o.source.actor}
+		case o.oddity == dirty:
+			h.victim, h.clarity = []int32{o.source.actor}, -1
 		case (o.oddity == unclear || o.oddity == unknown) && o.reload() && p.lost(o.read.actor) && o.loaded.Op != nil && !o.sameAsLoaded():
 			h.suspected = true
 		default:
@@ -45,6 +47,11 @@ func findOverwrites(p *pass) {
 			}
 			if h.suspected {
 				s.proof = "The reload returned a value that is not this request's, but the evidence does not prove that it was written in between."
+			}
+			if o.oddity == dirty {
+				s.message = describe(o.read.Op) + " loaded the unfinished save of another request"
+				s.proof = "The load returned a value that only an overlapping request wrote, and the exchange carried a response that was not its own."
+				s.exhibits = []exhibit{show(o.source, Missed, "another request's save"), s.exhibits[2]}
 			}
 			if o.source.Op == nil {
 				s.exhibits = []exhibit{s.exhibits[0], show(o.read, Guilty, "returned a value that no recorded call wrote")}

@@ -28,6 +28,7 @@ const (
 	vanished                   // a miss that no delete or TTL explains
 	unknown                    // a value that nothing in the history wrote
 	raced                      // a reload got what an overlapping request wrote
+	dirty                      // a load got what another request, still in progress, had saved
 	unclear                    // a reload got another request's write, and the clocks cannot say when that was
 )
 
@@ -152,7 +153,7 @@ func (p *pass) judgeReads(reg *register) {
 			p.noteLookup(read, lookupFailed)
 			continue
 		}
-		if read.Absent() {
+		if read.Absent() && !read.Is(diag.Opaque|diag.Append) {
 			p.noteLookup(read, lookupMissed)
 		}
 		if !reg.plain || read.Is(diag.Buffered|diag.Opaque|diag.Append) || read.Kind == diag.Read && read.Value == 0 && !read.Absent() {
@@ -209,6 +210,9 @@ func (p *pass) judgeRead(reg *register, i, begun int, b *barriers) oddRead {
 			return oddRead{}
 		}
 		p.noteSharing(w, read)
+		if own == nil && read.Kind == diag.Read && p.tookUnfinished(reg, w, read) {
+			return oddRead{oddity: dirty, missed: w.call, source: w.call}
+		}
 		if own == nil || w.actor == read.actor || gave(own, read) || read.Kind == diag.Exists {
 			return oddRead{}
 		}
@@ -269,6 +273,17 @@ func (p *pass) judgeMiss(reg *register, i, begun int, last *access) oddRead {
 		}
 	}
 	return odd
+}
+
+// tookUnfinished reports whether a request that answered with another's
+// response had loaded the one-off save of a request that was still in progress.
+func (p *pass) tookUnfinished(reg *register, write, read *access) bool {
+	reader, writer := p.request(read.actor), p.request(write.actor)
+	if reader == nil || writer == nil || reader == writer || reader.Outcome != diag.Misrouted || writer.End < read.start+reg.slack(write, read) {
+		return false
+	}
+	use, _ := reg.use(write.Value)
+	return use.writes == 1
 }
 
 func (p *pass) noteSharing(write, read *access) {

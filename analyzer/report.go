@@ -2,6 +2,7 @@ package analyzer
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -19,7 +20,10 @@ type Report struct {
 	Experiments   []Stats    `json:"experiments,omitempty"` // of a probe
 	Levels        []Level    `json:"levels,omitempty"`      // of a load run
 	OverTime      []Period   `json:"over_time,omitempty"`
-	Notices       []string   `json:"notices,omitempty"`
+	// Notices are about the evidence, and InputNotices about the files that it was read from.
+	Notices      []string `json:"notices,omitempty"`
+	InputNotices []string `json:"input_notices,omitempty"`
+	Timeline     []Lane   `json:"timeline,omitempty"` // of one session; see [Timeline]
 }
 
 // Summary says how much evidence there was.
@@ -84,6 +88,19 @@ func (r *Report) Errors() []Finding {
 		}
 	}
 	return found
+}
+
+// Ignore removes the findings of a kind, and chooses the diagnosis anew.
+func (r *Report) Ignore(kind Kind) {
+	r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return f.Kind == kind })
+	r.diagnose()
+}
+
+func (r *Report) diagnose() {
+	r.Diagnosis = nil
+	if i := slices.IndexFunc(r.Findings, isFault); i >= 0 {
+		r.Diagnosis = &Diagnosis{r.Findings[i].Kind, r.Findings[i].Confidence}
+	}
 }
 
 // Count adds up the findings of a kind.

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/diag"
+)
+
+type analyzeFlags struct {
+	verdict
+	skew, since              time.Duration
+	session, jaeger, service string
+}
+
+func newAnalyze() *cobra.Command {
+	var f analyzeFlags
+	cmd := &cobra.Command{
+		Use:   "analyze [FILE|DIR|-]...",
+		Short: "Diagnose exported traces, curl output, logs or Redis MONITOR output",
+		Long: `Analyze tells the format of each input by its content: OTLP (JSON or protobuf), Jaeger, Zipkin, Tempo,
+stdouttrace, HAR, curl -i and -v output, logs with X-Mcp-Diag lines, and redis-cli MONITOR output,
+plain or compressed. With no argument it reads standard input.`,
+		Example: `  mcpdiag analyze traces.jsonl
+  curl -si -d @request.json -H 'Content-Type: application/json' localhost:8080/mcp | mcpdiag analyze
+  mcpdiag analyze monitor-primary.log monitor-replica.log
+  mcpdiag analyze exports/ -o incident.html
+  mcpdiag analyze traces.jsonl --session 57acda875e57a32c
+  mcpdiag analyze --jaeger http://localhost:16686 --service mcp-server --since 1h`,
+		RunE: f.run,
+	}
+	f.register(cmd)
+	registerSkew(cmd, &f.skew)
+	cmd.Flags().StringVar(&f.session, "session", "", "print the timeline of one session, given its raw `ID` or its pseudonym")
+	cmd.Flags().StringVar(&f.jaeger, "jaeger", "", "read from the Jaeger query API at `URL`")
+	cmd.Flags().StringVar(&f.service, "service", "", "the service `NAME` in Jaeger")
+	cmd.Flags().DurationVar(&f.since, "since", time.Hour, "how far back to read in Jaeger")
+	cmd.MarkFlagsRequiredTogether("jaeger", "service")
+	return cmd
+}
+
+func (f *analyzeFlags) run(cmd *cobra.Command, paths []string) error {
+	if err := f.check(paths...); err != nil {
+		return err
+	}
+	if len(paths) == 0 && f.jaeger == "" {
+		if isTerminal(cmd.InOrStdin()) {
+			return errors.New("name a file or a folder, or - to paste the input; see mcpdiag analyze --help")
+		}
+		paths = []string{"-"}
+	}
+	e, err := newEvidence(f.skew)
+	if err != nil {
+		return err
+	}
+	if err := e.read(cmd, paths); err != nil {
+		return err
+	}
+	if f.jaeger != "" {
+		if f.since <= 0 {
+			return errors.New("--since must be positive")
+		}
+		now := time.Now()
+		if err := e.ReadJaeger(cmd.Context(), f.jaeger, f.service, now.Add(-f.since), now); err != nil {
+			return err
+		}
+	}
+	if f.session != "" {
+		return f.timeline(cmd, e)
+	}
+	return f.deliver(cmd, e.analyze(cmd))
+}
+
+// timeline prints one session, with the verdict on that session alone.
+func (f *analyzeFlags) timeline(cmd *cobra.Command, e *evidence) error {
+	session := diag.Pseudonym(f.session)
+	lanes := analyzer.Timeline(e.History(), session)
+	if pseudonym, ok := diag.ParseID([]byte(f.session)); ok && len(lanes) == 0 {
+		session, lanes = pseudonym, analyzer.Timeline(e.History(), pseudonym)
+	}
+	if len(lanes) == 0 {
+		e.tell(cmd)
+		return errors.New("no request or store call in the input belongs to that session")
+	}
+	r := e.analyze(cmd, analyzer.WithSession(session))
+	r.Timeline = lanes
+	return f.deliver(cmd, r)
+}

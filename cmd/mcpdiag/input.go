@@ -1,0 +1,104 @@
+package main
+
+import (
+	"errors"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/internal/ingest"
+	"github.com/mcpdiag/mcpdiag/internal/report"
+)
+
+// largeInput is the size from which reading shows progress and trades time for memory.
+const largeInput = 32 << 20
+
+// evidence is the inputs of one analysis.
+type evidence struct{ ingest.Reader }
+
+func registerSkew(cmd *cobra.Command, skew *time.Duration) {
+	cmd.Flags().DurationVar(skew, "skew", analyzer.DefaultSkew, "how far the clocks of two instances may differ")
+}
+
+func newEvidence(skew time.Duration) (*evidence, error) {
+	if skew < 0 {
+		return nil, errors.New("--skew cannot be negative")
+	}
+	return &evidence{ingest.Reader{Skew: skew}}, nil
+}
+
+// read reads files, folders and "-".
+func (e *evidence) read(cmd *cobra.Command, paths []string) error {
+	files, size, err := ingest.Files(paths)
+	if err != nil {
+		return err
+	}
+	if size >= largeInput {
+		// Most of the heap is the history, which stays and holds few pointers.
+		debug.SetGCPercent(15)
+		if stderr := cmd.ErrOrStderr(); isTerminal(stderr) {
+			bar := progressbar.NewOptions64(size, progressbar.OptionSetWriter(stderr), progressbar.OptionShowBytes(true),
+				progressbar.OptionSetDescription("reading"), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+			e.Progress = bar
+			defer func() { _ = bar.Finish() }()
+		}
+	}
+	for _, file := range files {
+		if file == "-" {
+			e.Read("standard input", cmd.InOrStdin())
+		} else if err := e.ReadFile(file); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// tell passes on what the reading turned up.
+func (e *evidence) tell(cmd *cobra.Command) {
+	for _, notice := range e.Notices {
+		notify(cmd.ErrOrStderr(), "%s", notice)
+	}
+	for _, err := range e.Damage {
+		notify(cmd.ErrOrStderr(), "%v", err)
+	}
+}
+
+// analyze returns the report on what was read, or the saved report that was read by itself.
+func (e *evidence) analyze(cmd *cobra.Command, opts ...analyzer.Option) *analyzer.Report {
+	r := analyzer.Analyze(e.History(), append(opts, analyzer.WithSkew(e.Skew))...)
+	switch {
+	case len(e.Saved) == 1 && !r.Summary.HasEvidence() && len(e.Damage) == 0:
+		return e.Saved[0]
+	case len(e.Saved) > 0:
+		e.Notices = append(e.Notices, "left out "+report.Count(len(e.Saved), "JSON report")+"; give one by itself, or use mcpdiag compare")
+	}
+	if !r.Summary.HasEvidence() {
+		what := "nothing in a known format"
+		if formats := e.Formats(); len(formats) > 0 {
+			what = report.Count(r.Summary.Spans, "span") + " of " + strings.Join(formats, ", ")
+		}
+		e.Notices = append(e.Notices, "read "+what)
+	}
+	e.tell(cmd)
+	r.InputNotices = e.Notices
+	for _, err := range e.Damage {
+		r.Summary.Damaged, r.InputNotices = true, append(r.InputNotices, err.Error())
+	}
+	return r
+}
+
+// analyzeFiles is the whole way from paths to a report.
+func analyzeFiles(cmd *cobra.Command, skew time.Duration, paths ...string) (*analyzer.Report, error) {
+	e, err := newEvidence(skew)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.read(cmd, paths); err != nil {
+		return nil, err
+	}
+	return e.analyze(cmd), nil
+}

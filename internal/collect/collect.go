@@ -1,0 +1,130 @@
+// Package collect receives traces over OTLP/HTTP and keeps them as OTLP JSON Lines.
+package collect
+
+import (
+	"errors"
+	"io"
+	"mime"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/go-faster/jx"
+	"github.com/klauspost/compress/gzip"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
+)
+
+const (
+	// MaxBody is the largest batch, before and after decompression.
+	MaxBody = 64 << 20
+	// Path is where exporters post traces.
+	Path = "/v1/traces"
+
+	maxUploads    = 8 // in memory at once
+	uploadTimeout = 30 * time.Second
+	protobufType  = "application/x-protobuf"
+	jsonType      = "application/json"
+)
+
+// NewHandler returns a receiver that gives out one line per batch, and answers
+// 200 only once out has taken it. It tells failed of each write that fails.
+func NewHandler(out io.Writer, failed func(error)) http.Handler {
+	uploads := make(chan struct{}, maxUploads)
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST "+Path, func(w http.ResponseWriter, r *http.Request) {
+		media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+		if media != protobufType && media != jsonType {
+			http.Error(w, "send "+protobufType+" or "+jsonType, http.StatusUnsupportedMediaType)
+			return
+		}
+		w.Header().Set("Content-Type", media)
+		control := http.NewResponseController(w)
+		_ = control.SetReadDeadline(time.Now().Add(uploadTimeout)) // a test's writer may have no deadlines
+		select {
+		case uploads <- struct{}{}:
+			defer func() { <-uploads }()
+		case <-time.After(uploadTimeout / 6):
+			refuse(w, media, http.StatusServiceUnavailable, "too many uploads at once")
+			return
+		}
+		line, err := decode(w, r, media)
+		var tooLarge *http.MaxBytesError
+		switch {
+		case errors.As(err, &tooLarge):
+			refuse(w, media, http.StatusRequestEntityTooLarge, "the batch is larger than 64 MiB")
+			return
+		case err != nil:
+			refuse(w, media, http.StatusBadRequest, "the body is not an OTLP trace batch in "+media)
+			return
+		case len(line) > 0:
+			if _, err := out.Write(line); err != nil {
+				failed(err)
+				refuse(w, media, http.StatusServiceUnavailable, "the batch could not be stored")
+				return
+			}
+		}
+		if media == jsonType {
+			_, _ = io.WriteString(w, "{}")
+		}
+	})
+	return mux
+}
+
+// decode returns the batch as a line, or nothing for an empty batch.
+func decode(w http.ResponseWriter, r *http.Request, media string) ([]byte, error) {
+	if r.ContentLength > MaxBody {
+		return nil, &http.MaxBytesError{Limit: MaxBody}
+	}
+	body := http.MaxBytesReader(w, r.Body, MaxBody)
+	if strings.EqualFold(r.Header.Get("Content-Encoding"), "gzip") {
+		plain, err := gzip.NewReader(body)
+		if err != nil {
+			return nil, err
+		}
+		body = http.MaxBytesReader(w, plain, MaxBody)
+	}
+	raw, err := io.ReadAll(body)
+	if err != nil {
+		return nil, err
+	}
+	if media == protobufType {
+		var data tracepb.TracesData
+		if err := (proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: 200}).Unmarshal(raw, &data); err != nil || len(data.GetResourceSpans()) == 0 {
+			return nil, err
+		}
+		return otlpfile.Line(&data)
+	}
+	// Only the spans are kept, so that every line of the file begins alike.
+	var line []byte
+	err = jx.DecodeBytes(raw).ObjBytes(func(j *jx.Decoder, key []byte) error {
+		if k := string(key); k != "resourceSpans" && k != "resource_spans" {
+			return j.Skip()
+		}
+		if j.Next() != jx.Array {
+			return errors.New("resourceSpans is not a list")
+		}
+		spans, err := j.Raw()
+		line = append(append([]byte(`{"resourceSpans":`), spans...), '}')
+		return err
+	})
+	if err != nil || line == nil {
+		return nil, err
+	}
+	return otlpfile.Compact(line)
+}
+
+// refuse answers with the Status message that OTLP asks for. Exporters retry a 503.
+func refuse(w http.ResponseWriter, media string, code int, message string) {
+	marshal := proto.Marshal
+	if media == jsonType {
+		marshal = protojson.Marshal
+	}
+	body, _ := marshal(&status.Status{Message: message}) // a constant message always encodes
+	w.WriteHeader(code)
+	_, _ = w.Write(body)
+}

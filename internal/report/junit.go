@@ -1,0 +1,82 @@
+package report
+
+import (
+	"encoding/xml"
+	"io"
+	"strings"
+
+	"github.com/mcpdiag/mcpdiag/analyzer"
+)
+
+type junitSuites struct {
+	XMLName xml.Name `xml:"testsuites"`
+	junitCounts
+	Suite junitSuite `xml:"testsuite"`
+}
+
+type junitCounts struct {
+	Name     string `xml:"name,attr"`
+	Tests    int    `xml:"tests,attr"`
+	Failures int    `xml:"failures,attr"`
+	Errors   int    `xml:"errors,attr"`
+}
+
+type junitSuite struct {
+	junitCounts
+	Cases []junitCase `xml:"testcase"`
+}
+
+type junitCase struct {
+	Name    string        `xml:"name,attr"`
+	Class   string        `xml:"classname,attr"`
+	Failure *junitProblem `xml:"failure"`
+	Error   *junitProblem `xml:"error"`
+	Output  string        `xml:"system-out,omitempty"`
+}
+
+type junitProblem struct {
+	Message string `xml:"message,attr"`
+	Type    string `xml:"type,attr"`
+	Text    string `xml:",chardata"`
+}
+
+// JUnit writes one test case for the input and one for each kind. A case fails
+// if fails accepts one of its findings; other findings go to its output.
+func JUnit(w io.Writer, r *analyzer.Report, fails func(analyzer.Finding) bool) error {
+	suite := junitSuite{junitCounts: junitCounts{Name: "mcpdiag"}}
+	input := junitCase{Name: "evidence", Class: "mcpdiag", Output: Evidence(r.Summary)}
+	if r.Summary.Damaged || !r.Summary.HasEvidence() {
+		input.Error = &junitProblem{Message: VerdictOf(&analyzer.Report{Summary: r.Summary}).Headline, Type: "input"}
+		suite.Errors++
+	}
+	suite.Cases = append(suite.Cases, input)
+	for _, e := range analyzer.Explanations() {
+		c := junitCase{Name: string(e.Kind), Class: "mcpdiag"}
+		for _, f := range r.Findings {
+			if f.Kind != e.Kind {
+				continue
+			}
+			var t Terminal
+			var text strings.Builder
+			t.Line(f.Message)
+			t.finding(&f)
+			if err := t.Flush(&text); err != nil {
+				return err
+			}
+			if c.Failure != nil || !fails(f) {
+				c.Output += text.String()
+				continue
+			}
+			c.Failure = &junitProblem{Message: Plain(f.Message), Type: string(f.Confidence), Text: text.String()}
+			suite.Failures++
+		}
+		suite.Cases = append(suite.Cases, c)
+	}
+	suite.Tests = len(suite.Cases)
+	text, err := xml.MarshalIndent(junitSuites{junitCounts: suite.junitCounts, Suite: suite}, "", "  ")
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(w, xml.Header+string(text)+"\n")
+	return err
+}

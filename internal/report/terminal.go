@@ -1,0 +1,76 @@
+package report
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/fatih/color"
+	"github.com/mitchellh/go-wordwrap"
+)
+
+// width is where prose is wrapped.
+const width = 100
+
+// Terminal gathers text for a terminal. Whatever it is given stays text.
+type Terminal struct {
+	Colour bool
+	buf    bytes.Buffer
+}
+
+func (t *Terminal) paint(s string, style ...color.Attribute) string {
+	if !t.Colour {
+		return s
+	}
+	c := color.New(style...)
+	c.EnableColor()
+	return c.Sprint(s)
+}
+
+// Banner writes a verdict's line.
+func (t *Terminal) Banner(standing Standing, headline string) {
+	hue := map[Standing]color.Attribute{Healthy: color.FgGreen, Faulty: color.FgRed, Inconclusive: color.FgYellow}[standing]
+	fmt.Fprintf(&t.buf, "%s  %s\n", t.paint(string(standing), hue, color.Bold), t.paint(Plain(headline), color.Bold))
+}
+
+// Heading starts a section.
+func (t *Terminal) Heading(title string) {
+	fmt.Fprintf(&t.buf, "\n%s\n", t.paint(Plain(title), color.Bold))
+}
+
+// Prose writes an indented, wrapped paragraph, unless it is empty.
+func (t *Terminal) Prose(text string) {
+	for line := range strings.Lines(wordwrap.WrapString(Plain(text), width-2)) {
+		t.Line(strings.TrimSuffix(line, "\n"))
+	}
+}
+
+// Line writes an indented line as it is.
+func (t *Terminal) Line(text string) { fmt.Fprintf(&t.buf, "  %s\n", Plain(text)) }
+
+// Table writes indented, aligned rows.
+func (t *Terminal) Table(rows [][]string) {
+	var aligned bytes.Buffer
+	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for _, cell := range row {
+			fmt.Fprintf(w, "%s\t", Plain(cell))
+		}
+		fmt.Fprintln(w)
+	}
+	_ = w.Flush() // a bytes.Buffer does not fail
+	for line := range strings.Lines(aligned.String()) {
+		if line = strings.TrimRight(line, " \n"); strings.Contains(line, guiltyMark) {
+			line = t.paint(line, color.FgRed)
+		}
+		fmt.Fprintf(&t.buf, "  %s\n", line)
+	}
+}
+
+// Flush writes what has been gathered.
+func (t *Terminal) Flush(w io.Writer) error {
+	_, err := t.buf.WriteTo(w)
+	return err
+}

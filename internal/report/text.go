@@ -1,0 +1,210 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mcpdiag/mcpdiag/analyzer"
+)
+
+const guiltyMark = "<-- "
+
+// Report writes the verdict, its witness, its cure, and then the rest in brief.
+func (t *Terminal) Report(r *analyzer.Report) {
+	v := VerdictOf(r)
+	t.Banner(v.Standing, v.Headline)
+	rest := r.Findings
+	if v.Lead != nil {
+		t.finding(v.Lead)
+		rest = rest[1:]
+	}
+	if len(rest) > 0 {
+		t.Heading("Also found")
+		var rows [][]string
+		for _, f := range rest {
+			rows = append(rows, []string{string(f.Severity), kindOf(&f), strconv.Itoa(f.Count), cmp.Or(byMethod(&f), f.Message)})
+		}
+		t.Table(rows)
+		if v.Lead == nil {
+			t.Prose(rest[0].Message + ". " + rest[0].Advice.Cure)
+		}
+	}
+	if len(r.Timeline) > 0 {
+		t.Heading("Session " + r.Timeline[0].Session)
+		t.Timeline(r.Timeline)
+	}
+	t.load(r.Levels)
+	if len(r.Experiments) > 0 && len(r.Levels) == 0 {
+		t.Heading("Failed requests, with 95% intervals")
+		t.Table(slices.Concat(statsRows("", r.Methods), statsRows("experiment: ", r.Experiments)))
+	}
+	if r.Summary.HasEvidence() {
+		t.Heading("Evidence")
+		text := Evidence(r.Summary)
+		if r.Overall.Failed.Total > 0 {
+			text += "; failed " + Rate(r.Overall.Failed)
+		}
+		t.Prose(text)
+	}
+	for _, notice := range r.Notices {
+		t.Prose("Note: " + notice + ".")
+	}
+}
+
+// OneLine words a report for a health check.
+func OneLine(r *analyzer.Report) string {
+	v := VerdictOf(r)
+	return Plain(fmt.Sprintf("%s %s; failed %s", v.Standing, v.Headline, Rate(r.Overall.Failed)))
+}
+
+func kindOf(f *analyzer.Finding) string {
+	if f.Confidence == analyzer.Suspected {
+		return string(f.Kind) + " (suspected)"
+	}
+	return string(f.Kind)
+}
+
+func (t *Terminal) finding(f *analyzer.Finding) {
+	e, _ := analyzer.Explain(f.Kind)
+	t.Prose(e.Title + ".")
+	t.Prose("Seen " + extent(f) + ".")
+	if len(f.Witness) > 0 || f.Proof != "" {
+		t.Heading("Witness")
+		t.Timeline(f.Witness)
+		t.Prose(f.Proof)
+	}
+	if f.Advice.Settle != "" {
+		t.Heading("To settle it")
+		if len(f.Alternatives) > 0 {
+			t.Prose("Still open: " + kinds(f.Alternatives) + ".")
+		}
+		t.Prose(f.Advice.Settle)
+	}
+	t.Heading("Cure")
+	t.Prose(f.Advice.Cure)
+	t.Prose(f.Advice.Limits)
+	if f.Advice.Reproduce != "" {
+		t.Heading("Reproduce")
+		for line := range strings.Lines(f.Advice.Reproduce) {
+			t.Line(strings.TrimSuffix(line, "\n"))
+		}
+	}
+}
+
+// Timeline writes the requests, each with a letter, and then their calls in order of time.
+func (t *Terminal) Timeline(lanes []analyzer.Lane) {
+	type event struct {
+		at  time.Duration
+		row []string
+	}
+	var requests [][]string
+	var events []event
+	for i, lane := range lanes {
+		name := laneName(i)
+		row := []string{name, laneTitle(&lane), laneResult(&lane), labelled("instance ", lane.Instance), labelled("trace ", lane.TraceID)}
+		requests = append(requests, slices.DeleteFunc(row, func(cell string) bool { return cell == "" && len(lanes) == 1 }))
+		when := func(d time.Duration) string {
+			if lane.Untimed {
+				return " "
+			}
+			return fmt.Sprintf("%+9.3fms", float64(d)/float64(time.Millisecond))
+		}
+		if lane.Note != "" && len(lanes) > 1 {
+			events = append(events, event{lane.Start, []string{when(lane.Start), name, lane.Method, "", lane.Note}})
+		}
+		for _, c := range lane.Calls {
+			note := c.Note
+			if c.Role == analyzer.Guilty {
+				note = guiltyMark + note
+			}
+			events = append(events, event{c.Start, []string{when(c.Start), name, c.Op, callValue(&c), note}})
+		}
+	}
+	t.Table(requests)
+	slices.SortStableFunc(events, func(a, b event) int { return cmp.Compare(a.at, b.at) })
+	rows := make([][]string, len(events))
+	for i, e := range events {
+		rows[i] = e.row
+	}
+	t.Table(rows)
+}
+
+// laneName counts A, B, ... Z, AA, AB.
+func laneName(i int) string {
+	if i >= 26 {
+		return laneName(i/26-1) + laneName(i%26)
+	}
+	return string(rune('A' + i))
+}
+
+func laneTitle(lane *analyzer.Lane) string { return lane.Method + labelled(" #", lane.RequestID) }
+
+func laneResult(lane *analyzer.Lane) string {
+	if lane.Status == 0 {
+		return lane.Outcome
+	}
+	return strconv.Itoa(lane.Status) + labelled(" ", lane.Outcome)
+}
+
+// callValue words a call's size and flags as the header does.
+func callValue(c *analyzer.Call) string {
+	text := ""
+	if c.Size >= 0 {
+		text = strconv.Itoa(c.Size) + "B"
+	}
+	if len(c.Flags) > 0 {
+		text += "[" + strings.Join(c.Flags, ",") + "]"
+	}
+	return text
+}
+
+func labelled(label, value string) string {
+	if value == "" {
+		return ""
+	}
+	return label + value
+}
+
+func statsRows(prefix string, list []analyzer.Stats) [][]string {
+	var rows [][]string
+	for _, s := range list {
+		rows = append(rows, []string{prefix + s.Name, Rate(s.Failed), "p50 " + Duration(s.P50), "p95 " + Duration(s.P95)})
+	}
+	return rows
+}
+
+func (t *Terminal) load(levels []analyzer.Level) {
+	if len(levels) == 0 {
+		return
+	}
+	t.Heading("Load")
+	rows := [][]string{{"concurrency", "requests/s", "method", "p50", "p95", "dropped", "other failures"}}
+	for _, l := range levels {
+		lead := []string{strconv.Itoa(l.Concurrency), fmt.Sprintf("%.0f", l.Throughput)}
+		for _, m := range l.Methods {
+			rows = append(rows, append(lead, m.Name, Duration(m.P50), Duration(m.P95),
+				Rate(analyzer.NewRate(m.Dropped, m.Failed.Total)), Rate(analyzer.NewRate(m.Failed.Count-m.Dropped, m.Failed.Total))))
+			lead = []string{"", ""}
+		}
+	}
+	t.Table(rows)
+}
+
+// Explanation writes what a kind means and how to cure it.
+func (t *Terminal) Explanation(e analyzer.Explanation) {
+	t.Heading(string(e.Kind) + ": " + e.Title)
+	t.Prose(e.Meaning)
+	for _, part := range adviceParts(e) {
+		t.Heading(part[0])
+		t.Prose(part[1])
+	}
+}
+
+func adviceParts(e analyzer.Explanation) [][2]string {
+	parts := [][2]string{{"Cure", e.Cure}, {"Limits", e.Limits}, {"If only suspected", e.Settle}}
+	return slices.DeleteFunc(parts, func(part [2]string) bool { return part[1] == "" })
+}
