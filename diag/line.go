@@ -1,6 +1,7 @@
 package diag
 
 import (
+	"math/bits"
 	"slices"
 	"strconv"
 	"time"
@@ -37,6 +38,9 @@ func (l Line) Suspicious() bool {
 // that keeps its suspicious calls and its two ends, and has "+N-more" where
 // calls are left out.
 func (l Line) String() string {
+	if len(l) > maxEntries {
+		l = l.cut(maxEntries)
+	}
 	var buf [256]byte
 	text := l.encode(buf[:0], nil)
 	for keep := min(len(l)-1, 48); len(text) > maxHeader; keep -= max(1, keep/8) {
@@ -69,7 +73,8 @@ func (l Line) evidence(i int, mark func(int)) {
 	}
 }
 
-// cut returns at most n entries, always with the last.
+// cut returns at most n entries. In order of precedence: the last, the first
+// suspicious one with its evidence, the others, their evidence, the two ends.
 func (l Line) cut(n int) Line {
 	keep := make([]bool, len(l))
 	mark := func(i int) {
@@ -79,8 +84,16 @@ func (l Line) cut(n int) Line {
 		}
 	}
 	mark(len(l) - 1)
+	if first := slices.IndexFunc(l, func(e Entry) bool { return e.Suspicious() }); first >= 0 {
+		l.evidence(first, mark)
+	}
 	for i := range l {
 		if l[i].Suspicious() {
+			mark(i)
+		}
+	}
+	for i := range l {
+		if n > 0 && l[i].Suspicious() {
 			l.evidence(i, mark)
 		}
 	}
@@ -136,10 +149,8 @@ func (l Line) encode(b []byte, r *Request) []byte {
 
 func (e *Entry) appendFlags(b []byte, r *Request, nameKey bool) []byte {
 	open := len(b)
-	for bit, name := range flagNames {
-		if e.Is(1 << bit) {
-			b = append(append(b, ','), name...)
-		}
+	for shown := e.Flags & (1<<len(flagNames) - 1); shown != 0; shown &= shown - 1 {
+		b = append(append(b, ','), flagNames[bits.TrailingZeros16(uint16(shown))]...)
 	}
 	if e.Wait > 0 {
 		b = append(strconv.AppendInt(append(b, ",wait:"...), int64(MillisOf(e.Wait)), 10), "ms"...)

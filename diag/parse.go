@@ -2,8 +2,8 @@ package diag
 
 import (
 	"bytes"
+	"math"
 	"strconv"
-	"time"
 
 	"github.com/zeebo/xxh3"
 )
@@ -66,8 +66,10 @@ func omitted(text []byte) int {
 	if !ok {
 		return 0
 	}
-	return int(max(0, number(text[bytes.LastIndexByte(text, '+')+1:])))
+	return int(bounded(text[bytes.LastIndexByte(text, '+')+1:], math.MaxInt32))
 }
+
+func bounded(text []byte, limit int64) int64 { return min(max(0, number(text)), limit) }
 
 func number(text []byte) int64 {
 	n, _ := strconv.ParseInt(string(text), 10, 64)
@@ -103,13 +105,13 @@ func (e *Entry) parseFlags(text []byte) (rest []byte) {
 		name, value, _ := bytes.Cut(bytes.TrimSpace(flag), []byte(":"))
 		switch string(name) {
 		case "wait":
-			e.Wait = time.Duration(number(bytes.TrimSuffix(value, []byte("ms")))) * time.Millisecond
+			e.Wait = Millis(bounded(bytes.TrimSuffix(value, []byte("ms")), math.MaxUint32)).Duration()
 		case "k":
 			e.Key, _ = ParseID(value)
 		case "f":
 			e.Value, _ = ParseID(value)
 		case "ttl":
-			e.TTL = MillisOf(time.Duration(number(value)) * time.Millisecond)
+			e.TTL = Millis(bounded(value, math.MaxUint32))
 		case "t":
 			e.Start = Time(number(value))
 			e.Flags &^= Untimed

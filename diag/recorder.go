@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
 )
 
 const (
@@ -24,6 +27,7 @@ const (
 type Recorder struct {
 	source  *Source
 	compact bool
+	start   time.Time
 
 	mu        sync.Mutex
 	closed    bool
@@ -33,6 +37,7 @@ type Recorder struct {
 	notes     []note // one per entry of line
 	pinned    int
 	attached  any
+	span      trace.Span
 }
 
 // note is what the recorder knows about a call and never shows.
@@ -46,7 +51,22 @@ type note struct {
 // NewRecorder returns a recorder whose request is numbered by source. With
 // compact set, it carries calls for [Line.Compact] in place of a span each.
 func NewRecorder(source *Source, compact bool) *Recorder {
-	return &Recorder{source: source, compact: compact}
+	return &Recorder{source: source, compact: compact, start: time.Now()}
+}
+
+// Start returns the time at which the recorder was made.
+func (r *Recorder) Start() time.Time { return r.start }
+
+// Now returns the time on the request's clock. For its first second that runs
+// on from Start, so that calls in sequence never seem to overlap where the
+// wall clock is coarse.
+func (r *Recorder) Now() time.Time {
+	if r != nil {
+		if elapsed := time.Since(r.start); elapsed < time.Second {
+			return r.start.Add(elapsed)
+		}
+	}
+	return time.Now()
 }
 
 type contextKey struct{}
@@ -84,10 +104,31 @@ func (r *Recorder) Session() ID {
 		return 0
 	}
 	defer r.mu.Unlock()
+	return r.sessionPseudonym()
+}
+
+func (r *Recorder) sessionPseudonym() ID {
 	if r.pseudonym == 0 {
 		r.pseudonym = Pseudonym(r.session)
 	}
 	return r.pseudonym
+}
+
+// SetSpan names the request's span, which becomes the parent of its calls'.
+func (r *Recorder) SetSpan(span trace.Span) {
+	if r.lock() {
+		r.span = span
+		r.mu.Unlock()
+	}
+}
+
+// Span returns the request's span, or nil.
+func (r *Recorder) Span() trace.Span {
+	if !r.lock() {
+		return nil
+	}
+	defer r.mu.Unlock()
+	return r.span
 }
 
 // lock takes the mutex of an open recorder.
@@ -125,9 +166,12 @@ func (r *Recorder) Add(key string, private bool, e *Entry) Receipt {
 	}
 	defer r.mu.Unlock()
 	e.Seq = source.Next()
-	if last := len(r.line) - 1; last >= 0 && r.notes[last].key == key {
+	switch last := len(r.line) - 1; {
+	case last >= 0 && r.notes[last].key == key:
 		e.Key = r.line[last].Key
-	} else {
+	case key == r.session:
+		e.Key = r.sessionPseudonym()
+	default:
 		e.Key = Pseudonym(key)
 	}
 	e.Flags |= r.line.compare(e)
@@ -175,40 +219,6 @@ func (r *Recorder) evict() {
 	r.line, r.notes = slices.Delete(r.line, i, i+1), slices.Delete(r.notes, i, i+1)
 }
 
-// compare returns the flags of a read that follows the calls in l.
-func (l Line) compare(read *Entry) OpFlags {
-	if read.Kind != Read || read.Is(Buffered|Failed|Append|Opaque) {
-		return 0
-	}
-	var wrote *Entry
-	for i := len(l) - 1; i >= 0; i-- {
-		switch e := &l[i]; {
-		case e.Key != read.Key:
-		case wrote != nil:
-			if e.Value == read.Value && e.Mutates() && e.End > wrote.Start {
-				return Overlap // either of two parallel writes may have won
-			}
-			if e.Value == read.Value && !e.Is(Failed) {
-				return Stale
-			}
-		case !e.Mutates():
-		case e.End > read.Start:
-			return Overlap
-		case e.Is(Failed|Opaque) || e.Value == read.Value || read.Is(Miss):
-			return 0
-		default:
-			wrote = e
-		}
-		if l[i].Omitted > 0 && wrote == nil {
-			return 0
-		}
-	}
-	if wrote == nil {
-		return 0
-	}
-	return Changed
-}
-
 func (r *Recorder) holdsSession(key string) bool {
 	if len(r.session) < minSecret {
 		return false
@@ -236,6 +246,18 @@ func (r *Recorder) Line(dst Line) Line {
 	return r.selection(dst, func(n note) bool { return !n.private || r.holdsSession(n.key) })
 }
 
+// LastSeq returns the sequence number of the latest call, or zero.
+func (r *Recorder) LastSeq() uint64 {
+	if !r.lock() {
+		return 0
+	}
+	defer r.mu.Unlock()
+	if len(r.line) == 0 {
+		return 0
+	}
+	return r.line[len(r.line)-1].Seq
+}
+
 // Carried appends the calls that the request's span carries to dst.
 func (r *Recorder) Carried(dst Line) Line {
 	return r.selection(dst, func(n note) bool { return n.carried })
@@ -247,14 +269,15 @@ func (r *Recorder) selection(dst Line, wanted func(note) bool) Line {
 	}
 	defer r.mu.Unlock()
 	own, omitted := r.ownKey(), 0
-	for i, e := range r.line {
-		if omitted += e.Omitted; !wanted(r.notes[i]) {
+	for i := range r.line {
+		if omitted += r.line[i].Omitted; !wanted(r.notes[i]) {
 			continue
 		}
-		if e.Omitted, omitted = omitted, 0; e.Key == own {
+		dst = append(dst, r.line[i])
+		e := &dst[len(dst)-1]
+		if e.Omitted, omitted = omitted, 0; own != 0 && e.Key == own {
 			e.Flags |= Own
 		}
-		dst = append(dst, e)
 	}
 	return dst
 }
@@ -276,7 +299,7 @@ func (r *Recorder) Attachment(create func() any) any {
 // Close ends the request and releases all that the recorder holds.
 func (r *Recorder) Close() {
 	if r.lock() {
-		r.closed, r.session, r.line, r.notes, r.attached = true, "", nil, nil, nil
+		r.closed, r.session, r.line, r.notes, r.attached, r.span = true, "", nil, nil, nil, nil
 		r.mu.Unlock()
 	}
 }

@@ -1,59 +1,53 @@
 package httpmw
 
 import (
-	"bytes"
 	"io"
 	"net/http"
 	"sync"
 	"time"
 
-	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
 const (
 	// maxLeftover is how much of a body net/http reads by itself before it replies.
 	maxLeftover = 256 << 10
-	// leftoverWait bounds that read on HTTP/2, where the server would not wait.
+	// leftoverWait bounds that read where net/http would not wait for the client.
 	leftoverWait = 50 * time.Millisecond
+	// maxUnsent is how much of a reply net/http holds before it sends the headers.
+	maxUnsent = 2048
 )
 
 // body shows a request's bytes to the sniffer as the handler reads them.
 type body struct {
-	io.ReadCloser
-	mayRead bool // reading asks nothing of the client: no 100 Continue is due
+	next io.ReadCloser
+	w    http.ResponseWriter
+	r    *http.Request
 
 	reading sync.Mutex
-	ahead   bytes.Buffer // read on the handler's behalf, and still owed to it
-	err     error        // follows ahead
+	mayRead bool // more may come, and no 100 Continue is due
 
-	mu   sync.Mutex // guards seen, and is never held during I/O
-	seen *wire.RequestBody
+	mu        sync.Mutex // guards the rest, and is never held during I/O
+	seen      *wire.RequestBody
+	offLimits bool
 }
 
 // tap puts b in place of the body of a POST.
-func (b *body) tap(r *http.Request, seen *wire.RequestBody) {
-	b.seen = seen
-	if r.Body == nil || r.Body == http.NoBody || diag.ParseVerb(r.Method) != diag.POST {
+func (b *body) tap(w http.ResponseWriter, r *http.Request) {
+	if r.Body == nil || r.Body == http.NoBody || r.Method != http.MethodPost {
 		return
 	}
-	b.ReadCloser, b.mayRead = r.Body, r.Header["Expect"] == nil
+	b.next, b.w, b.r, b.mayRead = r.Body, w, r, r.Header["Expect"] == nil
 	r.Body = b
 }
 
 func (b *body) Read(p []byte) (int, error) {
 	b.reading.Lock()
 	defer b.reading.Unlock()
-	if b.ahead.Len() > 0 {
-		return b.ahead.Read(p)
+	n, err := b.next.Read(p)
+	if b.mayRead = err == nil; n > 0 {
+		b.sniff(p[:n])
 	}
-	if err := b.err; err != nil {
-		b.err = nil
-		return 0, err
-	}
-	n, err := b.ReadCloser.Read(p)
-	b.sniff(p[:n])
-	b.mayRead = err == nil
 	return n, err
 }
 
@@ -63,6 +57,15 @@ func (b *body) sniff(p []byte) {
 	_, _ = b.seen.Write(p)
 }
 
+func (b *body) Close() error {
+	// On HTTP/1 a read that times out would cancel the running handler's context.
+	if b.r.ProtoMajor > 1 || !b.r.Close {
+		b.catchUp()
+	}
+	b.leaveAlone()
+	return b.next.Close()
+}
+
 // message returns the request's message, if it has passed yet.
 func (b *body) message() wire.Message {
 	b.mu.Lock()
@@ -70,25 +73,50 @@ func (b *body) message() wire.Message {
 	return b.seen.Message
 }
 
-// catchUp reads a body that the handler answers without reading, as the Go
-// SDKs do for an unknown session. It reads only what net/http would itself
-// read before it sends the reply, so it delays nothing.
-func (b *body) catchUp(w http.ResponseWriter, r *http.Request) {
-	if b.ReadCloser == nil || !b.reading.TryLock() {
+func (b *body) method() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.seen.Message.Method
+}
+
+// leaveAlone rules out catchUp. Once the reply is under way, a read may wait on
+// a client that waits for the reply, or on HTTP/2 send a 100 Continue after it.
+func (b *body) leaveAlone() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.offLimits = true
+}
+
+// finish runs once the handler has returned. After it, a late Close from
+// another goroutine does not touch the ResponseWriter.
+func (b *body) finish(wanted bool) {
+	if wanted && b.next != nil && wire.First(b.w.Header(), "Connection") != "close" {
+		b.catchUp()
+	}
+	b.leaveAlone()
+}
+
+// catchUp reads a body that the handler is done with and has not read, as the
+// Go SDKs do for an unknown session.
+func (b *body) catchUp() {
+	if !b.reading.TryLock() {
 		return
 	}
 	defer b.reading.Unlock()
-	if !b.mayRead || b.seen.Ended() || r.ContentLength > maxLeftover || wire.First(w.Header(), "Connection") == "close" {
-		return
+	if b.mayRead && b.r.ContentLength <= maxLeftover && b.prepare() {
+		b.mayRead = false
+		rest, _ := io.ReadAll(io.LimitReader(b.next, maxLeftover)) // what fails to arrive stays unknown
+		b.sniff(rest)
 	}
-	if r.ProtoMajor > 1 {
-		control := http.NewResponseController(w)
-		if control.SetReadDeadline(time.Now().Add(leftoverWait)) != nil {
-			return
-		}
-		defer func() { _ = control.SetReadDeadline(time.Time{}) }()
+}
+
+// prepare reports whether catchUp may read. On a kept HTTP/1 connection
+// net/http would read as much before it replies. Elsewhere it sets a deadline.
+func (b *body) prepare() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.offLimits || b.seen.Ended() {
+		return false
 	}
-	b.mayRead = false
-	_, b.err = b.ahead.ReadFrom(io.LimitReader(b.ReadCloser, maxLeftover))
-	b.sniff(b.ahead.Bytes())
+	return b.r.ProtoMajor == 1 && !b.r.Close || http.NewResponseController(b.w).SetReadDeadline(time.Now().Add(leftoverWait)) == nil
 }

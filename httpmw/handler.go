@@ -6,7 +6,6 @@ package httpmw
 import (
 	"net/http"
 	"slices"
-	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/trace"
@@ -23,13 +22,10 @@ import (
 // that compresses.
 func NewHandler(next http.Handler, opts ...Option) http.Handler {
 	h := &handler{next: next, config: newConfig(opts)}
-	if h.tracers == nil {
-		h.tracers = otel.GetTracerProvider()
-	}
 	if h.meters == nil {
 		h.meters = otel.GetMeterProvider()
 	}
-	h.tracer = h.tracers.Tracer(attr.Scope)
+	h.tracer = attr.NewTracer(h.tracers)
 	h.counter = newCounter(h.meters)
 	return h
 }
@@ -37,28 +33,33 @@ func NewHandler(next http.Handler, opts ...Option) http.Handler {
 type handler struct {
 	config
 	next    http.Handler
-	tracer  trace.Tracer
+	tracer  attr.Tracer
 	counter *counter
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{handler: h, w: w, r: r, start: time.Now(), seq: h.source.Next()}
+	x := &exchange{handler: h, outer: r.Context(), seq: h.source.Next(), recorder: diag.NewRecorder(h.source, h.compact)}
+	x.w = writer{next: w, in: x, body: &x.body}
 	x.show = !h.upstream && (h.admit == nil || slices.ContainsFunc(h.admit, func(admit func(*http.Request) bool) bool { return admit(r) }))
-	x.recorder = diag.NewRecorder(h.source, h.compact)
 	x.seen.SetRequest(r.Method, r.URL, r.Header)
 	x.recorder.SetSession(x.seen.Session)
-	x.span.exchange, x.span.request = x, r
-	x.ctx.Context = trace.ContextWithSpan(diag.NewContext(r.Context(), x.recorder), &x.span)
-	x.ctx.exchange = x
+	x.ctx = layer[exchange]{diag.NewContext(x.outer, x.recorder), x}
+	if !h.tracer.Idle() {
+		x.span = newLazySpan(x, r.Header)
+		x.recorder.SetSpan(x.span)
+		x.ctx.Context = trace.ContextWithSpan(x.ctx.Context, x.span)
+	}
 
 	inner := r.WithContext(&x.ctx)
-	x.body.tap(inner, &x.seen.Request)
+	x.body.seen, x.reported = &x.seen.Request, h.reporters != nil || h.counter.enabled(x.outer)
+	if x.sniffs() {
+		x.body.tap(w, inner)
+	}
 	returned := false
 	defer func() {
-		// The server cleans up uploads, and outer middleware reads the route, from its own copy.
-		r.MultipartForm, r.Pattern = inner.MultipartForm, inner.Pattern
-		x.finish(!returned)
+		handBack(r, inner)
+		x.finish(r, !returned)
 	}()
-	h.next.ServeHTTP(intercept(w, x), inner)
+	h.next.ServeHTTP(x.w.expose(), inner)
 	returned = true
 }

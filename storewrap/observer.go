@@ -3,13 +3,10 @@ package storewrap
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric"
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/attr"
@@ -19,8 +16,7 @@ import (
 // store that does not fit [Store].
 type Observer struct {
 	config
-	global bool // spans go to the global provider
-	tracer trace.Tracer
+	tracer attr.Tracer
 	stale  metric.Int64Counter
 }
 
@@ -30,13 +26,10 @@ func NewObserver(opts ...Option) *Observer {
 	for _, opt := range opts {
 		opt(&o.config)
 	}
-	if o.global = o.tracers == nil; o.global {
-		o.tracers = otel.GetTracerProvider()
-	}
 	if o.meters == nil {
 		o.meters = otel.GetMeterProvider()
 	}
-	o.tracer = o.tracers.Tracer(attr.Scope)
+	o.tracer = attr.NewTracer(o.tracers)
 	var err error
 	o.stale, err = o.meters.Meter(attr.Scope).Int64Counter("mcpdiag.store.stale_reads", metric.WithUnit("{read}"),
 		metric.WithDescription("Reads that returned a value which their own request had already replaced."))
@@ -57,8 +50,9 @@ type Call struct {
 }
 
 // Begin starts the clock. Call it just before the store is asked.
-func (o *Observer) Begin(ctx context.Context, kind diag.OpKind, key string) Call {
-	c := Call{observer: o, ctx: ctx, recorder: diag.FromContext(ctx), raw: key, key: o.namespace + key, start: time.Now()}
+func (o *Observer) Begin(ctx context.Context, kind diag.OpKind, key string) (c Call) {
+	c.observer, c.ctx, c.recorder, c.raw, c.key = o, ctx, diag.FromContext(ctx), key, o.namespace+key
+	c.start = c.recorder.Now()
 	c.entry.Kind, c.entry.Size = kind, diag.NoSize
 	if kind == diag.Read {
 		if wait, locked := ctx.Value(waitKey{}).(time.Duration); locked {
@@ -109,58 +103,16 @@ func (c *Call) End(err error) {
 		}
 	}
 	if e.Mutates() {
-		// Another wrapper of the same store may hold this key.
-		bufferOf(c.recorder, false).forget(c.key)
+		// The buffer hears of every wrapper's writes, since they may share a store.
+		bufferOf(c.recorder, false).witness(c)
 	}
 	receipt := c.recorder.Add(c.key, o.public != nil && !o.public(c.raw), e)
 	if e.Is(diag.Stale) && o.stale != nil {
 		o.stale.Add(c.ctx, 1, metric.WithAttributes(attr.List{}.Flag(attr.Shadow, e.Is(diag.Shadow))...))
 	}
-	switch {
-	case receipt == diag.Carried:
-	case receipt == diag.Unrecorded && c.recorder != nil:
-		// The context outlived its request, whose span must not adopt the call.
-		c.emit(err, took, trace.WithNewRoot())
-	case receipt == diag.Unrecorded || !o.global || trace.SpanFromContext(c.ctx).IsRecording():
-		c.emit(err, took)
-	}
-}
-
-var (
-	spanNames  = [...]string{diag.Read: "store read", diag.Write: "store write", diag.Delete: "store delete", diag.Exists: "store exists"}
-	clientKind = trace.WithSpanKind(trace.SpanKindClient)
-)
-
-func (c *Call) emit(err error, took time.Duration, opts ...trace.SpanStartOption) {
-	e := &c.entry
-	_, span := c.observer.tracer.Start(c.ctx, spanNames[e.Kind], append(opts, clientKind, trace.WithTimestamp(c.start))...)
-	if span.IsRecording() {
-		list := make(attr.List, 0, 8).Text(attr.Op, e.Kind.String()).ID(attr.Key, e.Key).
-			Size(attr.Size, e.Size).ID(attr.Fingerprint, e.Value).
-			ID(attr.Session, c.recorder.Session()).
-			Text(attr.Instance, c.recorder.Source().String()).Count(attr.Seq, int64(e.Seq)).
-			Count(attr.TTL, int64(e.TTL)).Count(attr.Wait, int64(diag.MillisOf(e.Wait)))
-		for _, f := range attr.OpFlags {
-			list = list.Flag(f.Name, e.Is(f.Flag))
+	if receipt != diag.Carried && !o.tracer.Idle() {
+		if parent, sampled := c.parent(receipt); sampled {
+			c.emit(parent, err, took)
 		}
-		if err != nil {
-			list = list.Text(attr.ErrorType, errorType(err))
-			span.SetStatus(codes.Error, "")
-		}
-		span.SetAttributes(list...)
 	}
-	span.End(trace.WithTimestamp(c.start.Add(took)))
-}
-
-// errorType never quotes the error, whose text may hold a key or a value.
-func errorType(err error) string {
-	switch {
-	case errors.Is(err, context.Canceled):
-		return attr.Canceled
-	case errors.Is(err, context.DeadlineExceeded):
-		return "timeout"
-	case errors.Is(err, ErrLockTimeout):
-		return "lock_timeout"
-	}
-	return fmt.Sprintf("%T", err)
 }

@@ -48,7 +48,9 @@ func WithKeyFilter(show func(key string) bool) Option {
 // A value is served for one second, or its TTL if that is shorter, so that a
 // handler which polls sees other requests' writes. A request buffers at most
 // 256 keys and 32 MiB; past that, and outside httpmw.NewHandler, reads go to
-// the store. The buffer cures neither races nor stale reads between requests.
+// the store. A value is served only by the wrapper that wrote it, so wrap a
+// primary and its replicas as one Store. The buffer cures neither races nor
+// stale reads between requests.
 func WithReadYourWrites() Option {
 	return func(c *config) {
 		if c.window == 0 {

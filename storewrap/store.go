@@ -7,6 +7,7 @@
 package storewrap
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -80,14 +81,16 @@ func (w *wrapped) Read(ctx context.Context, key string) ([]byte, bool, error) {
 	if !ok {
 		return w.read(ctx, &call)
 	}
-	call.entry.Size, call.entry.Value = held.size, held.fingerprint
+	if held.found {
+		call.entry.Size, call.entry.Value = diag.SizeOf(int64(len(held.value))), held.fingerprint
+	}
 	call.EndLookup(held.found, nil)
 	if w.observer.shadow {
 		behind := w.observer.Begin(ctx, diag.Read, key)
 		behind.Mark(diag.Shadow)
 		_, _, _ = w.read(ctx, &behind) // recorded, and of no concern to the caller
 	}
-	return held.copy(), held.found, nil
+	return bytes.Clone(held.value), held.found, nil
 }
 
 func (w *wrapped) read(ctx context.Context, call *Call) ([]byte, bool, error) {
@@ -111,15 +114,15 @@ func (w *wrapped) lookup(call *Call) (held, bool) {
 func (w *wrapped) Write(ctx context.Context, key string, value []byte, ttl time.Duration) error {
 	call := w.observer.Begin(ctx, diag.Write, key)
 	call.SetValue(value, ttl)
-	return w.mutate(&call, value, ttl, func() error { return w.store.Write(ctx, key, value, ttl) })
+	return w.mutate(&call, value, func() error { return w.store.Write(ctx, key, value, ttl) })
 }
 
 func (w *wrapped) Delete(ctx context.Context, key string) error {
 	call := w.observer.Begin(ctx, diag.Delete, key)
-	return w.mutate(&call, nil, 0, func() error { return w.store.Delete(ctx, key) })
+	return w.mutate(&call, nil, func() error { return w.store.Delete(ctx, key) })
 }
 
-func (w *wrapped) mutate(call *Call, value []byte, ttl time.Duration, do func() error) error {
+func (w *wrapped) mutate(call *Call, value []byte, do func() error) error {
 	var pending claim
 	if w.observer.window > 0 {
 		pending = bufferOf(call.recorder, true).claim(w, call, value)
@@ -127,11 +130,7 @@ func (w *wrapped) mutate(call *Call, value []byte, ttl time.Duration, do func() 
 	err := do()
 	call.End(err)
 	if pending.buffer != nil {
-		until := time.Now().Add(w.observer.window)
-		if expiry := call.start.Add(ttl); ttl != 0 && expiry.Before(until) {
-			until = expiry
-		}
-		pending.settle(err == nil, until)
+		pending.settle(call)
 	}
 	return err
 }

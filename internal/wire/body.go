@@ -99,6 +99,7 @@ type RequestBody struct {
 	scanner  scanner
 	calls    ids
 	messages int
+	replies  bool // the client answers a request of the server
 }
 
 // Write never fails.
@@ -112,6 +113,7 @@ func (b *RequestBody) add(m *Message) {
 		return
 	}
 	b.messages++
+	b.replies = b.replies || m.Method == ""
 	if m.Method != "" && (b.Message.Method == "" || m.HasID && !b.Message.HasID) {
 		b.Message = *m
 	}
@@ -121,7 +123,7 @@ func (b *RequestBody) add(m *Message) {
 }
 
 // Ended reports whether more bytes can teach nothing.
-func (b *RequestBody) Ended() bool { return b.scanner.complete() || b.scanner.invalid }
+func (b *RequestBody) Ended() bool { return b.scanner.complete() || b.scanner.mode == invalid }
 
 // Known reports whether the body was seen whole and holds JSON-RPC.
 func (b *RequestBody) Known() bool { return b.scanner.complete() && b.messages > 0 }
@@ -168,17 +170,13 @@ func (b *ResponseBody) scan(p []byte) {
 		b.head = append(b.head, p[:min(len(p), maxHead-len(b.head))]...)
 	}
 	if b.content == diag.EventStream {
-		b.events.scan(p, b.scanData, b.endEvent)
+		b.events.scan(p, b.scanData, b.scanner.reset)
 	} else {
 		b.scanData(p)
 	}
 }
 
 func (b *ResponseBody) scanData(p []byte) { b.scanner.scan(p, b.add) }
-
-func (b *ResponseBody) endEvent() {
-	b.scanner.reset()
-}
 
 func (b *ResponseBody) add(m *Message) {
 	if m.Method != "" || !m.IsResult && !m.IsError {

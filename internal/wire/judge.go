@@ -65,6 +65,11 @@ func (x *Exchange) SetResponse(status int, contentType string, h http.Header, de
 	x.Response.status, x.Response.content, x.Response.scanner.shallow = status, diag.ParseContent(contentType), !deep
 }
 
+// SetContentType corrects the type given to SetResponse, before any Write.
+func (x *Exchange) SetContentType(contentType string) {
+	x.Response.content = diag.ParseContent(contentType)
+}
+
 // Write takes the response's body, after SetResponse. It never fails.
 func (x *Exchange) Write(p []byte) (int, error) {
 	x.Response.Size += int64(len(p))
@@ -123,7 +128,7 @@ func (x *Exchange) judgeRefusal() (diag.Outcome, diag.Reason) {
 		return diag.OK, diag.Unsupported
 	case b.Failure.Code == CodeMethodNotFound:
 		return diag.Error, diag.Unsupported
-	case reason == diag.SessionRequired:
+	case reason == diag.SessionRequired && (!sent || !saysUnknownSession.Match(b.head)):
 	case (sent || x.Verb == 0) && saysUnknownSession.Match(b.head):
 		return diag.SessionNotFound, 0
 	case !sent && x.Verb == diag.POST && saysUnknownSession.Match(b.head):
@@ -156,7 +161,8 @@ func (x *Exchange) judgeSuccess() (diag.Outcome, diag.Reason) {
 	switch {
 	case b.Failure.IsError && (x.Session != "" || x.Verb == 0) && isUnknownSession.MatchString(b.Failure.Text):
 		return diag.SessionNotFound, 0
-	case matchable && !req.calls.covers(&b.answers):
+	// A server may refuse a client's response under that response's id.
+	case matchable && !req.calls.covers(&b.answers) && (!req.replies || !b.Failure.IsError):
 		return diag.Misrouted, 0
 	case b.Failure.Text == DroppedMessage:
 		return diag.Dropped, 0
@@ -173,6 +179,8 @@ func (x *Exchange) judgeSuccess() (diag.Outcome, diag.Reason) {
 		return diag.OK, 0
 	case x.Blind != 0 && (x.Blind != diag.Compressed || b.Size > 0):
 		return 0, x.Blind
+	case req.Ended() && !req.Known(): // not JSON-RPC, so no particular reply is due
+		return 0, diag.Unseen
 	case b.Size > 0 && b.status != http.StatusAccepted && !stream && !b.scanner.complete():
 		return diag.Error, diag.NotJSON
 	case !matchable:

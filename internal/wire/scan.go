@@ -1,194 +1,110 @@
-// Package wire reads MCP's JSON-RPC messages as their bytes pass, in bounded
-// memory, and judges how an exchange ended. The middleware, the probe and the
-// transcript decoders share it, so that all of them call the same thing a drop.
 package wire
 
-import (
-	"bytes"
-	"encoding/json"
-	"strconv"
-	"strings"
-)
+import "bytes"
 
 // maxToken bounds a captured key or scalar.
 const maxToken = 256
 
-// Message is the envelope of one JSON-RPC message.
-type Message struct {
-	Method string
-	ID     string
-	HasID  bool   // an id other than null
-	RawID  string // the id as JSON, if it is not a plain number
-	OddID  bool   // an id too long or too strange to compare
-
-	Name        string // params.name
-	Version     string // the protocol revision that the message names
-	Traceparent string
-	Tracestate  string
-
-	IsResult  bool
-	ToolError bool // result.isError
-	IsError   bool
-	Code      int
-	Text      string // error.message; it may quote secrets, so it is only matched
-}
-
-// place is a position in a message that the scanner cares about.
-type place uint8
-
-const (
-	elsewhere place = iota
-	inBatch
-	inMessage
-	inParams
-	inMeta
-	inResult
-	inError
-	atMethod
-	atID
-	atName
-	atVersion
-	atTraceparent
-	atTracestate
-	atToolError
-	atCode
-	atText
-)
-
-// member returns the place of the value under key.
-func (p place) member(key []byte) place {
-	switch p {
-	case inMessage:
-		switch string(key) {
-		case "method":
-			return atMethod
-		case "id":
-			return atID
-		case "params":
-			return inParams
-		case "result":
-			return inResult
-		case "error":
-			return inError
-		}
-	case inParams:
-		switch string(key) {
-		case "name":
-			return atName
-		case "protocolVersion":
-			return atVersion
-		case "_meta":
-			return inMeta
-		}
-	case inMeta:
-		switch string(key) {
-		case "traceparent":
-			return atTraceparent
-		case "tracestate":
-			return atTracestate
-		case "io.modelcontextprotocol/protocolVersion":
-			return atVersion
-		}
-	case inResult:
-		if string(key) == "isError" {
-			return atToolError
-		}
-	case inError:
-		switch string(key) {
-		case "code":
-			return atCode
-		case "message":
-			return atText
-		}
-	default:
-	}
-	return elsewhere
-}
-
 // scanner is a push parser that keeps only envelopes. It checks structure as
 // far as it needs to find them, and is not a validator.
 type scanner struct {
-	// shallow stops at the start of a lone result whose id is already known.
+	// shallow stops at a lone message's result, once the id is known.
 	shallow bool
 
-	stack    [4]place
-	depth    int
-	next     place // of the value that comes next
-	wantKey  bool
-	skip     int // depth inside a container of no interest
-	inString bool
-	inScalar bool
-	escaped  bool
-	started  bool
-	stopped  bool
-	invalid  bool
-	token    []byte
-	overlong bool
-	message  Message
+	stack     [4]place
+	next      place // of the value that comes next
+	mode      mode
+	wantKey   bool
+	escaped   bool // the last byte was a backslash that escapes the next
+	started   bool
+	hasResult bool // an object; a null result may stand beside an error
+	depth     uint8
+	skip      int    // depth inside a container of no interest
+	partial   []byte // the start of a token that the last chunk cut
+	message   Message
 }
 
+type mode uint8
+
+const (
+	between mode = iota
+	inString
+	inScalar
+	skipping
+	stopped
+	invalid
+)
+
 // complete reports whether the input so far is whole JSON values.
-func (s *scanner) complete() bool { return s.started && !s.invalid && (s.stopped || s.depth == 0) }
+func (s *scanner) complete() bool {
+	return s.mode == stopped || s.started && s.depth == 0 && s.mode != invalid
+}
 
 // reset prepares for another body, and keeps the memory.
-func (s *scanner) reset() { *s = scanner{shallow: s.shallow, token: s.token[:0]} }
+func (s *scanner) reset() { *s = scanner{shallow: s.shallow, partial: s.partial[:0]} }
 
 // scan consumes p, and calls emit for each message.
 func (s *scanner) scan(p []byte, emit func(*Message)) {
-	for len(p) > 0 && !s.stopped && !s.invalid {
-		switch {
-		case s.inString:
+	for len(p) > 0 {
+		switch s.mode {
+		case between:
+			p = s.scanStructure(p, emit)
+		case inString:
 			p = s.scanString(p)
-		case s.skip > 0:
+		case inScalar:
+			p = s.scanScalar(p)
+		case skipping:
 			p = s.skipContainer(p)
 		default:
-			s.scanByte(p[0], emit)
-			p = p[1:]
+			return
 		}
-		if s.shallow && s.message.IsResult && s.message.HasID && s.stack[0] == inMessage && s.depth > 0 {
-			s.stopped = true
+		if s.hasResult && s.shallow && s.message.HasID && s.stack[0] == inMessage && s.mode != invalid {
+			s.mode = stopped
 			emit(&s.message)
+			return
 		}
 	}
 }
 
-func (s *scanner) scanByte(c byte, emit func(*Message)) {
-	switch c {
-	case ' ', '\t', '\r', '\n', ',', ':', '}', ']':
-		if s.inScalar {
-			s.inScalar = false
-			s.value(false)
+// scanStructure reads up to the next token or container.
+func (s *scanner) scanStructure(p []byte, emit func(*Message)) []byte {
+	for i, c := range p {
+		switch {
+		case isSpace(c):
+		case c == '{' || c == '[':
+			s.open(c)
+			return p[i+1:]
+		case s.depth == 0:
+			if byteOrderMark := !s.started && (c == 0xef || c == 0xbb || c == 0xbf); !byteOrderMark {
+				s.mode = invalid
+				return nil
+			}
+		case c == '"':
+			s.mode = inString
+			return s.scanString(p[i+1:])
+		case c == ':':
+		case c == ',':
+			s.next, s.wantKey = elsewhere, s.stack[s.depth-1] != inBatch
+		case c == '}' || c == ']':
+			if s.depth--; s.stack[s.depth] == inMessage {
+				emit(&s.message)
+				s.message, s.hasResult = Message{}, false
+			}
+			s.next, s.wantKey = elsewhere, false
+		case s.wantKey:
+			s.mode = invalid
+			return nil
+		default:
+			s.mode = inScalar
+			return p[i:]
 		}
 	}
-	switch {
-	case c == ' ' || c == '\t' || c == '\r' || c == '\n':
-	case c == '{' || c == '[':
-		s.open(c)
-	case s.depth == 0:
-		byteOrderMark := !s.started && (c == 0xef || c == 0xbb || c == 0xbf)
-		s.invalid = !byteOrderMark
-	case c == '}' || c == ']':
-		if s.depth--; s.stack[s.depth] == inMessage {
-			emit(&s.message)
-			s.message = Message{}
-		}
-		s.next, s.wantKey = elsewhere, false
-	case c == ',':
-		s.next, s.wantKey = elsewhere, s.stack[s.depth-1] != inBatch
-	case c == ':':
-	case c == '"':
-		s.inString, s.token, s.overlong = true, s.token[:0], false
-	default:
-		if !s.inScalar {
-			s.inScalar, s.token, s.overlong = true, s.token[:0], false
-		}
-		s.invalid = s.wantKey
-		s.capture([]byte{c})
-	}
+	return nil
 }
 
 func (s *scanner) open(c byte) {
 	p := s.next
+	s.next = elsewhere
 	switch {
 	case s.depth == 0 && c == '[':
 		p = inBatch
@@ -198,14 +114,17 @@ func (s *scanner) open(c byte) {
 		s.message.HasID, s.message.OddID = true, true
 		fallthrough
 	case c == '[' || p < inParams || p > inError:
-		s.skip = 1
+		s.mode, s.skip = skipping, 1
 		return
 	}
 	s.message.IsError = s.message.IsError || p == inError
+	s.hasResult = s.hasResult || p == inResult
 	s.stack[s.depth] = p
 	s.depth++
-	s.started, s.next, s.wantKey = true, elsewhere, c == '{'
+	s.started, s.wantKey = true, c == '{'
 }
+
+func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\t' || c == '\r' || c == '\n') }
 
 var structural = [256]bool{'"': true, '{': true, '}': true, '[': true, ']': true}
 
@@ -218,7 +137,7 @@ func (s *scanner) skipContainer(p []byte) []byte {
 		case '"':
 			end := s.stringEnd(p[i+1:])
 			if end < 0 {
-				s.inString = true
+				s.mode = inString
 				return nil
 			}
 			i += end + 1
@@ -226,6 +145,7 @@ func (s *scanner) skipContainer(p []byte) []byte {
 			s.skip++
 		default:
 			if s.skip--; s.skip == 0 {
+				s.mode = between
 				return p[i+1:]
 			}
 		}
@@ -262,77 +182,50 @@ func (s *scanner) stringEnd(p []byte) int {
 
 func (s *scanner) scanString(p []byte) []byte {
 	end := s.stringEnd(p)
-	if end < 0 {
-		s.capture(p)
-		return nil
-	}
-	s.capture(p[:end])
-	s.inString = false
 	switch {
+	case end < 0:
+		s.keep(p)
+		return nil
 	case s.skip > 0:
-	case s.wantKey:
-		s.wantKey, s.next = false, s.stack[s.depth-1].member(s.token)
-		s.message.IsResult = s.message.IsResult || s.next == inResult
+		s.mode = skipping
 	default:
-		s.value(true)
+		s.endToken(p[:end], true)
 	}
 	return p[end+1:]
 }
 
-func (s *scanner) capture(p []byte) {
-	if s.skip > 0 || !s.wantKey && s.next == elsewhere {
-		return
+func (s *scanner) scanScalar(p []byte) []byte {
+	for i, c := range p {
+		if isSpace(c) || c == ',' || structural[c] {
+			s.endToken(p[:i], false)
+			return p[i:]
+		}
 	}
-	if s.token == nil {
-		s.token = make([]byte, 0, 32)
-	}
-	if room := maxToken - len(s.token); len(p) > room {
-		p, s.overlong = p[:room], true
-	}
-	s.token = append(s.token, p...)
+	s.keep(p)
+	return nil
 }
 
-// value files the scalar that just ended.
-func (s *scanner) value(quoted bool) {
-	at, m := s.next, &s.message
-	if s.next = elsewhere; at == elsewhere || !quoted && string(s.token) == "null" {
-		return
+// keep saves a piece of a token that matters, up to one byte past the limit.
+func (s *scanner) keep(p []byte) {
+	if s.skip == 0 && (s.wantKey || s.next != elsewhere) {
+		s.partial = append(s.partial, p[:min(len(p), maxToken+1-len(s.partial))]...)
 	}
-	text := string(s.token)
-	if quoted && strings.Contains(text, `\`) {
-		var plain string
-		if json.Unmarshal([]byte(`"`+text+`"`), &plain) == nil {
-			text = plain
-		}
+}
+
+// endToken takes the last piece of a key or scalar, which is normally all of it.
+func (s *scanner) endToken(token []byte, quoted bool) {
+	if len(s.partial) > 0 {
+		s.keep(token)
+		token, s.partial = s.partial, s.partial[:0]
 	}
-	switch at {
-	case atMethod:
-		m.Method = text
-	case atID:
-		if quoted {
-			m.RawID = `"` + string(s.token) + `"`
-		} else if len(text) > 15 || strings.ContainsAny(text, ".eE") {
-			m.RawID = text
-		}
-		if !quoted && strings.ContainsAny(text, ".eE") {
-			number, _ := strconv.ParseFloat(text, 64)
-			text = strconv.FormatFloat(number, 'f', -1, 64)
-		}
-		m.ID, m.HasID, m.OddID = text, true, s.overlong
-	case atName:
-		m.Name = text
-	case atVersion:
-		m.Version = text
-	case atTraceparent:
-		m.Traceparent = text
-	case atTracestate:
-		m.Tracestate = text
-	case atToolError:
-		m.ToolError = text == "true"
-	case atCode:
-		m.Code, _ = strconv.Atoi(text)
-	case atText, inError:
-		m.IsError, m.Text = true, text
-	default:
+	cut := len(token) > maxToken
+	token, s.mode = token[:min(len(token), maxToken)], between
+	switch {
+	case s.wantKey:
+		s.wantKey, s.next = false, s.stack[s.depth-1].member(unescape(token))
+		s.message.IsResult = s.message.IsResult || s.next == inResult
+	case s.next != elsewhere:
+		s.message.set(s.next, token, quoted, cut)
+		s.next = elsewhere
 	}
 }

@@ -28,7 +28,7 @@ func (e *events) scan(p []byte, data func([]byte), end func()) {
 			}
 			e.n, e.inValue = 0, false
 		case e.inValue:
-			line := p
+			line := p[:min(len(p), 4096)] // so that a stream with one kind of line end stays linear
 			if i := bytes.IndexByte(line, '\n'); i >= 0 {
 				line = line[:i]
 			}

@@ -1,0 +1,54 @@
+package httpmw
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/wire"
+)
+
+// describe returns the model of the ended request.
+func (x *exchange) describe(panicked bool) diag.Request {
+	r := diag.Request{Start: diag.TimeOf(x.recorder.Start()), End: diag.TimeOf(x.recorder.Now()), Seq: x.seq, Instance: x.source.Instance()}
+	x.body.mu.Lock()
+	x.seen.Describe(&r)
+	x.body.mu.Unlock()
+	switch {
+	case x.cured.outcome != 0:
+		r.Outcome, r.Reason = x.cured.outcome, x.cured.reason
+	case panicked && x.seen.Blind != diag.ClientLeft:
+		r.Outcome, r.Reason = diag.Error, diag.Panic
+	}
+	if x.upstream {
+		r.Flags, r.Seq = diag.ClientView, 0
+		r.Instance = diag.ParseInstance([]byte(wire.First(x.w.Header(), diag.InstanceHeaderName)))
+	}
+	return r
+}
+
+// report tells the span, the counter and the reporters.
+func (x *exchange) report(request diag.Request) {
+	var line diag.Line
+	if h := x.w.Header(); x.upstream {
+		line = wire.Calls(slices.Concat(h[diag.HeaderName], h[http.TrailerPrefix+diag.HeaderName]))
+	} else if x.reporters != nil {
+		line = x.recorder.Line(make(diag.Line, 0, 4))
+	}
+	if x.span.IsRecording() {
+		x.annotate(&request, line)
+	}
+	isMCP := request.Method != "" || request.Session != 0
+	if isMCP {
+		x.counter.add(&x.ctx, &request)
+	}
+	if x.reporters != nil && (isMCP && request.Failed() && request.Reason != diag.Unsupported || line.Suspicious()) {
+		if x.span.IsRecording() {
+			ids := x.span.SpanContext()
+			request.Trace, request.Span = ids.TraceID(), ids.SpanID()
+		}
+		for _, report := range x.reporters {
+			report(&x.ctx, request, slices.Clone(line))
+		}
+	}
+}

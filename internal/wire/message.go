@@ -1,0 +1,167 @@
+// Package wire reads MCP's JSON-RPC messages as their bytes pass, in bounded
+// memory, and judges how an exchange ended. The middleware, the probe and the
+// transcript decoders share it, so that all of them call the same thing a drop.
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"strconv"
+)
+
+// Message is the envelope of one JSON-RPC message.
+type Message struct {
+	Method string
+	ID     string
+	HasID  bool   // an id other than null
+	RawID  string // the id as JSON, if it is not a plain number
+	OddID  bool   // an id too long or too strange to compare
+
+	Name        string // params.name
+	Version     string // the protocol revision that the message names
+	Traceparent string
+	Tracestate  string
+
+	IsResult  bool
+	ToolError bool // result.isError
+	IsError   bool
+	Code      int
+	Text      string // error.message; it may quote secrets, so it is only matched
+}
+
+// place is a position in a message that the scanner cares about.
+type place uint8
+
+const (
+	elsewhere place = iota
+	inBatch
+	inMessage
+	inParams
+	inMeta
+	inResult
+	inError
+	atMethod
+	atID
+	atName
+	atVersion
+	atTraceparent
+	atTracestate
+	atToolError
+	atCode
+	atText
+)
+
+// member returns the place of the value under key.
+func (p place) member(key []byte) place {
+	switch p {
+	case inMessage:
+		switch string(key) {
+		case "method":
+			return atMethod
+		case "id":
+			return atID
+		case "params":
+			return inParams
+		case "result":
+			return inResult
+		case "error":
+			return inError
+		}
+	case inParams:
+		switch string(key) {
+		case "name":
+			return atName
+		case "protocolVersion":
+			return atVersion
+		case "_meta":
+			return inMeta
+		}
+	case inMeta:
+		switch string(key) {
+		case "traceparent":
+			return atTraceparent
+		case "tracestate":
+			return atTracestate
+		case "io.modelcontextprotocol/protocolVersion":
+			return atVersion
+		}
+	case inResult:
+		if string(key) == "isError" {
+			return atToolError
+		}
+	case inError:
+		switch string(key) {
+		case "code":
+			return atCode
+		case "message":
+			return atText
+		}
+	default:
+	}
+	return elsewhere
+}
+
+// set files the scalar at a place. Token is its JSON without the quotes, and
+// cut says that its end is missing.
+func (m *Message) set(at place, token []byte, quoted, cut bool) {
+	if !quoted && string(token) == "null" {
+		return
+	}
+	text := token
+	if quoted {
+		text = unescape(token)
+	}
+	switch at {
+	case atMethod:
+		m.Method = string(text)
+	case atID:
+		m.ID, m.RawID, m.HasID, m.OddID = string(text), "", true, cut
+		if quoted {
+			m.RawID = `"` + string(token) + `"`
+		} else if !isInteger(token) {
+			// 1.0 is answered with 1.
+			number, err := strconv.ParseFloat(m.ID, 64)
+			m.RawID, m.ID, m.OddID = m.ID, strconv.FormatFloat(number, 'f', -1, 64), cut || err != nil
+		}
+	case atName:
+		m.Name = string(text)
+	case atVersion:
+		m.Version = string(text)
+	case atTraceparent:
+		m.Traceparent = string(text)
+	case atTracestate:
+		if !cut {
+			m.Tracestate = string(text)
+		}
+	case atToolError:
+		m.ToolError = string(text) == "true"
+	case atCode:
+		m.Code, _ = strconv.Atoi(string(text))
+	case atText, inError:
+		if quoted {
+			m.IsError, m.Text = true, string(text)
+		}
+	default:
+	}
+}
+
+func isInteger(token []byte) bool {
+	for i, c := range token {
+		if (c < '0' || c > '9') && (c != '-' || i > 0) {
+			return false
+		}
+	}
+	return true
+}
+
+// unescape decodes the inside of a JSON string, or returns it as it is.
+func unescape(token []byte) []byte {
+	if bytes.IndexByte(token, '\\') < 0 {
+		return token
+	}
+	var plain string
+	if json.Unmarshal([]byte(`"`+string(token)+`"`), &plain) != nil {
+		return token
+	}
+	return []byte(plain)
+}

@@ -1,0 +1,74 @@
+package storewrap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/attr"
+)
+
+// parent returns the context under which the call's span starts.
+func (c *Call) parent(receipt diag.Receipt) (_ context.Context, sampled bool) {
+	if receipt == diag.Unrecorded && c.recorder != nil {
+		// The context outlived its request, whose span must not adopt the call.
+		return trace.ContextWithSpanContext(c.ctx, trace.SpanContext{}), true
+	}
+	// The context's own span may be outside the request's: otelhttp within
+	// httpmw takes its parent from the header.
+	span := c.recorder.Span()
+	if span == nil {
+		return c.ctx, true
+	}
+	if !span.IsRecording() && span.SpanContext().IsValid() && !span.SpanContext().IsSampled() {
+		return nil, false
+	}
+	if trace.SpanFromContext(c.ctx) == span {
+		return c.ctx, true
+	}
+	return trace.ContextWithSpan(c.ctx, span), true
+}
+
+var (
+	spanNames  = [...]string{diag.Read: "store read", diag.Write: "store write", diag.Delete: "store delete", diag.Exists: "store exists"}
+	clientKind = trace.WithSpanKind(trace.SpanKindClient)
+)
+
+func (c *Call) emit(parent context.Context, err error, took time.Duration) {
+	e := &c.entry
+	_, span := c.observer.tracer.Start(parent, spanNames[e.Kind], clientKind, trace.WithTimestamp(c.start))
+	if span.IsRecording() {
+		list := make(attr.List, 0, 8).Text(attr.Op, e.Kind.String()).ID(attr.Key, e.Key).
+			Size(attr.Size, e.Size).ID(attr.Fingerprint, e.Value).
+			ID(attr.Session, c.recorder.Session()).
+			Text(attr.Instance, c.recorder.Source().String()).Count(attr.Seq, int64(e.Seq)).
+			Count(attr.TTL, int64(e.TTL)).Count(attr.Wait, int64(diag.MillisOf(e.Wait)))
+		for _, f := range attr.OpFlags {
+			list = list.Flag(f.Name, e.Is(f.Flag))
+		}
+		if err != nil {
+			list = list.Text(attr.ErrorType, errorType(err))
+			span.SetStatus(codes.Error, "")
+		}
+		span.SetAttributes(list...)
+	}
+	span.End(trace.WithTimestamp(c.start.Add(took)))
+}
+
+// errorType never quotes the error, whose text may hold a key or a value.
+func errorType(err error) string {
+	switch {
+	case errors.Is(err, context.Canceled):
+		return attr.Canceled
+	case errors.Is(err, context.DeadlineExceeded):
+		return "timeout"
+	case errors.Is(err, ErrLockTimeout):
+		return "lock_timeout"
+	}
+	return fmt.Sprintf("%T", err)
+}
