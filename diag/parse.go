@@ -31,9 +31,9 @@ func ParseLine(text []byte) Line {
 		for word > 0 && isWord(before[word-1]) {
 			word--
 		}
-		end := bytes.IndexByte(text[:min(len(text), maxAlias)], ')')
+		end := aliasEnd(text)
 		e := Entry{Op: Op{Kind: ParseOpKind(before[word:]), Size: NoSize, Flags: Untimed}}
-		if e.Kind == 0 || end < 1 || bytes.ContainsAny(text[:end], " ,(\"") {
+		if e.Kind == 0 || end < 1 {
 			continue
 		}
 		if string(text[:end]) == "id" {
@@ -50,8 +50,24 @@ func ParseLine(text []byte) Line {
 		} else if e.Key = named[alias]; e.Key == 0 {
 			e.Key = alias
 		}
+		if line == nil {
+			line = make(Line, 0, 1+min(bytes.Count(text, []byte("(")), maxEntries))
+		}
 		line = append(line, e)
 	}
+}
+
+// aliasEnd returns the index of the parenthesis that closes an alias, or -1.
+func aliasEnd(text []byte) int {
+	for i, c := range text[:min(len(text), maxAlias)] {
+		switch c {
+		case ')':
+			return i
+		case ' ', ',', '(', '"':
+			return -1
+		}
+	}
+	return -1
 }
 
 func isWord(c byte) bool {
@@ -59,6 +75,16 @@ func isWord(c byte) bool {
 }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+// cutAt is bytes.Cut for the few bytes of a flag, where a loop is faster.
+func cutAt(text []byte, separator byte) (before, after []byte) {
+	for i, c := range text {
+		if c == separator {
+			return text[:i], text[i+1:]
+		}
+	}
+	return text, nil
+}
 
 // omitted reads a closing "+N-more".
 func omitted(text []byte) int {
@@ -92,17 +118,23 @@ func (e *Entry) parseSize(text []byte) (rest []byte) {
 }
 
 func (e *Entry) parseFlags(text []byte) (rest []byte) {
-	open := bytes.TrimPrefix(text, []byte(" "))
+	rest = bytes.TrimPrefix(text, []byte(" "))
+	open := rest
 	if len(open) == 0 || open[0] != '[' {
 		return text
 	}
-	end := bytes.IndexAny(open, "](")
-	if end < 0 || open[end] != ']' {
+	if next := bytes.IndexByte(open, '('); next >= 0 {
+		open = open[:next]
+	}
+	end := bytes.IndexByte(open, ']')
+	if end < 0 {
 		return text
 	}
 	var took Time
-	for flag := range bytes.SplitSeq(open[1:end], []byte(",")) {
-		name, value, _ := bytes.Cut(bytes.TrimSpace(flag), []byte(":"))
+	for flags := open[1:end]; len(flags) > 0; {
+		var flag []byte
+		flag, flags = cutAt(flags, ',')
+		name, value := cutAt(bytes.TrimSpace(flag), ':')
 		switch string(name) {
 		case "wait":
 			e.Wait = Millis(bounded(bytes.TrimSuffix(value, []byte("ms")), math.MaxUint32)).Duration()
@@ -128,5 +160,5 @@ func (e *Entry) parseFlags(text []byte) (rest []byte) {
 		}
 	}
 	e.End = e.Start + took
-	return open[end+1:]
+	return rest[end+1:]
 }
