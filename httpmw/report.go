@@ -11,6 +11,9 @@ import (
 // describe returns the model of the ended request.
 func (x *exchange) describe(panicked bool) diag.Request {
 	r := diag.Request{Start: diag.TimeOf(x.recorder.Start()), End: diag.TimeOf(x.recorder.Now()), Seq: x.seq, Instance: x.source.Instance()}
+	if x.seen.Issued == "" {
+		x.seen.Pseudonym = x.recorder.Session()
+	}
 	x.body.mu.Lock()
 	x.seen.Describe(&r)
 	x.body.mu.Unlock()
@@ -33,7 +36,8 @@ func (x *exchange) report(request diag.Request) {
 	if h := x.w.Header(); x.upstream {
 		line = wire.Calls(slices.Concat(h[diag.HeaderName], h[http.TrailerPrefix+diag.HeaderName]))
 	} else if x.reporters != nil {
-		line = x.recorder.Line(make(diag.Line, 0, 4))
+		var room [4]diag.Entry
+		line = x.recorder.Line(room[:0])
 	}
 	if x.span.IsRecording() {
 		x.annotate(&request, line)
@@ -48,7 +52,7 @@ func (x *exchange) report(request diag.Request) {
 			request.Trace, request.Span = ids.TraceID(), ids.SpanID()
 		}
 		for _, report := range x.reporters {
-			report(&x.ctx, request, slices.Clone(line))
+			report(&x.ctx, request, append(diag.Line(nil), line...))
 		}
 	}
 }

@@ -42,6 +42,8 @@ type Exchange struct {
 	Version  string // from the request's header
 	Request  RequestBody
 	Response ResponseBody
+	// Pseudonym is that of Session, where the caller has it already.
+	Pseudonym diag.ID
 	// Blind says why the response may hold more than was seen.
 	Blind diag.Reason
 	// OldTransport marks HTTP+SSE of 2024-11-05, where replies travel on another stream.
@@ -85,7 +87,11 @@ func (x *Exchange) Describe(r *diag.Request) {
 	r.Method, r.ID, r.Verb = Printable(m.Method), Printable(m.ID), x.Verb
 	r.Status, r.Content, r.BodySize = uint16(x.Response.status), x.Response.content, diag.SizeOf(x.Response.Size)
 	r.Outcome, r.Reason = x.Judge()
-	r.Session = diag.Pseudonym(x.SessionID())
+	if id := x.SessionID(); id == x.Session && x.Pseudonym != 0 {
+		r.Session = x.Pseudonym
+	} else {
+		r.Session = diag.Pseudonym(id)
+	}
 }
 
 // SessionID returns the raw id of the exchange's session.
