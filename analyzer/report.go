@@ -36,6 +36,8 @@ type Summary struct {
 	Missing int `json:"missing_spans"`
 	// Damaged is set by the reader of an input that it could not read whole.
 	Damaged bool `json:"damaged,omitempty"`
+	// Unfinished is set by a probe that had to stop early.
+	Unfinished bool `json:"unfinished,omitempty"`
 }
 
 // HasEvidence reports whether there was anything to judge.

@@ -11,7 +11,7 @@ var saturation = check{
 		Kind:  Saturation,
 		Title: "Requests queue for too few workers",
 		Meaning: "In a load run, latency grows with concurrency while throughput stays flat. The number of workers is estimated as " +
-			"the peak throughput times the latency at the lowest level. A median under 25 ms is never reported.",
+			"the peak throughput times the mean latency at the lowest level. A median under 25 ms is never reported.",
 		Cure:   "Add workers or instances (for PHP-FPM, pm.max_children), or find what serialises requests: a lock, a small connection pool, a blocked event loop.",
 		Limits: "More workers let more requests of a session overlap, which exposes races.",
 	},
@@ -36,7 +36,7 @@ func findSaturation(p *pass) {
 		if more < 2.5 || !flat || !slower || top.Overall.P50 < minQueueing {
 			continue
 		}
-		workers := max(1, math.Round(peak*levels[0].Overall.P50.Seconds()))
+		workers := max(1, math.Round(peak*float64(levels[0].Concurrency)/levels[0].Throughput))
 		p.add(hit{kind: Saturation, actor: none, count: top.Overall.Failed.Total, tell: func() story {
 			return story{
 				message: fmt.Sprintf("throughput stays near %.0f requests/s from concurrency %d up: about %.0f workers", peak, knee.Concurrency, workers),

@@ -54,7 +54,7 @@ Exit status: 0, no fault; 1, a fault; 2, the job could not be done.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newAnalyze(), newCollect(), newExplain())
+	root.AddCommand(newDemo(), newProbe(), newProxy(), newAnalyze(), newCollect(), newCompare(), newExplain())
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {
 		completion.Example = "  source <(mcpdiag completion bash)"

@@ -51,14 +51,22 @@ func (o *output) check(inputs ...string) error {
 	if o.file == "" {
 		return nil
 	}
-	if _, err := os.Stat(filepath.Dir(o.file)); err != nil {
-		return fmt.Errorf("-o: %w", err)
+	if err := checkFolder("-o", o.file); err != nil {
+		return err
 	}
 	target, _ := os.Stat(o.file)
 	for _, input := range inputs {
 		if source, _ := os.Stat(input); os.SameFile(source, target) || filepath.Clean(input) == filepath.Clean(o.file) {
 			return fmt.Errorf("-o %s would overwrite the traces", o.file)
 		}
+	}
+	return nil
+}
+
+// checkFolder fails before the work if its result would have nowhere to go.
+func checkFolder(flag, file string) error {
+	if _, err := os.Stat(filepath.Dir(file)); err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
 	}
 	return nil
 }
@@ -92,8 +100,7 @@ type verdict struct {
 	output
 	failOn, ignore []string
 	quiet          bool
-	// tolerated accepts a report whose failures are few enough.
-	tolerated func(*analyzer.Report) bool
+	tolerated      bool // the failures are few enough to pass
 }
 
 func (v *verdict) register(cmd *cobra.Command) {
@@ -141,8 +148,7 @@ func (v *verdict) deliver(cmd *cobra.Command, r *analyzer.Report) error {
 		r.Ignore(analyzer.Kind(name))
 	}
 	fails := v.fails
-	tolerated := v.tolerated != nil && v.tolerated(r)
-	if tolerated {
+	if v.tolerated {
 		fails = func(f analyzer.Finding) bool { return f.Kind == analyzer.Saturation && v.fails(f) }
 		r.Notices = append(r.Notices, "the failures are within the tolerated rate")
 	}
@@ -154,7 +160,7 @@ func (v *verdict) deliver(cmd *cobra.Command, r *analyzer.Report) error {
 			return report.HTML(w, r)
 		case v.format == "junit":
 			return report.JUnit(w, r, fails)
-		case v.quiet && tolerated:
+		case v.quiet && v.tolerated:
 			fmt.Fprintln(w, report.Healthy, "within the tolerated rate; failed", report.Rate(r.Overall.Failed))
 		case v.quiet:
 			fmt.Fprintln(w, report.OneLine(r))

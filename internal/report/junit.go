@@ -45,7 +45,7 @@ type junitProblem struct {
 func JUnit(w io.Writer, r *analyzer.Report, fails func(analyzer.Finding) bool) error {
 	suite := junitSuite{junitCounts: junitCounts{Name: "mcpdiag"}}
 	input := junitCase{Name: "evidence", Class: "mcpdiag", Output: Evidence(r.Summary)}
-	if r.Summary.Damaged || !r.Summary.HasEvidence() {
+	if r.Summary.Damaged || r.Summary.Unfinished || !r.Summary.HasEvidence() {
 		input.Error = &junitProblem{Message: VerdictOf(&analyzer.Report{Summary: r.Summary}).Headline, Type: "input"}
 		suite.Errors++
 	}

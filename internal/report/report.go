@@ -79,10 +79,12 @@ func VerdictOf(r *analyzer.Report) Verdict {
 		return Verdict{Faulty, fmt.Sprintf("%s (%s): %s", lead.Kind, lead.Confidence, lead.Message), lead}
 	case r.Summary.Damaged:
 		return Verdict{Inconclusive, "the input is damaged; no fault shows in the part that could be read", nil}
+	case r.Summary.Unfinished:
+		return Verdict{Inconclusive, "the probe stopped early; no fault shows in the requests that it made", nil}
 	case !r.Summary.HasEvidence():
 		return Verdict{Inconclusive, "no MCP request and no store call in " + Count(r.Summary.Spans, "span"), nil}
 	case len(r.Findings) > 0:
-		return Verdict{Healthy, "no fault found, " + Count(len(r.Findings), "warning"), nil}
+		return Verdict{Healthy, fmt.Sprintf("no fault found, %s (%s)", Count(len(r.Findings), "warning"), r.Findings[0].Kind), nil}
 	}
 	return Verdict{Healthy, "no fault found", nil}
 }

@@ -35,6 +35,9 @@ func (t *Terminal) Banner(standing Standing, headline string) {
 	fmt.Fprintf(&t.buf, "%s  %s\n", t.paint(string(standing), hue, color.Bold), t.paint(Plain(headline), color.Bold))
 }
 
+// Gap writes an empty line.
+func (t *Terminal) Gap() { t.buf.WriteByte('\n') }
+
 // Heading starts a section.
 func (t *Terminal) Heading(title string) {
 	fmt.Fprintf(&t.buf, "\n%s\n", t.paint(Plain(title), color.Bold))

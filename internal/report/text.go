@@ -13,13 +13,19 @@ import (
 
 const guiltyMark = "<-- "
 
-// Report writes the verdict, its witness, its cure, and then the rest in brief.
-func (t *Terminal) Report(r *analyzer.Report) {
+// Verdict writes the verdict, with the witness and the cure of a fault.
+func (t *Terminal) Verdict(r *analyzer.Report) Verdict {
 	v := VerdictOf(r)
-	t.Banner(v.Standing, v.Headline)
-	rest := r.Findings
-	if v.Lead != nil {
+	if t.Banner(v.Standing, v.Headline); v.Lead != nil {
 		t.finding(v.Lead)
+	}
+	return v
+}
+
+// Report writes the verdict, and then the rest in brief.
+func (t *Terminal) Report(r *analyzer.Report) {
+	v, rest := t.Verdict(r), r.Findings
+	if v.Lead != nil {
 		rest = rest[1:]
 	}
 	if len(rest) > 0 {

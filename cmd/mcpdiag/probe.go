@@ -1,0 +1,118 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/mcpdiag/mcpdiag/internal/probe"
+)
+
+type probeFlags struct {
+	verdict
+	config                probe.Config
+	headers               []string
+	args, save, tolerance string
+}
+
+func newProbe() *cobra.Command {
+	var f probeFlags
+	cmd := &cobra.Command{
+		Use:   "probe URL",
+		Short: "Diagnose a live MCP server, in any language, from its URL",
+		Long: `Probe sends about 700 requests in contrasting experiments: one at a time and in parallel, small replies and
+large, paced and hurried, kept and fresh connections. It calls no tool unless --tool names one, and deletes
+the sessions that it opens. --calls makes it a deploy gate, and --concurrency a load run.`,
+		Example: `  mcpdiag probe http://localhost:8080/mcp
+  mcpdiag probe https://example.com/mcp --header 'Authorization: env:MCP_AUTH'
+  mcpdiag probe http://localhost:8080/mcp --calls 40 --tool search --args '{"query":"a"}' --quiet
+  mcpdiag probe http://localhost:8080/mcp --concurrency 1,2,4,8,16,32,48 -o load.html`,
+		Args: cobra.ExactArgs(1),
+		RunE: f.run,
+	}
+	f.register(cmd)
+	flags, c := cmd.Flags(), &f.config
+	flags.StringVar(&c.Tool, "tool", "", "call the tool of this `NAME`, hundreds of times unless --calls says otherwise")
+	flags.StringVar(&f.args, "args", "", "the tool's arguments, as a `JSON` object")
+	flags.StringArrayVarP(&f.headers, "header", "H", nil, "send a `HEADER`: 'Name: value', 'Name: env:VARIABLE', 'Name: @file' or @file")
+	flags.IntVar(&c.Calls, "calls", 0, "make `N` calls of the tool, or of tools/list, in place of the experiments")
+	flags.IntSliceVar(&c.Concurrency, "concurrency", nil, "run a load test at each of these `LEVELS`")
+	flags.StringVar(&f.tolerance, "max-failure-rate", "0", "exit 0 if no more than this `SHARE` of calls fails, as 0.05 or 5%")
+	flags.StringVar(&c.Revision, "protocol", "", "speak this `REVISION` (default: find out)")
+	flags.DurationVar(&c.Timeout, "timeout", probe.DefaultTimeout, "the time limit of one request")
+	flags.DurationVar(&c.MaxTime, "max-time", probe.DefaultMaxTime, "the time limit of the run")
+	flags.StringVar(&f.save, "save", "", "keep the run as traces in `FILE`")
+	complete(cmd, "protocol", probe.Revisions)
+	return cmd
+}
+
+func parseShare(text string) (float64, error) {
+	number, percent := strings.CutSuffix(text, "%")
+	share, err := strconv.ParseFloat(number, 64)
+	if percent {
+		share /= 100
+	}
+	if err != nil || !(share >= 0 && share <= 1) {
+		return 0, errors.New("--max-failure-rate must be from 0 to 1, or from 0% to 100%")
+	}
+	return share, nil
+}
+
+func (f *probeFlags) run(cmd *cobra.Command, args []string) error {
+	tolerance, err := parseShare(f.tolerance)
+	if err != nil {
+		return err
+	}
+	if cmd.Flags().Changed("calls") && f.config.Calls == 0 {
+		return errors.New("--calls must be at least 1")
+	}
+	if f.config.Header, err = probe.ParseHeaders(f.headers); err != nil {
+		return err
+	}
+	if err := errors.Join(f.check(f.save), checkFolder("--save", f.save)); err != nil {
+		return err
+	}
+	f.config.URL, f.config.Args = args[0], []byte(f.args)
+	result, err := f.probe(cmd)
+	if err != nil {
+		return err
+	}
+	var saveErr error
+	if f.save != "" {
+		var traces bytes.Buffer
+		if saveErr = result.Save(&traces); saveErr == nil {
+			saveErr = os.WriteFile(f.save, traces.Bytes(), 0o600)
+		}
+	}
+	rate := result.FailureRate()
+	f.tolerated = rate > 0 && rate <= tolerance && result.Stopped == nil
+	r := result.Report()
+	r.Summary.Unfinished = result.Stopped != nil
+	switch err := f.deliver(cmd, r); {
+	case saveErr != nil:
+		return fmt.Errorf("--save: %w", saveErr)
+	case err == nil && result.Stopped != nil:
+		return fmt.Errorf("the probe did not finish: %w", result.Stopped)
+	default:
+		return err
+	}
+}
+
+func (f *probeFlags) probe(cmd *cobra.Command) (*probe.Result, error) {
+	ctx, stop := interruptible(cmd)
+	defer stop()
+	if stderr := cmd.ErrOrStderr(); isTerminal(stderr) && !f.quiet {
+		bar := progressbar.NewOptions(-1, progressbar.OptionSetWriter(stderr), progressbar.OptionShowCount(), progressbar.OptionSetDescription("probing"),
+			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+		defer func() { _ = bar.Finish() }()
+		f.config.Progress = func() { _ = bar.Add(1) }
+	}
+	return probe.Run(ctx, f.config)
+}

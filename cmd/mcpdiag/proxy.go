@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/httpmw"
+	"github.com/mcpdiag/mcpdiag/internal/collect"
+	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
+	"github.com/mcpdiag/mcpdiag/internal/proxy"
+	"github.com/mcpdiag/mcpdiag/internal/serve"
+)
+
+type proxyFlags struct {
+	verdict
+	target, listen, save, export string
+	jsonErrors                   bool
+}
+
+func newProxy() *cobra.Command {
+	var f proxyFlags
+	cmd := &cobra.Command{
+		Use:   "proxy --target URL",
+		Short: "Watch a real client's traffic to a server, and analyze it on Ctrl-C",
+		Long: `Proxy passes requests and streams on unchanged, prints a line for each exchange that fails, and analyzes
+them all on Ctrl-C. Point the client at the proxy's address, with the target's path.`,
+		Example: `  mcpdiag proxy --target http://localhost:8080/mcp
+  mcpdiag proxy --target https://example.com/mcp --save traffic.jsonl --json-errors`,
+		Args: cobra.NoArgs,
+		RunE: f.run,
+	}
+	f.register(cmd)
+	cmd.Flags().StringVar(&f.target, "target", "", "the server's `URL`")
+	cmd.Flags().StringVar(&f.listen, "listen", "127.0.0.1:8808", "the `ADDR` to listen on")
+	cmd.Flags().StringVar(&f.save, "save", "", "append the traces to `FILE`")
+	cmd.Flags().StringVar(&f.export, "export", "", "also send the traces to the OTLP/HTTP receiver at `URL`")
+	cmd.Flags().BoolVar(&f.jsonErrors, "json-errors", false, "turn error pages and lost replies into JSON-RPC errors")
+	cobra.CheckErr(cmd.MarkFlagRequired("target"))
+	return cmd
+}
+
+func (f *proxyFlags) run(cmd *cobra.Command, _ []string) error {
+	if err := f.check(f.save); err != nil {
+		return err
+	}
+	ctx, stop := interruptible(cmd)
+	defer stop()
+	if f.save == "" {
+		folder, err := os.MkdirTemp("", "mcpdiag-proxy")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(folder)
+		f.save = filepath.Join(folder, "traces.jsonl")
+	}
+	if err := f.serve(ctx, cmd.ErrOrStderr()); err != nil {
+		return err
+	}
+	r, err := analyzeFiles(cmd, analyzer.DefaultSkew, f.save)
+	if err != nil {
+		return err
+	}
+	return f.deliver(cmd, r)
+}
+
+// serve runs the proxy until ctx ends, and leaves its traces in the file.
+func (f *proxyFlags) serve(ctx context.Context, stderr io.Writer) error {
+	file, err := otlpfile.Open(f.save)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	opts := []sdktrace.TracerProviderOption{
+		sdktrace.WithSampler(sdktrace.AlwaysSample()),
+		sdktrace.WithResource(resource.NewSchemaless(attribute.String("service.name", "mcpdiag-proxy"))),
+		sdktrace.WithBatcher(otlpfile.NewExporter(file), sdktrace.WithBlocking(), sdktrace.WithBatchTimeout(time.Second)),
+	}
+	if f.export != "" {
+		if !strings.HasPrefix(f.export, "http://") && !strings.HasPrefix(f.export, "https://") {
+			return errors.New("--export must look like http://localhost:4318")
+		}
+		endpoint := strings.TrimSuffix(strings.TrimSuffix(f.export, collect.Path), "/") + collect.Path
+		exporter, err := otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(endpoint))
+		if err != nil {
+			return err
+		}
+		opts = append(opts, sdktrace.WithBatcher(exporter))
+	}
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { notify(stderr, "%v", err) }))
+	tracers := sdktrace.NewTracerProvider(opts...)
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+		defer cancel()
+		if err := tracers.Shutdown(ctx); err != nil {
+			notify(stderr, "some spans were not exported: %v", err)
+		}
+	}()
+
+	handler, err := proxy.New(f.target, f.jsonErrors, httpmw.WithTracerProvider(tracers),
+		httpmw.WithReporter(func(_ context.Context, r diag.Request, calls diag.Line) {
+			if !f.quiet {
+				notify(stderr, "%s", strings.Join(strings.Fields(fmt.Sprint(r.Start.Std().Format(time.TimeOnly), " ", r.Label(), " -> ",
+					r.Status, " ", r.Outcome, " ", r.Reason, " ", calls)), " "))
+			}
+		}))
+	if err != nil {
+		return err
+	}
+	server, err := serve.Start(f.listen, handler)
+	if err != nil {
+		return err
+	}
+	defer server.Stop()
+	notify(stderr, "point the client at %s, with the target's path or none; Ctrl-C analyzes", server.URL)
+	<-ctx.Done()
+	return nil
+}

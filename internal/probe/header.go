@@ -1,0 +1,74 @@
+package probe
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// ParseHeaders reads the forms of --header:
+//
+//	Name: value
+//	Name: env:VARIABLE
+//	Name: @file   the file holds the value
+//	@file         the file holds lines of "Name: value"
+//
+// Its errors never quote a value.
+func ParseHeaders(specs []string) (http.Header, error) {
+	h := http.Header{}
+	for i, spec := range specs {
+		if err := addHeader(h, spec); err != nil {
+			return nil, fmt.Errorf("--header number %d: %w", i+1, err)
+		}
+	}
+	return h, nil
+}
+
+func addHeader(h http.Header, spec string) error {
+	if path, ok := strings.CutPrefix(spec, "@"); ok {
+		text, err := readText(path)
+		for line := range strings.Lines(text) {
+			if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+				name, value, _ := strings.Cut(line, ":")
+				err = errors.Join(err, addField(h, name, value))
+			}
+		}
+		return err
+	}
+	name, value, _ := strings.Cut(spec, ":")
+	value = strings.TrimSpace(value)
+	if variable, ok := strings.CutPrefix(value, "env:"); ok {
+		if value = os.Getenv(variable); value == "" {
+			return errors.New("its environment variable is not set")
+		}
+	} else if path, ok := strings.CutPrefix(value, "@"); ok {
+		var err error
+		if value, err = readText(path); err != nil {
+			return err
+		}
+	}
+	return addField(h, name, value)
+}
+
+func addField(h http.Header, name, value string) error {
+	if value = strings.TrimSpace(value); !httpguts.ValidHeaderFieldName(name) || value == "" || !httpguts.ValidHeaderFieldValue(value) {
+		return errors.New(`write it as "Name: value", with the value on one line`)
+	}
+	h.Add(name, value)
+	return nil
+}
+
+func readText(path string) (string, error) {
+	raw, err := os.ReadFile(path)
+	if err != nil {
+		return "", fmt.Errorf("its file cannot be read: %w", errors.Unwrap(err))
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	return string(text), err
+}
