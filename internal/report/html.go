@@ -1,11 +1,92 @@
 package report
 
 import (
-	"errors"
+	"embed"
+	"html/template"
 	"io"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/internal/compare"
 )
 
-// HTML writes a report as one self-contained page.
-func HTML(io.Writer, *analyzer.Report) error { return errors.ErrUnsupported }
+// Bounds that keep a page small whatever the input. The analyzer bounds the
+// number of findings, methods and periods.
+const (
+	maxName    = 120  // characters of a name from the input
+	maxProse   = 1000 // characters of a message or a notice
+	maxScript  = 8000 // characters of the commands that reproduce a finding
+	maxNotices = 20
+)
+
+//go:embed html
+var htmlFiles embed.FS
+
+var pages = template.Must(template.New("").Funcs(template.FuncMap{
+	"name": func(s string) string { return clip(s, maxName) }, "prose": prose, "script": script, "notices": notices,
+	"count": Count, "rate": Rate, "duration": Duration, "evidence": Evidence, "extent": extent, "kinds": kinds,
+	"verdict": VerdictOf, "comparisonVerdict": ComparisonVerdict, "explain": explanation, "letter": laneName,
+	"change": change, "fate": fateOf, "counts": counts, "dropRate": dropRate,
+	"witness": witnessChart, "healthy": healthyChart, "session": sessionChart,
+	"gauge": newGauge, "overTime": newHistogram, "loadCharts": loadCharts, "comparisonCharts": comparisonCharts,
+	"someLevels": thin[analyzer.Level], "someRows": thin[compare.Row],
+	"withOverall": func(r *analyzer.Report) []analyzer.Stats {
+		all := r.Overall
+		all.Name = "all requests"
+		return append([]analyzer.Stats{all}, r.Methods...)
+	},
+}).ParseFS(htmlFiles, "html/*"))
+
+// HTML writes a report as one self-contained page, with no script.
+func HTML(w io.Writer, r *analyzer.Report) error { return pages.ExecuteTemplate(w, "report.html", r) }
+
+// ComparisonHTML writes a comparison as one self-contained page, with no script.
+func ComparisonHTML(w io.Writer, c *compare.Comparison) error {
+	return pages.ExecuteTemplate(w, "comparison.html", c)
+}
+
+// clip shortens s, and spells out the characters that could hide or reorder text.
+func clip(s string, limit int) string {
+	runes := []rune(Plain(s))
+	if len(runes) > limit {
+		runes = append(runes[:limit], '…')
+	}
+	return string(runes)
+}
+
+func prose(s string) string { return clip(s, maxProse) }
+
+// script never cuts a command short, since half of one may do something else.
+func script(s string) string {
+	if len(s) > maxScript {
+		return "# Too long for this page: see the JSON report."
+	}
+	lines := strings.Split(strings.TrimSpace(s), "\n")
+	for i, line := range lines {
+		lines[i] = Plain(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// notices returns what a reader should know about the input and the evidence.
+func notices(r *analyzer.Report) []string {
+	input := r.InputNotices
+	if more := len(input) - maxNotices; more > 0 {
+		input = append(input[:maxNotices:maxNotices], "and "+Count(more, "more notice")+" about the input")
+	}
+	return slices.Concat(r.Notices, input)
+}
+
+func explanation(kind analyzer.Kind) analyzer.Explanation {
+	e, _ := analyzer.Explain(kind)
+	return e
+}
+
+// fraction is a share of a chart's width or height. It prints as a percentage.
+type fraction float64
+
+func (f fraction) String() string {
+	return strconv.FormatFloat(100*min(max(float64(f), 0), 1), 'f', 2, 64) + "%"
+}

@@ -1,0 +1,196 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/internal/compare"
+)
+
+// maxLevels bounds the concurrencies on a page.
+const maxLevels = 16
+
+// thin returns at most maxLevels levels, evenly spread, with the first and the last.
+func thin[T any](levels []T) []T {
+	if len(levels) <= maxLevels {
+		return levels
+	}
+	some := make([]T, maxLevels)
+	for i := range some {
+		some[i] = levels[i*(len(levels)-1)/(maxLevels-1)]
+	}
+	return some
+}
+
+// gauge is a rate and its interval, on an axis from 0 to 100%.
+type gauge struct {
+	Share    fraction
+	Interval bar
+}
+
+func newGauge(r analyzer.Rate) gauge {
+	return gauge{fraction(r.Share()), bar{Left: fraction(r.Low), Right: fraction(r.High)}}
+}
+
+// histogram is the requests and failures in each period.
+type histogram struct {
+	Columns         []column
+	Peak            int
+	From, To, Width string
+}
+
+type column struct {
+	Requests, Failed fraction // of the peak
+	Title            string
+}
+
+// newHistogram returns nil if there are too few requests to show a trend.
+func newHistogram(periods []analyzer.Period) *histogram {
+	const fewest = 10
+	h, total := new(histogram), 0
+	for _, p := range periods {
+		h.Peak, total = max(h.Peak, p.Requests), total+p.Requests
+	}
+	if len(periods) < 2 || total < fewest {
+		return nil
+	}
+	width, layout := periods[1].Start.Sub(periods[0].Start), time.DateTime
+	if width < time.Second {
+		layout += ".000"
+	}
+	stamp := func(t time.Time) string { return t.UTC().Format(layout) }
+	h.From, h.To, h.Width = stamp(periods[0].Start), stamp(periods[len(periods)-1].Start.Add(width)), Duration(width)
+	for _, p := range periods {
+		h.Columns = append(h.Columns, column{
+			fraction(p.Requests) / fraction(h.Peak), fraction(p.Failed) / fraction(h.Peak),
+			fmt.Sprintf("%s: %d of %d failed", stamp(p.Start), p.Failed, p.Requests),
+		})
+	}
+	return h
+}
+
+// plot is a line chart with a step for each concurrency.
+type plot struct {
+	Title  string
+	X, Y   []tick
+	Series []series
+}
+
+type tick struct {
+	At    fraction
+	Label string
+}
+
+type series struct {
+	Name   string
+	Points []point
+}
+
+// point is measured from the top left, and has a line back to the point before it.
+type point struct {
+	X, Y, BackX, BackY fraction
+	Label              string
+}
+
+// curve holds a value for each concurrency, or NaN where there is none.
+type curve struct {
+	name   string
+	values []float64
+}
+
+func newPlot(title string, concurrency []int, word func(float64) string, least float64, curves ...curve) plot {
+	top := least
+	for _, c := range curves {
+		for _, v := range c.values {
+			if v > top {
+				top = v
+			}
+		}
+	}
+	top = roundUp(top)
+	p := plot{Title: title, Y: []tick{{0, word(top)}, {0.5, word(top / 2)}, {1, "0"}}}
+	x := func(i int) fraction { return (fraction(i) + 0.5) / fraction(len(concurrency)) }
+	const room = 10 // for labels on a phone
+	for i := 0; i < len(concurrency); i += 1 + len(concurrency)/room {
+		p.X = append(p.X, tick{x(i), strconv.Itoa(concurrency[i])})
+	}
+	for _, c := range curves {
+		s := series{Name: c.name}
+		for i, v := range c.values {
+			if math.IsNaN(v) {
+				continue
+			}
+			y := fraction(1 - v/top)
+			back := point{X: x(i), Y: y}
+			if len(s.Points) > 0 {
+				back = s.Points[len(s.Points)-1]
+			}
+			s.Points = append(s.Points, point{x(i), y, back.X, back.Y, word(v)})
+		}
+		p.Series = append(p.Series, s)
+	}
+	return p
+}
+
+// roundUp returns the next number whose half is also round.
+func roundUp(v float64) float64 {
+	unit := math.Pow(10, math.Floor(math.Log10(v)))
+	steps := []float64{1, 2, 3, 4, 6, 8, 10}
+	i, _ := slices.BinarySearch(steps, v/unit)
+	return unit * steps[min(i, len(steps)-1)]
+}
+
+func latencyPlot(title string, concurrency []int, curves ...curve) plot {
+	word := func(ns float64) string { return Duration(time.Duration(ns)) }
+	return newPlot(title, concurrency, word, float64(time.Millisecond), curves...)
+}
+
+func ratePlot(title string, concurrency []int, curves ...curve) plot {
+	return newPlot(title, concurrency, Percent, 0.01, curves...)
+}
+
+func latencyValue(d time.Duration) float64 {
+	if d == 0 {
+		return math.NaN()
+	}
+	return float64(d)
+}
+
+func rateValue(r analyzer.Rate) float64 {
+	if r.Total == 0 {
+		return math.NaN()
+	}
+	return r.Share()
+}
+
+func dropRate(s analyzer.Stats) analyzer.Rate { return analyzer.NewRate(s.Dropped, s.Failed.Total) }
+
+func loadCharts(levels []analyzer.Level) []plot {
+	var concurrency []int
+	p50, p95, dropped, other := curve{name: "p50"}, curve{name: "p95"}, curve{name: "dropped"}, curve{name: "other failures"}
+	for _, l := range levels {
+		s := l.Overall
+		concurrency = append(concurrency, l.Concurrency)
+		p50.values, p95.values = append(p50.values, latencyValue(s.P50)), append(p95.values, latencyValue(s.P95))
+		dropped.values = append(dropped.values, rateValue(dropRate(s)))
+		other.values = append(other.values, rateValue(s.Failed)-rateValue(dropRate(s)))
+	}
+	return []plot{latencyPlot("Latency", concurrency, p50, p95), ratePlot("Drop rate", concurrency, dropped, other)}
+}
+
+func comparisonCharts(levels []compare.Row) []plot {
+	var concurrency []int
+	p95, failed := make([]curve, len(levels[0].Cells)), make([]curve, len(levels[0].Cells))
+	for _, row := range levels {
+		concurrency = append(concurrency, row.Concurrency)
+		for i, cell := range row.Cells {
+			p95[i] = curve{laneName(i), append(p95[i].values, latencyValue(cell.P95))}
+			failed[i] = curve{laneName(i), append(failed[i].values, rateValue(cell.Failed))}
+		}
+	}
+	return []plot{latencyPlot("Latency, p95", concurrency, p95...), ratePlot("Failure rate", concurrency, failed...)}
+}
