@@ -25,7 +25,7 @@ func newCompare() *cobra.Command {
 a folder that analyze can read, or a report saved with --format json.
 
 Exit status: 1 if the last run fails more often than the first, beyond noise, or has a new error finding;
-2 if a run is damaged or holds no evidence; else 0, even if an old fault remains.`,
+2 if a run is damaged, stopped early or holds no evidence; else 0, even if an old fault remains.`,
 		Example: `  mcpdiag compare before.jsonl after.jsonl
 
   mcpdiag probe http://localhost:8080/mcp -o today.json

@@ -13,8 +13,11 @@ type Run struct {
 	Report *analyzer.Report `json:"report"`
 }
 
-// Usable reports whether the run was read whole and holds evidence.
-func (r Run) Usable() bool { return r.Report.Summary.HasEvidence() && !r.Report.Summary.Damaged }
+// Usable reports whether the run is whole and holds evidence.
+func (r Run) Usable() bool {
+	s := r.Report.Summary
+	return s.HasEvidence() && !s.Damaged && !s.Unfinished
+}
 
 // Outcome is the judgement on the last run.
 type Outcome string

@@ -79,15 +79,17 @@ func fate(first, last *analyzer.Report, kind analyzer.Kind) Fate {
 // blind reports whether r may hide a kind that other shows: it leaves that
 // cause open, or lacks the sort of evidence that other has.
 func blind(r, other *analyzer.Report, kind analyzer.Kind) bool {
-	if !(Run{Report: r}).Usable() {
+	lacks := func(sees func(*analyzer.Report) bool) bool { return sees(other) && !sees(r) }
+	if !(Run{Report: r}).Usable() || lacks(seesOutcomes) {
 		return true
 	}
-	if kind == analyzer.Saturation {
+	switch kind {
+	case analyzer.Saturation:
 		return len(r.Levels) < 2
+	case analyzer.EndpointRedirect, analyzer.SessionHeaderStripped, analyzer.WrongUnknownSessionStatus, analyzer.InitializeRace:
+		return len(r.Experiments) == 0 // only a probe shows these
 	}
-	if e, _ := analyzer.Explain(kind); !e.IsCause {
-		return !seesOutcomes(r)
-	}
-	return !seesStore(r) && seesStore(other) ||
+	e, _ := analyzer.Explain(kind)
+	return e.IsCause && lacks(seesStore) ||
 		slices.ContainsFunc(r.Findings, func(f analyzer.Finding) bool { return slices.Contains(f.Alternatives, kind) })
 }

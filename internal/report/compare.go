@@ -16,8 +16,11 @@ func ComparisonVerdict(c *compare.Comparison) Verdict {
 	case compare.Inconclusive:
 		run := c.Runs[slices.IndexFunc(c.Runs, func(r compare.Run) bool { return !r.Usable() })]
 		problem := " holds no MCP request and no store call"
-		if run.Report.Summary.Damaged {
+		switch s := run.Report.Summary; {
+		case s.Damaged:
 			problem = " is damaged"
+		case s.Unfinished:
+			problem = " is a probe that stopped early"
 		}
 		return Verdict{Standing: Inconclusive, Headline: "cannot compare: " + run.Name + problem}
 	case compare.Regressed:
