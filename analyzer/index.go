@@ -2,9 +2,9 @@ package analyzer
 
 import (
 	"cmp"
-	"encoding/binary"
 	"iter"
 
+	"github.com/zeebo/xxh3"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -45,8 +45,9 @@ func newIndex(h *diag.History) *index {
 }
 
 func spanKey(t trace.TraceID, s trace.SpanID) uint64 {
-	le := binary.LittleEndian
-	return le.Uint64(s[:]) ^ (le.Uint64(t[:8])*0xc2b2ae3d27d4eb4f+le.Uint64(t[8:]))*0x9e3779b97f4a7c15
+	var ids [len(t) + len(s)]byte
+	copy(ids[copy(ids[:], t[:]):], s[:])
+	return xxh3.Hash(ids[:])
 }
 
 // all iterates over the MCP requests.

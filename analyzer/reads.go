@@ -210,7 +210,7 @@ func (p *pass) judgeRead(reg *register, i, begun int, b *barriers) oddRead {
 			return oddRead{}
 		}
 		p.noteSharing(w, read)
-		if own == nil && read.Kind == diag.Read && p.tookUnfinished(reg, w, read) {
+		if own == nil && read.Kind == diag.Read && p.tookUnfinished(reg, begun, w, read) {
 			return oddRead{oddity: dirty, missed: w.call, source: w.call}
 		}
 		if own == nil || w.actor == read.actor || gave(own, read) || read.Kind == diag.Exists {
@@ -276,14 +276,19 @@ func (p *pass) judgeMiss(reg *register, i, begun int, last *access) oddRead {
 }
 
 // tookUnfinished reports whether a request that answered with another's
-// response had loaded the one-off save of a request that was still in progress.
-func (p *pass) tookUnfinished(reg *register, write, read *access) bool {
+// response had loaded a one-off save which its writer had yet to replace.
+func (p *pass) tookUnfinished(reg *register, begun int, write, read *access) bool {
 	reader, writer := p.request(read.actor), p.request(write.actor)
-	if reader == nil || writer == nil || reader == writer || reader.Outcome != diag.Misrouted || writer.End < read.start+reg.slack(write, read) {
+	if reader == nil || writer == nil || reader == writer || reader.Outcome != diag.Misrouted {
 		return false
 	}
-	use, _ := reg.use(write.Value)
-	return use.writes == 1
+	for next := range reg.around(begun, read.start, writer.End) {
+		if next != nil && reg.at(next.wrote) == write && next.End >= read.start+reg.slack(next, read) {
+			use, _ := reg.use(write.Value)
+			return use.writes == 1
+		}
+	}
+	return false
 }
 
 func (p *pass) noteSharing(write, read *access) {

@@ -1,6 +1,7 @@
 package analyzer
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -94,6 +95,9 @@ func (r *Report) Errors() []Finding {
 
 // Ignore removes the findings of a kind, and chooses the diagnosis anew.
 func (r *Report) Ignore(kind Kind) {
+	if n := r.Count(kind); n > 0 {
+		r.Notices = append(r.Notices, fmt.Sprintf("%s was found %d times and is ignored", kind, n))
+	}
 	r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return f.Kind == kind })
 	r.diagnose()
 }

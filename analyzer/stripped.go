@@ -18,13 +18,17 @@ var sessionHeaderStripped = check{
 func findStripping(p *pass) {
 	var refused []int32
 	var control *diag.Request
+	sessionless := false
 	for i, r := range p.all() {
 		switch {
 		case r.Step == diag.NoSession:
 			control = r
 		case r.Step == 0 || r.Step.Control() || r.Method == "initialize" || r.Verb != diag.POST:
-		case works(r) && r.ID != "":
-			return
+		case works(r) && r.ID != "" && r.Method != "ping": // a ping needs no handshake
+			if r.Session != 0 {
+				return
+			}
+			sessionless = true // the server may speak both eras
 		case unready(r) || r.Outcome == diag.SessionNotFound:
 			refused = append(refused, i)
 		}
@@ -32,7 +36,8 @@ func findStripping(p *pass) {
 	for _, i := range refused {
 		r := p.requests[i]
 		demanded := r.Reason == diag.SessionRequired
-		if !demanded && r.Session != 0 && (control == nil || control.Status != r.Status || control.BodySize != r.BodySize) {
+		likeControl := control != nil && control.Status == r.Status && (control.BodySize == r.BodySize || unready(control) && unready(r))
+		if !demanded && (r.Session == 0 && sessionless || r.Session != 0 && !likeControl) {
 			continue
 		}
 		p.excused[i] = claimed

@@ -57,7 +57,7 @@ func (o *output) check(inputs ...string) error {
 	target, _ := os.Stat(o.file)
 	for _, input := range inputs {
 		if source, _ := os.Stat(input); os.SameFile(source, target) || filepath.Clean(input) == filepath.Clean(o.file) {
-			return fmt.Errorf("-o %s would overwrite the traces", o.file)
+			return fmt.Errorf("-o %s would overwrite a file that this command reads or saves", o.file)
 		}
 	}
 	return nil

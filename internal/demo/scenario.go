@@ -81,7 +81,7 @@ var Scenarios = []Scenario{
 		Cure:     "httpmw.JSONErrors(handler); the requests still fail, with an error that clients can read",
 		symptoms: []analyzer.Kind{analyzer.NonJSONResponse}, harm: "answered with HTML",
 		build: func(s *stage, cured bool) http.Handler {
-			handler := errorPages(&Server{Store: s.wrap(new(memoryStore))})
+			handler := errorPages(&Server{Store: s.wrap(new(memoryStore)), Outbox: storewrap.NewOutbox(0)})
 			if cured {
 				handler = httpmw.JSONErrors(handler)
 			}
@@ -102,7 +102,7 @@ var Scenarios = []Scenario{
 				if !cured {
 					store = new(memoryStore)
 				}
-				instances[i] = s.instance(&Server{Store: s.wrap(store), Prefix: s.prefix})
+				instances[i] = s.instance(&Server{Store: s.wrap(store), Prefix: s.prefix, Outbox: storewrap.NewOutbox(0)})
 			}
 			return RoundRobin(instances...)
 		},

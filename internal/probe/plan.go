@@ -35,9 +35,8 @@ func (c *client) plan(ctx context.Context) {
 	worked := false
 	for n, s := range sessions[:split] {
 		for round := n; round < sequentialSessions*rounds; round += split {
-			for _, m := range []*message{c.large, c.small} {
-				worked = c.send(ctx, s, diag.Sequential, m).Outcome == diag.OK || worked
-			}
+			worked = c.send(ctx, s, diag.Sequential, c.large).Outcome == diag.OK || worked
+			c.send(ctx, s, diag.Sequential, c.small)
 			if turn := round / split; turn%freshEvery == 1 {
 				c.send(ctx, s, diag.Fresh, c.pick(turn/freshEvery, 2))
 			}

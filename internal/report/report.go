@@ -102,10 +102,12 @@ func Percent(share float64) string {
 	switch percent := 100 * share; {
 	case percent > 0 && percent < 0.1:
 		return "<0.1%"
-	case percent < 10 || percent > 99 && percent < 100:
-		return strconv.FormatFloat(math.Floor(percent*10+0.5)/10, 'f', -1, 64) + "%"
+	case percent > 99.9 && percent < 100:
+		return ">99.9%"
+	case percent < 10 || percent > 99:
+		return strconv.FormatFloat(math.Round(percent*10)/10, 'f', -1, 64) + "%"
 	default:
-		return fmt.Sprintf("%.0f%%", percent)
+		return fmt.Sprintf("%.0f%%", math.Round(percent))
 	}
 }
 

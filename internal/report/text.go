@@ -76,6 +76,9 @@ func kindOf(f *analyzer.Finding) string {
 
 func (t *Terminal) finding(f *analyzer.Finding) {
 	e, _ := analyzer.Explain(f.Kind)
+	if f.Confidence == analyzer.Suspected {
+		e.Title = "Not proven: " + e.Title
+	}
 	t.Prose(e.Title + ".")
 	t.Prose("Seen " + extent(f) + ".")
 	if len(f.Witness) > 0 || f.Proof != "" {

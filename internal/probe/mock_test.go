@@ -1,0 +1,159 @@
+package probe_test
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/internal/probe"
+)
+
+// mock is a stateful server that a test bends out of shape.
+type mock struct {
+	// before may answer a request on a live session in the mock's place.
+	before func(w http.ResponseWriter, c *call) (answered bool)
+	// refuse answers an unknown session; the default is a 404.
+	refuse       func(w http.ResponseWriter, c *call)
+	capabilities string
+
+	mu       sync.Mutex
+	sessions map[string]time.Time
+	methods  map[string]int
+}
+
+type call struct {
+	ID     json.RawMessage
+	Method string
+	Params json.RawMessage
+
+	request *http.Request
+	nth     int // of its method
+	age     time.Duration
+}
+
+func decode(r *http.Request) *call {
+	c := &call{request: r}
+	body, _ := io.ReadAll(r.Body)
+	_ = json.Unmarshal(body, c) // a GET or DELETE has none
+	return c
+}
+
+func (c *call) result(text string) string {
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":%s}`, c.ID, text)
+}
+
+func (c *call) failure(code int, text string) string {
+	id := c.ID
+	if id == nil {
+		id = []byte("null")
+	}
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%q}}`, id, code, text)
+}
+
+const (
+	jsonType   = "application/json"
+	streamType = "text/event-stream"
+)
+
+func respond(w http.ResponseWriter, status int, contentType, body string) bool {
+	w.Header().Set("Content-Type", contentType)
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, body)
+	return true
+}
+
+func (m *mock) count(method string) int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.methods[method]
+}
+
+func (m *mock) open() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.sessions)
+}
+
+func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	c, id := decode(r), r.Header.Get("Mcp-Session-Id")
+	m.mu.Lock()
+	if m.sessions == nil {
+		m.sessions, m.methods = map[string]time.Time{}, map[string]int{}
+	}
+	if c.Method == "initialize" {
+		id = rand.Text()
+		m.sessions[id] = time.Now()
+	}
+	m.methods[c.Method]++
+	born, known := m.sessions[id]
+	if c.nth, c.age = m.methods[c.Method], time.Since(born); r.Method == http.MethodDelete {
+		delete(m.sessions, id)
+	}
+	m.mu.Unlock()
+	switch {
+	case c.Method == "initialize":
+		w.Header().Set("Mcp-Session-Id", id)
+		capabilities := m.capabilities
+		if capabilities == "" {
+			capabilities = `{"tools":{}}`
+		}
+		respond(w, 200, jsonType, c.result(`{"protocolVersion":"2025-06-18","capabilities":`+capabilities+`}`))
+	case id == "":
+		respond(w, 400, jsonType, c.failure(-32000, "Bad Request: Mcp-Session-Id header is required"))
+	case !known && m.refuse != nil:
+		m.refuse(w, c)
+	case !known:
+		respond(w, 404, "text/plain", "session not found\n")
+	case m.before != nil && m.before(w, c):
+	case r.Method == http.MethodDelete:
+	case c.ID == nil:
+		w.WriteHeader(http.StatusAccepted)
+	case c.Method == "tools/list":
+		respond(w, 200, jsonType, c.result(`{"tools":[{"name":"echo","description":"`+strings.Repeat("x", 4000)+`"}]}`))
+	default:
+		respond(w, 200, jsonType, c.result(`{}`))
+	}
+}
+
+func start(t *testing.T, h http.Handler) string {
+	server := httptest.NewServer(h)
+	t.Cleanup(server.Close)
+	return server.URL + "/mcp"
+}
+
+func run(t *testing.T, config probe.Config) (*probe.Result, *analyzer.Report) {
+	t.Helper()
+	result, err := probe.Run(t.Context(), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result, result.Report()
+}
+
+// spell lists findings as "kind", "kind?" if suspected and "(kind)" if a warning, in order.
+func spell(r *analyzer.Report) string {
+	var list []string
+	for _, f := range r.Findings {
+		text := string(f.Kind)
+		if f.Confidence == analyzer.Suspected {
+			text += "?"
+		}
+		if f.Severity == analyzer.Warning {
+			text = "(" + text + ")"
+		}
+		list = append(list, text)
+	}
+	if len(list) > 1 {
+		slices.Sort(list[1:])
+	}
+	return strings.Join(list, " ")
+}

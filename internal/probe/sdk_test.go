@@ -1,0 +1,83 @@
+package probe_test
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpdiag/mcpdiag/internal/demo"
+	"github.com/mcpdiag/mcpdiag/internal/probe"
+)
+
+func goSDK(opts mcp.StreamableHTTPOptions) http.Handler {
+	s := mcp.NewServer(&mcp.Implementation{Name: "test", Version: "1"}, nil)
+	schema := map[string]any{"type": "object", "properties": map[string]any{"region": map[string]any{"type": "string", "x-mcp-header": "Region"}}}
+	s.AddTool(&mcp.Tool{Name: "echo", InputSchema: schema}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "Session not found"}}}, nil
+	})
+	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s }, &opts)
+}
+
+func mcpGo(opts ...server.StreamableHTTPOption) http.Handler {
+	s := server.NewMCPServer("test", "1")
+	s.AddTool(mcpgo.NewTool("echo"), func(context.Context, mcpgo.CallToolRequest) (*mcpgo.CallToolResult, error) {
+		return mcpgo.NewToolResultText("ok"), nil
+	})
+	return server.NewStreamableHTTPServer(s, opts...)
+}
+
+func three(instance func() http.Handler) http.Handler {
+	return demo.RoundRobin(instance(), instance(), instance())
+}
+
+func TestGoSDKs(t *testing.T) {
+	stateful := func() http.Handler { return goSDK(mcp.StreamableHTTPOptions{}) }
+	stateless := func() http.Handler { return goSDK(mcp.StreamableHTTPOptions{Stateless: true}) }
+	mcpGoStateful := func() http.Handler { return mcpGo(server.WithStateful(true)) }
+	const refused = "no-session-affinity session-not-found"
+	for name, c := range map[string]struct {
+		server http.Handler
+		want   string
+	}{
+		"go-sdk":                  {stateful(), ""},
+		"go-sdk JSON":             {goSDK(mcp.StreamableHTTPOptions{JSONResponse: true}), ""},
+		"go-sdk event store":      {goSDK(mcp.StreamableHTTPOptions{EventStore: mcp.NewMemoryEventStore(nil)}), ""},
+		"go-sdk stateless pool":   {three(stateless), ""},
+		"go-sdk pool":             {three(stateful), refused},
+		"go-sdk, header stripped": {without(true, false, stateful()), "session-header-stripped"},
+		"mcp-go":                  {mcpGo(), ""},
+		"mcp-go stateful":         {mcpGoStateful(), ""},
+		"mcp-go stateless":        {mcpGo(server.WithStateLess(true)), ""},
+		"mcp-go pool":             {three(mcpGoStateful), refused},
+		"mcp-go, header stripped": {without(true, false, mcpGoStateful()), "session-header-stripped?"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			url := start(t, c.server)
+			for _, config := range []probe.Config{{URL: url}, {URL: url, Tool: "echo", Args: []byte(`{"region":"zürich"}`)}} {
+				if _, report := run(t, config); spell(report) != c.want || report.Overall.Unknown > 0 {
+					t.Errorf("tool %q: found %q, want %q; %v", config.Tool, spell(report), c.want, report.Notices)
+				}
+			}
+		})
+	}
+}
+
+func TestEveryRevision(t *testing.T) {
+	url := start(t, goSDK(mcp.StreamableHTTPOptions{Stateless: true}))
+	for _, revision := range probe.Revisions {
+		t.Run(revision, func(t *testing.T) {
+			t.Parallel()
+			_, report := run(t, probe.Config{URL: url, Revision: revision, Concurrency: []int{2}})
+			if spell(report) != "" || !slices.ContainsFunc(report.Notices, func(n string) bool { return strings.HasPrefix(n, "spoke "+revision) }) {
+				t.Errorf("found %q; %v", spell(report), report.Notices)
+			}
+		})
+	}
+}
