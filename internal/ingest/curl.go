@@ -1,9 +1,9 @@
 package ingest
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
-	"io"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -26,6 +26,7 @@ var (
 	curlMeter   = regexp.MustCompile(`\r? *\d+ +[\d.]+[kMG]? +(\d+ +[\d.]+[kMG]? +){2}([\d.]+[kMG]? +){2}([-\d]+:[-\d]+:[-\d]+ +){3}[\d.]+[kMG]?|^ +(% Total|Dload) .*`)
 	headerField = regexp.MustCompile(`^([\w-]+):[ \t]*(.*)$`)
 	lateHeader  = regexp.MustCompile(`(?i)x-mcp-diag: *[^"]*$`)
+	traceTime   = regexp.MustCompile(`\d\d:\d\d:\d\d\.\d{6} ([*<>{}] )`)
 	colour      = regexp.MustCompile("\x1b\\[[\\d;]*m")
 )
 
@@ -36,6 +37,7 @@ type transcript struct {
 	open    *call
 	done    []doneCall
 	isMCP   bool
+	cut     bool    // no newline ends the line in hand
 	session diag.ID // the one last named by a response
 	issued  map[diag.ID]bool
 	clock   diag.Time
@@ -48,12 +50,13 @@ const (
 	inRequest callState = iota
 	inHeader
 	inBody
+	inEcho // the header again, as -i prints it beside -v
 )
 
 // call is the exchange in hand.
 type call struct {
 	state           callState
-	verbose         bool
+	verbose, echoed bool
 	method          string
 	target          *url.URL
 	request, header http.Header
@@ -67,12 +70,9 @@ type doneCall struct {
 	calls   diag.Line
 }
 
-func (in *input) readTranscript(r io.Reader) error {
+func (in *input) readTranscript(r *bufio.Reader) error {
 	t := &transcript{decoder: in.newDecoder(), issued: map[diag.ID]bool{}}
-	err := in.eachLine(r, func(line []byte, number int, _ bool) {
-		t.line = number
-		t.read(line)
-	})
+	err := t.eachLine(r, t.read)
 	t.finish()
 	t.flushPasted()
 	if t.isMCP {
@@ -98,7 +98,19 @@ func tail(pattern *regexp.Regexp, hint string, line []byte) (before []byte, grou
 	return line[:len(line)-len(groups[0])], groups
 }
 
-func (t *transcript) read(line []byte) {
+// hasTraceTime spares most lines the search for the stamp of --trace-time.
+func hasTraceTime(line []byte) bool {
+	const stamp = len("15:04:05.000000")
+	for i := max(stamp, len(line)-1024); i+2 < len(line); i++ {
+		if line[i] == ' ' && line[i+2] == ' ' && line[i-7] == '.' && line[i-10] == ':' {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *transcript) read(line []byte, whole bool) {
+	t.cut = !whole
 	if bytes.IndexByte(line, 0x1b) >= 0 {
 		line = colour.ReplaceAll(line, nil)
 	}
@@ -106,6 +118,9 @@ func (t *transcript) read(line []byte) {
 		if line = curlMeter.ReplaceAll(line, nil); len(line) == 0 {
 			return
 		}
+	}
+	if hasTraceTime(line) {
+		line = traceTime.ReplaceAll(line, []byte("$1"))
 	}
 	line = bytes.TrimRight(line, "\r")
 	if before, m := tail(requestLine, " HTTP/", line); m != nil {
@@ -130,6 +145,12 @@ func (t *transcript) read(line []byte) {
 		t.content(before, noise == nil)
 		return
 	}
+	if c.state == inEcho {
+		if len(line) == 0 {
+			c.state = inBody
+		}
+		return
+	}
 	text, fields := line, c.header
 	if c.verbose {
 		marker := byte('<')
@@ -145,14 +166,18 @@ func (t *transcript) read(line []byte) {
 		fields.Add(string(m[1]), string(m[2]))
 	} else if c.state == inHeader {
 		c.beginBody()
-		t.content(text, false)
+		t.content(bytes.TrimSpace(text), false)
 	}
 }
 
 func (t *transcript) beginResponse(status int, verbose bool) {
 	c := t.open
-	if c != nil && c.verbose && !verbose && c.state == inHeader {
-		return // -i repeats what -v has shown
+	// With -i, curl repeats what -v has shown: line by line on a terminal, and later into a pipe.
+	if c != nil && c.verbose && !verbose && !c.echoed && (c.state == inHeader || c.seen.Response.Size == 0 && (status == c.status || status < http.StatusOK)) {
+		if c.echoed = status >= http.StatusOK; c.state == inBody {
+			c.state = inEcho
+		}
+		return
 	}
 	if c == nil || c.status >= http.StatusOK || c.verbose != verbose {
 		t.finish()
@@ -182,7 +207,7 @@ func (t *transcript) content(text []byte, endsLine bool) {
 	before, late := tail(lateHeader, ")", text)
 	switch {
 	case late != nil && c.late == nil && c.header.Get("Content-Length") == "":
-		c.late, text = diag.ParseLine([]byte(late[0])), before // a trailer or a closing comment
+		c.late, text = parseCalls([]byte(late[0])), before // a trailer or a closing comment
 	case late != nil:
 		t.loose([]byte(late[0]))
 		text = before
@@ -201,15 +226,16 @@ func (t *transcript) content(text []byte, endsLine bool) {
 // continues the line before.
 func (t *transcript) loose(line []byte) {
 	calls := headerCalls(line)
+	if len(calls) == 0 || bytes.Contains(line, stdouttraceKey) {
+		t.flushPasted()
+		t.otherOutput(line, t.cut)
+		return
+	}
 	continues := len(calls) == 1 && bytes.HasPrefix(bytes.TrimSpace(line), []byte(calls[0].Kind.String()))
 	if !continues || len(t.pasted) > headSize {
 		t.flushPasted()
 	}
-	if len(calls) > 0 {
-		t.pasted = append(append(t.pasted, line...), ' ')
-	} else {
-		t.logLine(line)
-	}
+	t.pasted = append(append(t.pasted, line...), ' ')
 }
 
 func (t *transcript) flushPasted() {
@@ -224,7 +250,7 @@ func (t *transcript) finish() {
 	if t.open = nil; c == nil || c.status < http.StatusOK || c.method == http.MethodConnect {
 		return
 	}
-	if c.state != inBody {
+	if c.state < inBody {
 		c.beginBody()
 	}
 	x := &c.seen

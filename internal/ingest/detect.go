@@ -3,11 +3,13 @@ package ingest
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
+	"sync/atomic"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -25,10 +27,10 @@ var (
 	zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
 
 	savedReport = regexp.MustCompile(`^\s*\{\s*"(format_version|diagnosis)"`)
-	monitorLine = regexp.MustCompile(`^\s*(\S.*\s+){0,3}?\+?\d{9,}\.\d{6} [\["(]`)
-	jsonStart   = regexp.MustCompile(`^\s*(\{\s*["}]|\[\s*[\[{\]])`)
-	curlStart   = regexp.MustCompile(`(?m)^(< )?HTTP/[\d.]+ \d{3}\b`)
-	spanKeys    = [][]byte{[]byte(`"SpanContext"`), []byte(`"resourceSpans"`), []byte(`"span_id": "0x`)}
+	monitorLine = regexp.MustCompile(`(?m)^\+?\d{9,}\.\d{6} (\[\d+ \S+\] |\(db \d+\) )?"`)
+	jsonStart   = regexp.MustCompile(`^[\s\[]*\{\s*["}]`)
+	curlStart   = regexp.MustCompile(`(?m)^(([\d:.]+ )?< )?HTTP/[\d.]+ \d{3}\b`)
+	spanKeys    = [][]byte{stdouttraceKey, []byte(`"resourceSpans"`), []byte(`"span_id": "0x`)}
 )
 
 // unwrap removes compression, and hands the content to its decoder.
@@ -39,23 +41,21 @@ func (in *input) unwrap(src io.Reader, layers int) error {
 	case layers > maxWraps:
 		return fmt.Errorf("compressed more than %d times", maxWraps)
 	case bytes.HasPrefix(head, gzipMagic):
-		packed := &counter{r: r}
-		plain, err := gzip.NewReader(packed)
+		plain, err := gzip.NewReader(r)
 		if err != nil {
 			return fmt.Errorf("gzip: %w", err)
 		}
-		return in.unwrap(&expansion{counter{r: plain}, packed}, layers+1)
+		return in.unwrap(expansion{plain, in}, layers+1)
 	case bytes.HasPrefix(head, zstdMagic):
-		packed := &counter{r: r}
-		plain, err := zstd.NewReader(packed, zstd.WithDecoderMaxWindow(maxRecord), zstd.WithDecoderConcurrency(1))
+		plain, err := zstd.NewReader(r, zstd.WithDecoderMaxWindow(maxRecord), zstd.WithDecoderConcurrency(1))
 		if err != nil {
 			return fmt.Errorf("zstd: %w", err)
 		}
 		defer plain.Close()
-		return in.unwrap(&expansion{counter{r: plain}, packed}, layers+1)
+		return in.unwrap(expansion{plain, in}, layers+1)
 	case len(head) > 4 && head[0] == protoResourceSpans && hasControl(head):
 		return in.readRecords(r, bareLength)
-	case len(head) > 4 && head[0] < '\t' && (head[4] == protoResourceSpans || head[4] == '{' || head[4] == 0 || bytes.HasPrefix(head[4:], zstdMagic)) && bytes.Count(head, []byte{0}) < len(head):
+	case len(head) > 4 && head[0] < '\t' && (head[4] == protoResourceSpans || head[4] == '{' || head[4] == 0 || bytes.HasPrefix(head[4:], zstdMagic)) && len(bytes.TrimLeft(head[:4], "\x00")) > 0:
 		return in.readRecords(r, framedLength)
 	}
 	return in.readText(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
@@ -94,7 +94,7 @@ func containsAny(b []byte, parts [][]byte) bool {
 func (in *input) readReport(r io.Reader) error {
 	report := new(analyzer.Report)
 	if err := json.NewDecoder(io.LimitReader(r, maxLine)).Decode(report); err != nil {
-		return fmt.Errorf("a damaged JSON report: %v", err) //nolint:errorlint // half a report is damage, not a cut-off record
+		return errors.New("a damaged JSON report") // the parser's message may quote the input
 	}
 	if report.FormatVersion != analyzer.FormatVersion {
 		return fmt.Errorf("a report of format version %d, and this mcpdiag reads version %d", report.FormatVersion, analyzer.FormatVersion)
@@ -118,49 +118,61 @@ func (s *stickyReader) Read(p []byte) (n int, err error) {
 	return n, s.err
 }
 
-type counter struct {
-	r io.Reader
-	n int64
-}
+// counter counts the bytes written to it.
+type counter struct{ atomic.Int64 }
 
-func (c *counter) Read(p []byte) (int, error) {
-	n, err := c.r.Read(p)
-	c.n += int64(n)
-	return n, err
+func (c *counter) Write(p []byte) (int, error) {
+	c.Add(int64(len(p)))
+	return len(p), nil
 }
 
 var errExpansion = fmt.Errorf("expands more than %d-fold, past %d MiB; if it is real, decompress it first", maxRatio, maxRecord>>20)
 
-// expansion refuses a decompression bomb.
+// expand accounts for decompressed bytes, of any layer, and refuses a bomb.
+func (in *input) expand(n int) error {
+	if in.expanded.Add(int64(n)) > max(maxRecord, maxRatio*in.size.Load()) {
+		return errExpansion
+	}
+	return nil
+}
+
+// expansion is a decompressor under the limit of its input.
 type expansion struct {
-	plain  counter
-	packed *counter
+	plain io.Reader
+	in    *input
 }
 
-func (e *expansion) Read(p []byte) (int, error) {
-	if e.plain.n > max(maxRecord, maxRatio*e.packed.n) {
-		return 0, errExpansion
-	}
-	return e.plain.Read(p)
+func (e expansion) Read(p []byte) (int, error) {
+	n, err := e.plain.Read(p)
+	return n, cmp.Or(e.in.expand(n), err)
 }
 
-// eachLine calls visit with each line and its number, until the input should stop.
-func (in *input) eachLine(r io.Reader, visit func(line []byte, number int, whole bool)) error {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(make([]byte, headSize), maxLine)
-	whole := true
-	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
-		n, line, err := bufio.ScanLines(data, atEOF)
-		whole = n > 0 && data[n-1] == '\n'
-		return n, line, err
-	})
-	n := 0
-	for !in.stopped() && lines.Scan() {
-		n++
-		visit(lines.Bytes(), n, whole)
+// eachLine calls visit with each line, until the input should stop. A line is
+// whole if a newline ends it.
+func (d *decoder) eachLine(r *bufio.Reader, visit func(line []byte, whole bool)) error {
+	defer d.in.keep(d)
+	var long []byte // a line that the buffer does not hold
+	for !d.in.stopped() {
+		line, err := r.ReadSlice('\n')
+		if full := errors.Is(err, bufio.ErrBufferFull); full || len(long) > 0 {
+			if long = append(long, line...); len(long) > maxLine {
+				return fmt.Errorf("line %d is longer than %d MiB", d.line+1, maxLine>>20)
+			} else if full {
+				continue
+			}
+			line, long = long, long[:0]
+		}
+		if d.line++; len(line) > 0 {
+			visit(bytes.TrimRight(line, "\r\n"), err == nil)
+		}
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		if d.commands+d.history.Ops.Len()+d.history.Requests.Len() > 1<<12 {
+			d.in.keep(d)
+		}
 	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("line %d is longer than %d MiB", n+1, maxLine>>20)
-	}
-	return lines.Err()
+	return nil
 }

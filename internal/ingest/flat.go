@@ -33,7 +33,7 @@ var flatMembers = map[string]flatMember{
 	"Parent":      {nil, pick(map[string]func(*decoder, *jx.Decoder) error{"SpanID": parentID})},
 	"StartTime":   {nil, startTime},
 	"EndTime":     {nil, endTime},
-	"Attributes":  {nil, func(d *decoder, j *jx.Decoder) error { return d.attributeList(j, d.typedValue) }},
+	"Attributes":  {nil, func(d *decoder, j *jx.Decoder) error { return d.attributeList(j, (*decoder).typedValue) }},
 
 	"context":    {pythonConsole, pick(map[string]func(*decoder, *jx.Decoder) error{"trace_id": traceID, "span_id": spanID})},
 	"parent_id":  {nil, parentID},
@@ -76,16 +76,12 @@ func pick(wanted map[string]func(*decoder, *jx.Decoder) error) func(*decoder, *j
 	}
 }
 
-// typedValue returns the text of stdouttrace's {"Type": ..., "Value": ...}.
-func (d *decoder) typedValue(j *jx.Decoder) ([]byte, error) {
-	d.scratch = d.scratch[:0]
-	err := members(j, func(j *jx.Decoder, key []byte) error {
+// typedValue decodes stdouttrace's {"Type": ..., "Value": ...}.
+func (d *decoder) typedValue(j *jx.Decoder, f field) error {
+	return members(j, func(j *jx.Decoder, key []byte) error {
 		if string(key) != "Value" {
 			return j.Skip()
 		}
-		text, err := scalar(j)
-		d.scratch = append(d.scratch[:0], text...)
-		return err
+		return d.attribute(j, f)
 	})
-	return d.scratch, err
 }

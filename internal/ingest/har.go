@@ -85,7 +85,8 @@ func (d *decoder) addHAREntry(e *harEntry) {
 	body := content.bytes()
 	_, _ = x.Write(body)
 	// A body that was not saved is not an empty one.
-	empty := header.Get("Content-Length") == "0" || e.Response.Status == http.StatusAccepted && content.Size <= 0
+	length := header.Get("Content-Length")
+	empty := length == "0" || length == "" && e.Response.Status == http.StatusAccepted && content.Size <= 0
 	if len(body) == 0 && !empty || int64(len(body)) < content.Size {
 		x.Blind = diag.Unseen
 	}

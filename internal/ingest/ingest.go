@@ -24,9 +24,9 @@ import (
 const (
 	maxRecord  = 256 << 20 // a protobuf or compressed record, or a reply from Jaeger
 	maxLine    = 64 << 20  // a line of text, or a JSON string
-	maxNesting = 1000      // JSON containers inside one another
+	maxNesting = 10_000    // JSON containers inside one another; the parser's own limit
 	maxWraps   = 4         // layers of compression
-	maxRatio   = 900       // of decompressed to compressed size, once past maxRecord
+	maxRatio   = 900       // of decompressed size to the size of the input, once past maxRecord
 	maxItems   = 50_000_000
 	// maxDamage is how many damaged places end the reading of one input.
 	maxDamage = 20
@@ -50,12 +50,13 @@ type Reader struct {
 	history  diag.History
 	formats  []string
 	nodes    []*node
+	commands int // held by nodes
 	inputs   int
 	spanIDs  atomic.Uint64
 	overflow atomic.Bool
 }
 
-// History returns all that has been read. Call it once, after the last input.
+// History returns all that has been read. Call it after the last input.
 func (r *Reader) History() *diag.History {
 	r.replayNodes()
 	return &r.history
@@ -126,7 +127,7 @@ func (r *Reader) Read(name string, src io.Reader) {
 	}
 	r.inputs++
 	in := &input{reader: r, name: name, number: r.inputs}
-	if err := in.unwrap(src, 0); err != nil {
+	if err := in.unwrap(io.TeeReader(src, &in.size), 0); err != nil {
 		in.problem(place{}, err, true)
 	}
 	in.close()
@@ -149,6 +150,8 @@ type input struct {
 	reader *Reader
 	name   string
 	number int
+	// size counts the bytes read, and expanded those that decompression made of them.
+	size, expanded counter
 
 	// Guarded by reader.mu.
 	problems []problem
@@ -187,8 +190,9 @@ func (in *input) keep(d *decoder) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.history.Take(&d.history)
-	if r.history.Ops.Len()+r.history.Requests.Len()+r.history.Links.Len() > maxItems && !r.overflow.Swap(true) {
-		in.problems = append(in.problems, problem{err: fmt.Errorf("more than %d spans: analyze a shorter period", maxItems)})
+	r.commands, d.commands = r.commands+d.commands, 0
+	if r.history.Ops.Len()+r.history.Requests.Len()+r.history.Links.Len()+r.commands > maxItems && !r.overflow.Swap(true) {
+		in.problems = append(in.problems, problem{err: fmt.Errorf("more than %d spans or commands: analyze a shorter period", maxItems)})
 	}
 	for _, f := range d.formats {
 		r.sawFormat(f.name)
@@ -196,8 +200,10 @@ func (in *input) keep(d *decoder) {
 			r.notice("%s", f.notice)
 		}
 	}
-	in.strays = append(in.strays, d.strays[:min(len(d.strays), maxDamage)]...)
-	in.strays, d.strays = in.strays[:min(len(in.strays), 2*maxDamage)], d.strays[:0]
+	if len(in.strays) < maxDamage {
+		in.strays = append(in.strays, d.strays...)
+	}
+	d.strays = d.strays[:0]
 }
 
 // close files the input's problems. A cut-off last record is normal in a file

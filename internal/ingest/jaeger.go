@@ -32,7 +32,7 @@ func (d *decoder) jaegerSpans(j *jx.Decoder) error {
 			case "duration":
 				return readInteger(j, &s.duration, microsecond)
 			case "tags":
-				return d.attributeList(j, scalar)
+				return d.attributeList(j, (*decoder).attribute)
 			case "references":
 				return elements(j, func(j *jx.Decoder) error {
 					ref, err := readJaegerReference(j)

@@ -21,13 +21,14 @@ const (
 
 // jaegerQuery reads a window through an API that caps each reply, and does not say at what.
 type jaegerQuery struct {
-	reader   *Reader
-	client   *http.Client
-	endpoint *url.URL
-	service  string
-	queries  int
-	largest  int // no reply has held more traces; the cap is no lower
-	missed   bool
+	reader    *Reader
+	client    *http.Client
+	endpoint  *url.URL
+	service   string
+	queries   int
+	largest   int // no reply has held more traces; the cap is no lower
+	missed    bool
+	oversized int // replies past maxRecord
 }
 
 // ReadJaeger reads a service's traces from one time to another through the query API at base.
@@ -40,8 +41,11 @@ func (r *Reader) ReadJaeger(ctx context.Context, base, service string, from, to 
 	if err := q.window(ctx, from.UnixMicro(), to.UnixMicro()); err != nil {
 		return fmt.Errorf("jaeger at %s: %w", endpoint.Host, err)
 	}
+	if q.largest == 0 {
+		r.notice("jaeger at %s has no traces of that service in the window", endpoint.Host)
+	}
 	if q.missed {
-		r.Damage = append(r.Damage, fmt.Errorf("jaeger at %s: its replies are capped, and part of the window could not be read; try a shorter --since", endpoint.Host))
+		r.Damage = append(r.Damage, fmt.Errorf("jaeger at %s: replies were capped or partial, and part of the window could not be read; try a shorter --since", endpoint.Host))
 	}
 	return nil
 }
@@ -49,23 +53,30 @@ func (r *Reader) ReadJaeger(ctx context.Context, base, service string, from, to 
 // window reads the traces of a span of microseconds, halving it while a reply may be capped.
 func (q *jaegerQuery) window(ctx context.Context, from, to int64) error {
 	body, n, err := q.get(ctx, from, to)
-	if err != nil {
+	var tooLarge *http.MaxBytesError
+	full := n > 1 && n >= q.largest || errors.As(err, &tooLarge) && q.mayShrink()
+	if err != nil && !full {
 		return err
 	}
-	full := n > 1 && n >= q.largest
 	q.largest = max(q.largest, n)
-	if full && to-from > 1 && q.queries < maxJaegerQueries {
+	if full && to > from && q.queries < maxJaegerQueries {
 		mid := from + (to-from)/2
 		if err := q.window(ctx, from, mid); err != nil {
 			return err
 		}
-		return q.window(ctx, mid, to)
+		return q.window(ctx, mid+1, to)
 	}
 	q.missed = q.missed || full
 	if n > 0 {
 		q.reader.Read("jaeger", bytes.NewReader(body))
 	}
 	return nil
+}
+
+// mayShrink counts an oversized reply. A few call for a smaller window; more, for giving up.
+func (q *jaegerQuery) mayShrink() bool {
+	q.oversized++
+	return q.oversized <= 8
 }
 
 func (q *jaegerQuery) get(ctx context.Context, from, to int64) (body []byte, traces int, err error) {

@@ -160,31 +160,37 @@ func (d *decoder) attributeMap(j *jx.Decoder) error {
 }
 
 // attributeList decodes [{"key": name, "value": ...}, ...] with its members in
-// either order and either case. Value returns the text of a value.
-func (d *decoder) attributeList(j *jx.Decoder, value func(*jx.Decoder) ([]byte, error)) error {
+// either order and either case. Value decodes the value of a field.
+func (d *decoder) attributeList(j *jx.Decoder, value func(*decoder, *jx.Decoder, field) error) error {
 	var f field
 	var named bool
-	member := func(j *jx.Decoder, key []byte) error {
+	member := func(j *jx.Decoder, key []byte) (err error) {
 		switch string(key) {
 		case "key", "Key":
 			name, err := j.StrBytes()
 			f, named = fieldOf(name), true
-			return err
-		case "value", "Value":
-			if named && f == noField {
-				break
+			if len(d.early) == 0 || f == noField || err != nil {
+				return err
 			}
-			text, err := value(j)
-			d.scratch = append(d.scratch[:0], text...)
-			return err
+			d.replay.ResetBytes(d.early)
+			return value(d, &d.replay, f)
+		case "value", "Value":
+			if !named {
+				d.early, err = j.RawAppend(d.early[:0])
+				return err
+			}
+			if f != noField {
+				return value(d, j, f)
+			}
 		}
 		return j.Skip()
 	}
-	return elements(j, func(j *jx.Decoder) error {
-		f, named, d.scratch = noField, false, d.scratch[:0]
-		err := j.ObjBytes(member)
-		d.set(f, d.scratch)
-		return err
+	if j.Next() != jx.Array {
+		return j.Skip()
+	}
+	return j.Arr(func(j *jx.Decoder) error {
+		named, d.early = false, d.early[:0]
+		return j.ObjBytes(member)
 	})
 }
 

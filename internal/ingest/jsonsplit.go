@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
-	"sync"
 
 	"github.com/go-faster/jx"
 )
@@ -16,54 +14,6 @@ const (
 	// maxBlock is the longest line that is decoded in memory. A longer one is streamed.
 	maxBlock = 16 << 20
 )
-
-// workers decodes blocks on every core, and recycles their memory.
-type workers struct {
-	jobs chan func(*decoder)
-	free chan []byte
-	done sync.WaitGroup
-}
-
-func (in *input) startWorkers() *workers {
-	n := min(runtime.GOMAXPROCS(0), 16)
-	w := &workers{jobs: make(chan func(*decoder)), free: make(chan []byte, n+2)}
-	for range n {
-		w.done.Go(func() {
-			var d *decoder
-			for job := range w.jobs {
-				if d == nil {
-					d = in.newDecoder()
-				}
-				job(d)
-				in.keep(d)
-			}
-		})
-	}
-	return w
-}
-
-func (w *workers) buffer(size int) []byte {
-	select {
-	case b := <-w.free:
-		if cap(b) >= size {
-			return b[:0]
-		}
-	default:
-	}
-	return make([]byte, 0, size)
-}
-
-func (w *workers) recycle(b []byte) {
-	select {
-	case w.free <- b:
-	default:
-	}
-}
-
-func (w *workers) wait() {
-	close(w.jobs)
-	w.done.Wait()
-}
 
 // splitter cuts a text into records. Records of one line go to the workers in
 // blocks; one that spans lines, or is huge, is streamed where it stands.
@@ -84,7 +34,9 @@ func (s *splitter) fill(size int) (old []byte) {
 		n, s.err = s.src.Read(s.block[len(s.block):cap(s.block)])
 		s.block = s.block[:len(s.block)+n]
 	}
-	s.unread = s.block
+	if s.unread = s.block; s.err != nil {
+		s.unread = bytes.TrimSuffix(s.block, []byte("\ufffd")) // what is left of a UTF-16 character that was cut in two
+	}
 	return old
 }
 
@@ -132,13 +84,14 @@ func trim(line []byte) []byte {
 	return bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
 }
 
-// opensJSON tells a record from a log line such as "[INFO] ready".
+// opensJSON tells a record, or the start of one, from a log line such as "[INFO] ready" or "[{a 1}]".
 func opensJSON(line []byte) bool {
-	if len(line) == 0 || line[0] != '{' && line[0] != '[' {
+	rest := bytes.TrimLeft(line, "[] \t")
+	if len(line) == 0 || line[0] == ']' || len(rest) > 0 && rest[0] != '{' {
 		return false
 	}
-	rest := bytes.TrimSpace(line[1:min(len(line), 256)])
-	return len(rest) == 0 || line[0] == '{' && (rest[0] == '"' || rest[0] == '}') || line[0] == '[' && (rest[0] == '{' || rest[0] == '[' || rest[0] == ']')
+	rest = bytes.TrimSpace(rest[min(len(rest), 1):])
+	return len(rest) == 0 || rest[0] == '"' || rest[0] == '}'
 }
 
 // wholeLines returns the length of the lines at the start of b that stand on
@@ -168,8 +121,6 @@ func wholeLines(b []byte, atEnd bool) (n int, multiline bool) {
 
 // lines decodes records of one line each. With last set, nothing follows them.
 func (d *decoder) lines(block []byte, number int, last bool) {
-	j := jx.GetDecoder()
-	defer jx.PutDecoder(j)
 	for ; len(block) > 0 && !d.in.stopped(); number++ {
 		var line []byte
 		line, block, _ = bytes.Cut(block, newline)
@@ -178,24 +129,47 @@ func (d *decoder) lines(block []byte, number int, last bool) {
 		}
 		d.line = number
 		at, final := place{"line", number}, last && len(bytes.TrimSpace(block)) == 0
-		if !opensJSON(line) {
-			if !d.logLine(line) && len(d.strays) < maxDamage {
-				d.strays = append(d.strays, problem{at, errNotJSON, final})
-			}
-			continue
-		}
-		j.ResetBytes(line)
-		err := d.value(j, 0)
-		for err == nil && j.Next() != jx.Invalid {
-			err = d.value(j, 0)
-		}
-		if err == nil && j.Skip() != io.EOF { //nolint:errorlint // jx returns it bare at the end of the input
-			err = errNotJSON
-		}
-		if err != nil {
-			d.damaged(at, err, final)
+		if opensJSON(line) {
+			d.records(line, at, final)
+		} else if !d.otherOutput(line, final) && len(d.strays) < maxDamage {
+			d.strays = append(d.strays, problem{at, errNotJSON, final})
 		}
 	}
+}
+
+// records decodes a line that holds nothing but JSON.
+func (d *decoder) records(line []byte, at place, last bool) {
+	j := jx.GetDecoder()
+	defer jx.PutDecoder(j)
+	j.ResetBytes(line)
+	err := d.value(j, 0)
+	for err == nil && j.Next() != jx.Invalid {
+		err = d.value(j, 0)
+	}
+	if err == nil && j.Skip() != io.EOF { //nolint:errorlint // jx returns it bare at the end of the input
+		err = errNotJSON
+	}
+	if err != nil {
+		d.damaged(at, err, last)
+	}
+}
+
+var stdouttraceKey = []byte(`"SpanContext"`)
+
+// otherOutput reports whether a line of text holds a span behind a prefix, as
+// "docker compose logs" adds one, or a log record.
+func (d *decoder) otherOutput(line []byte, last bool) bool {
+	before, _, isSpan := bytes.Cut(line, stdouttraceKey)
+	if !isSpan {
+		return d.logLine(line)
+	}
+	at := place{"line", d.line}
+	if start := bytes.Index(before, []byte(`{"`)); start >= 0 {
+		d.records(line[start:], at, last)
+	} else {
+		d.in.problem(at, errors.New("not valid JSON: a span without its beginning; if spans are indented, remove the other output"), false)
+	}
+	return true
 }
 
 var errNotJSON = errors.New("not valid JSON")
@@ -203,11 +177,15 @@ var errNotJSON = errors.New("not valid JSON")
 // damaged reports a record that does not parse. The parser's own message may
 // quote the input, so it is not passed on.
 func (d *decoder) damaged(at place, err error, last bool) {
-	var limit limitError
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	if err.Error() == "depth: maximum" { // jx does not export it
+		err = errNesting
+	}
 	switch {
-	case errors.As(err, &limit):
+	case errors.Is(err, errNesting) || errors.Is(err, errLongString):
 		d.in.broken.Store(true)
-		err = limit
 	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
 		err = fmt.Errorf("the record ends early: %w", io.ErrUnexpectedEOF)
 	default:
@@ -216,14 +194,9 @@ func (d *decoder) damaged(at place, err error, last bool) {
 	d.in.problem(at, err, last)
 }
 
-// limitError says which limit the input is past.
-type limitError string
-
-func (e limitError) Error() string { return string(e) }
-
 var (
-	errNesting    = limitError(fmt.Sprintf("JSON nested more than %d deep", maxNesting))
-	errLongString = limitError(fmt.Sprintf("a string or line longer than %d MiB", maxLine>>20))
+	errNesting    = fmt.Errorf("JSON nested more than %d deep", maxNesting)
+	errLongString = fmt.Errorf("a string or line longer than %d MiB", maxLine>>20)
 )
 
 // streamRecord decodes the record at the start of what is unread.
@@ -232,8 +205,8 @@ func (s *splitter) streamRecord(d *decoder, j *jx.Decoder) {
 	s.take(len(s.unread) - len(start))
 	d.line = s.line
 	record := &recordReader{s: s, decoder: d}
-	var err error = errLongString
-	if opensJSON(start) {
+	err := errLongString
+	if firstLine, _, _ := bytes.Cut(start, newline); opensJSON(bytes.TrimSpace(firstLine)) {
 		j.Reset(record)
 		if err = d.value(j, 0); err == nil {
 			return
@@ -242,9 +215,14 @@ func (s *splitter) streamRecord(d *decoder, j *jx.Decoder) {
 	if record.err != nil {
 		err = record.err
 	}
+	if d.in.stopped() {
+		return
+	}
 	// The parser stopped within the last piece that it was given.
 	d.damaged(place{"near line", max(d.line, s.line-record.lines)}, err, s.err != nil && len(s.unread) == 0)
-	s.skipToRecord()
+	if !d.in.stopped() {
+		s.skipToRecord()
+	}
 }
 
 // skipToRecord moves on to a line that begins with a brace.
@@ -309,9 +287,7 @@ func (r *recordReader) scan(piece []byte) int {
 			r.escaped = i == len(piece)
 		case r.inString:
 		case c == '{' || c == '[':
-			if r.depth++; r.depth > maxNesting {
-				r.err = errNesting
-			}
+			r.depth++
 		default:
 			if r.depth--; r.depth == 0 {
 				r.ended = true

@@ -2,7 +2,7 @@ package ingest
 
 import (
 	"bytes"
-	"regexp"
+	"iter"
 	"slices"
 	"time"
 
@@ -13,15 +13,15 @@ import (
 var (
 	headerLines = &format{name: "X-Mcp-Diag lines"}
 	requestLog  = &format{name: "mcpdiag log records", notice: "a log holds only suspicious requests, so its rates overstate the failures"}
-
-	// logField matches key=value and "key":value.
-	logField = regexp.MustCompile(`([a-z_.-]+)"?[=:] ?(?:"((?:[^"\\]|\\.)*)"|([^\s,}]+))`)
 )
+
+// parseCalls bounds the memory that one line can claim. Real ones are a few kilobytes.
+func parseCalls(text []byte) diag.Line { return diag.ParseLine(text[:min(len(text), 1<<20)]) }
 
 // headerCalls returns the calls in a line of text. A size or a flag must tell
 // them from prose such as "read(fd)".
 func headerCalls(line []byte) diag.Line {
-	calls := diag.ParseLine(line)
+	calls := parseCalls(line)
 	if slices.ContainsFunc(calls, func(e diag.Entry) bool { return e.Size >= 0 || len(e.Flags.Names()) > 0 }) {
 		for i := range calls {
 			calls[i].Flags |= diag.Untimed // a pasted compact attribute has lost its request's times
@@ -40,19 +40,11 @@ func (d *decoder) logLine(line []byte) bool {
 	}
 	s := d.begin()
 	if isRecord {
-		if bytes.Contains(line, []byte(`"key"`)) {
+		if bytes.Contains(line, []byte(`"`+attr.Outcome+`",`)) {
 			return false // the remains of a damaged trace
 		}
-		for _, m := range logField.FindAllSubmatch(line[:min(len(line), headSize)], -1) {
-			value := slices.Concat(m[2], m[3])
-			switch string(m[1]) {
-			case attr.LogTrace:
-				setID(s.op.Trace[:], value)
-			case attr.LogSpan:
-				setID(s.op.Span[:], value)
-			default:
-				d.set(fieldOf(m[1]), value)
-			}
+		for key, value := range logFields(line) {
+			d.setLogField(key, value)
 		}
 	}
 	if s.calls = calls; calls == nil && s.request.Outcome == 0 {
@@ -60,6 +52,63 @@ func (d *decoder) logLine(line []byte) bool {
 	}
 	d.endLogRecord()
 	return true
+}
+
+// logFields iterates over the key=value and "key":value of a line.
+func logFields(line []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		for {
+			i := bytes.IndexAny(line, "=:")
+			if i < 0 {
+				return
+			}
+			key := bytes.TrimSuffix(line[:i], []byte(`"`))
+			key = key[bytes.LastIndexAny(key, " \t,{\"")+1:]
+			line = bytes.TrimPrefix(line[i+1:], []byte(" "))
+			var value []byte
+			if quoted, rest, ok := cutQuoted(line); ok {
+				value, line = quoted, rest
+			} else if end := bytes.IndexAny(line, " \t\r\n,}{"); end >= 0 {
+				value, line = line[:end], line[end:]
+			} else {
+				value, line = line, nil
+			}
+			if !yield(key, value) {
+				return
+			}
+		}
+	}
+}
+
+// cutQuoted returns the content, still escaped, of the quoted string with which text begins.
+func cutQuoted(text []byte) (content, rest []byte, ok bool) {
+	if len(text) == 0 || text[0] != '"' {
+		return nil, nil, false
+	}
+	for i := 1; i < len(text); i++ {
+		switch text[i] {
+		case '\\':
+			i++
+		case '"':
+			return text[1:i], text[i+1:], true
+		}
+	}
+	return nil, nil, false
+}
+
+// setLogField takes a field, whose key may begin with the names of slog groups.
+func (d *decoder) setLogField(key, value []byte) {
+	for more := true; more; _, key, more = bytes.Cut(key, []byte(".")) {
+		switch f := fieldOf(key); {
+		case string(key) == attr.LogTrace:
+			setID(d.span.op.Trace[:], value)
+		case string(key) == attr.LogSpan:
+			setID(d.span.op.Span[:], value)
+		case f != noField:
+			d.set(f, value)
+			return
+		}
+	}
 }
 
 // endLogRecord files the span in hand as a request that is ordered by its line.

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"io"
@@ -30,25 +31,32 @@ type command struct {
 	opaque bool // the log does not show its effect
 }
 
+// maxArguments bounds the memory that one line can claim.
+const maxArguments = 1 << 20
+
 var errNotMonitor = errors.New("not a line of MONITOR output")
 
-func (in *input) readMonitor(r io.Reader) error {
+func (in *input) readMonitor(r *bufio.Reader) error {
 	n := &node{name: in.name}
 	var line monitorParser
-	err := in.eachLine(r, func(text []byte, number int, whole bool) {
+	d := in.newDecoder()
+	err := d.eachLine(r, func(text []byte, whole bool) {
 		text = bytes.TrimPrefix(trim(text), []byte("+"))
-		switch {
-		case len(text) == 0 || text[0] < '0' || text[0] > '9':
-			// redis-cli adds "OK", warnings and a last word of its own.
-			if bytes.Contains(text, []byte(`" "`)) || hasControl(text) {
-				in.problem(place{"line", number}, errNotMonitor, false)
-			}
-		case line.parse(text):
+		stamped := len(text) > 0 && '0' <= text[0] && text[0] <= '9'
+		// Besides commands, redis-cli prints "OK", warnings and a last word of its own.
+		if !stamped && !bytes.Contains(text, []byte(`" "`)) && !hasControl(text) {
+			return
+		}
+		at, parsed := place{"line", d.line}, stamped && line.parse(text)
+		if parsed {
+			had := len(n.commands)
 			n.add(&line)
-		case whole:
-			in.problem(place{"line", number}, errNotMonitor, false)
-		default:
-			in.problem(place{"line", number}, io.ErrUnexpectedEOF, true)
+			d.commands += len(n.commands) - had
+		}
+		if stamped && !whole {
+			in.problem(at, io.ErrUnexpectedEOF, true)
+		} else if !parsed {
+			in.problem(at, errNotMonitor, false)
 		}
 	})
 	in.reader.sawFormat("Redis MONITOR")
@@ -67,26 +75,20 @@ type monitorParser struct {
 
 func (p *monitorParser) parse(text []byte) bool {
 	stamp, rest, _ := bytes.Cut(text, []byte(" "))
-	seconds, micros, ok := bytes.Cut(stamp, []byte("."))
+	seconds, micros, _ := bytes.Cut(stamp, []byte("."))
 	quote := bytes.IndexByte(rest, '"')
-	if !ok || len(micros) != 6 || quote < 0 {
+	if len(seconds) > 10 || len(micros) != 6 || quote < 0 || string(bytes.Trim(stamp, "0123456789")) != "." {
 		return false
 	}
 	p.at = diag.Time(integer(seconds)*1e6+integer(micros)) * microsecond
 	p.db, p.client, _ = bytes.Cut(bytes.Trim(rest[:quote], "[] "), []byte(" "))
 	p.args = p.args[:0]
-	for rest = rest[quote:]; len(rest) > 0; rest = bytes.TrimLeft(rest, " ") {
-		end := 1
-		for end < len(rest) && rest[end] != '"' {
-			if rest[end] == '\\' {
-				end++
-			}
-			end++
-		}
-		if rest[0] != '"' || end >= len(rest) {
+	for rest = rest[quote:]; len(rest) > 0; {
+		arg, after, ok := cutQuoted(rest)
+		if !ok || len(p.args) == maxArguments {
 			return false
 		}
-		p.args, rest = append(p.args, rest[1:end]), rest[end+1:]
+		p.args, rest = append(p.args, arg), bytes.TrimLeft(after, " ")
 	}
 	return true
 }

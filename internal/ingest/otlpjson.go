@@ -41,7 +41,7 @@ func (d *decoder) otlpSpan(j *jx.Decoder) error {
 		case "endTimeUnixNano", "end_time_unix_nano":
 			return readInteger(j, &op.End, 1)
 		case "attributes":
-			return d.attributeList(j, d.otlpValue)
+			return d.attributeList(j, (*decoder).otlpValue)
 		}
 		return j.Skip()
 	})
@@ -51,22 +51,19 @@ func (d *decoder) otlpSpan(j *jx.Decoder) error {
 	return err
 }
 
-// otlpValue returns the text of an AnyValue; of an array, that of its last element.
-func (d *decoder) otlpValue(j *jx.Decoder) ([]byte, error) {
-	d.scratch = d.scratch[:0]
-	var member func(*jx.Decoder, []byte) error
-	inArray := false
-	member = func(j *jx.Decoder, key []byte) error {
-		if k := string(key); k != "arrayValue" && k != "array_value" || inArray {
-			text, err := scalar(j)
-			d.scratch = append(d.scratch[:0], text...)
+// otlpValue decodes an AnyValue. Of an array, the last element counts.
+func (d *decoder) otlpValue(j *jx.Decoder, f field) error {
+	return members(j, func(j *jx.Decoder, key []byte) error {
+		switch string(key) {
+		case "stringValue":
+			text, err := j.StrBytes()
+			d.set(f, text)
 			return err
+		case "arrayValue", "array_value":
+			return members(j, func(j *jx.Decoder, _ []byte) error {
+				return elements(j, func(j *jx.Decoder) error { return d.otlpValue(j, f) })
+			})
 		}
-		inArray = true
-		return members(j, func(j *jx.Decoder, _ []byte) error {
-			return elements(j, func(j *jx.Decoder) error { return j.ObjBytes(member) })
-		})
-	}
-	err := members(j, member)
-	return d.scratch, err
+		return d.attribute(j, f)
+	})
 }

@@ -1,18 +1,10 @@
 package ingest
 
 import (
-	"bufio"
-	"bytes"
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"io"
-	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/VictoriaMetrics/easyproto"
-	"github.com/klauspost/compress/zstd"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 )
@@ -23,109 +15,6 @@ var otlpProto = &format{name: "OTLP protobuf", strict: true}
 const protoResourceSpans = 0x0a
 
 var errNotProto = errors.New("not valid OTLP protobuf")
-
-// A framing returns the size of the next record, and leaves r at its start.
-type framing func(r *bufio.Reader) (uint64, error)
-
-// framedLength reads the prefix of the Collector's file exporter.
-func framedLength(r *bufio.Reader) (uint64, error) {
-	var prefix [4]byte
-	_, err := io.ReadFull(r, prefix[:])
-	return uint64(binary.BigEndian.Uint32(prefix[:])), err
-}
-
-// bareLength takes each resource of a plain message as a record, so that a large one streams.
-func bareLength(r *bufio.Reader) (uint64, error) {
-	head, err := r.Peek(1 + binary.MaxVarintLen32)
-	if len(head) == 0 {
-		return 0, err
-	}
-	size, n := binary.Uvarint(head[1:])
-	switch {
-	case head[0] != protoResourceSpans || n < 0 || n == 0 && err == nil:
-		return 0, errNotProto
-	case n == 0:
-		return 0, io.ErrUnexpectedEOF
-	}
-	return size + uint64(1+n), nil
-}
-
-var frames = sync.OnceValues(func() (*zstd.Decoder, error) {
-	return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxRecord), zstd.WithDecoderConcurrency(0))
-})
-
-func (in *input) readRecords(r *bufio.Reader, next framing) error {
-	pool := in.startWorkers()
-	defer pool.wait()
-	for n := 1; !in.stopped(); n++ {
-		at := place{"record", n}
-		size, err := next(r)
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err == nil && size > maxRecord {
-			err = fmt.Errorf("a record of %d bytes is past the limit of %d MiB, or its length is damaged", size, maxRecord>>20)
-		}
-		record := pool.buffer(0)
-		// The length is not trusted with memory until the bytes arrive.
-		for err == nil && uint64(len(record)) < size {
-			have := len(record)
-			step := min(int(size)-have, max(blockSize, have))
-			record = slices.Grow(record, step)[:have+step]
-			var got int
-			if got, err = io.ReadFull(r, record[have:]); errors.Is(err, io.EOF) {
-				err = io.ErrUnexpectedEOF
-			}
-			record = record[:have+got]
-		}
-		if err != nil {
-			in.problem(at, err, true)
-			pool.jobs <- func(d *decoder) { d.salvage(at, record) }
-			break
-		}
-		pool.jobs <- func(d *decoder) {
-			if err := d.record(record, n); err != nil {
-				in.problem(at, err, false)
-			}
-			pool.recycle(record)
-		}
-	}
-	return nil
-}
-
-// salvage looks at a record that runs past the end of the file. If it begins
-// with a whole resource that something else follows, its length is damaged.
-func (d *decoder) salvage(at place, partial []byte) {
-	for len(partial) > 0 && partial[0] == protoResourceSpans {
-		size, n := binary.Uvarint(partial[1:])
-		if n <= 0 || size >= uint64(len(partial)-1-n) {
-			return
-		}
-		end := 1 + n + int(size)
-		if d.protoMessage(partial[:end]) != nil || partial[end] != protoResourceSpans {
-			d.in.problem(at, errors.New("its length is damaged"), false)
-			return
-		}
-		partial = partial[end:]
-	}
-}
-
-func (d *decoder) record(b []byte, number int) error {
-	if bytes.HasPrefix(b, zstdMagic) {
-		decompressor, err := frames()
-		if err == nil {
-			d.plain, err = decompressor.DecodeAll(b, d.plain[:0])
-		}
-		if b = d.plain; err != nil {
-			return fmt.Errorf("zstd: %w", err)
-		}
-	}
-	if len(b) > 0 && b[0] == '{' {
-		d.lines(b, number, false)
-		return nil
-	}
-	return d.protoMessage(b)
-}
 
 // submessages calls each for the fields of b that have one of the numbers.
 func submessages(b []byte, number, legacy uint32, each func([]byte) error) (err error) {
@@ -147,14 +36,9 @@ func submessages(b []byte, number, legacy uint32, each func([]byte) error) (err 
 	return nil
 }
 
-func (d *decoder) protoMessage(b []byte) error {
-	d.saw(otlpProto)
-	return submessages(b, 1, 1, func(resource []byte) error {
-		return submessages(resource, 2, 1000, func(scope []byte) error {
-			return submessages(scope, 2, 2, d.protoSpan)
-		})
-	})
-}
+func (d *decoder) protoResource(b []byte) error { return submessages(b, 2, 1000, d.protoScope) }
+
+func (d *decoder) protoScope(b []byte) error { return submessages(b, 2, 2, d.protoSpan) }
 
 // protoSpan skips a log record or a metric, which stands in the same place and
 // differs in its fields' types.
@@ -192,7 +76,11 @@ func (d *decoder) protoSpan(b []byte) (err error) {
 			err = d.protoAttribute(pair)
 		}
 	}
-	if err == nil && isSpan && (op.Start != 0 || op.Span.IsValid()) {
+	if !isSpan || op.Start == 0 && !op.Span.IsValid() {
+		return nil
+	}
+	if err == nil {
+		d.saw(otlpProto)
 		d.end()
 	}
 	return err

@@ -158,24 +158,37 @@ func (r *Reader) replay(n *node, rep replication) {
 	}
 }
 
-// pooled reports whether a request's load and save often use different
-// connections. A connection then says nothing about who made a call.
+// pooled reports whether the saves that look like races are better explained
+// by a pool, which lets a request load over one connection and save over another.
 func (n *node) pooled() bool {
 	type use struct {
 		key    diag.ID
 		client uint64
 	}
-	loaded, lastReader := map[use]bool{}, map[diag.ID]uint64{}
-	saves, handed := 0, 0
-	for _, c := range n.commands {
-		switch {
-		case c.kind == diag.Read:
-			loaded[use{c.key, c.client}], lastReader[c.key] = true, c.client
-		case c.kind == diag.Write && c.client != 0 && lastReader[c.key] != 0:
-			if saves++; !loaded[use{c.key, c.client}] {
-				handed++
+	// Positions in the log, from 1.
+	type latest struct{ load, save int }
+	keys, uses := map[diag.ID]latest{}, map[use]latest{}
+	var suspects, unloaded, certain int
+	for i, c := range n.commands {
+		key, own := keys[c.key], uses[use{c.key, c.client}]
+		switch c.kind {
+		case diag.Read:
+			key.load, own.load = i+1, i+1
+		case diag.Write:
+			// Another connection has saved since this one last saw the key.
+			if c.client != 0 && key.load != 0 && key.save > max(own.load, own.save) {
+				suspects++
+				if own.load <= own.save {
+					unloaded++ // a racing request would have loaded first
+				} else if key.load < key.save {
+					certain++ // no connection has the current value to hand over
+				}
 			}
+			key.save, own.save = i+1, i+1
+		default:
+			continue
 		}
+		keys[c.key], uses[use{c.key, c.client}] = key, own
 	}
-	return handed*50 > saves || handed > 0 && len(loaded) < handed*20
+	return suspects > 0 && (certain == 0 || unloaded*10 > suspects)
 }

@@ -7,10 +7,12 @@ import (
 	"encoding/hex"
 	"math"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/go-faster/jx"
 	"github.com/zeebo/xxh3"
 	"go.opentelemetry.io/otel/trace"
 
@@ -28,15 +30,18 @@ type format struct {
 
 // decoder is one goroutine's means of turning spans of any format into the model.
 type decoder struct {
-	in      *input
-	history diag.History
-	formats []*format
-	strays  []problem
-	names   map[string]string // interned methods and ids
-	span    span
-	line    int // of the record in hand
-	scratch []byte
-	plain   []byte // a decompressed record
+	in       *input
+	history  diag.History
+	formats  []*format
+	strays   []problem
+	names    map[string]string // interned methods and ids
+	span     span
+	line     int // of the record in hand
+	scratch  []byte
+	plain    []byte     // a decompressed record
+	early    []byte     // a JSON value that came before its key
+	replay   jx.Decoder // of early
+	commands int        // of MONITOR, since the last keep
 }
 
 func (in *input) newDecoder() *decoder { return &decoder{in: in, names: map[string]string{}} }
@@ -83,6 +88,7 @@ const (
 	fHeader
 	fInstanceHeader
 	fForeignContentType
+	fURL
 )
 
 func fieldOf(key []byte) field {
@@ -147,6 +153,8 @@ func fieldOf(key []byte) field {
 		return fInstanceHeader
 	case "http.response.header.content-type", "http.response.header.content_type":
 		return fForeignContentType
+	case "url.query", "url.full", "http.url", "http.target":
+		return fURL
 	}
 	return noField
 }
@@ -161,6 +169,8 @@ type span struct {
 	seen      uint32 // a bit per field
 	errorCode int64
 	duration  diag.Time // for formats that give no end
+	// oldTransport marks HTTP+SSE, which answers every call with 202.
+	oldTransport bool
 }
 
 func (s *span) has(f field) bool { return s.seen&(1<<f) != 0 }
@@ -242,9 +252,15 @@ func (d *decoder) set(f field, text []byte) {
 		}
 	case fOps:
 		// A limit on attribute length may have cut the last call short.
-		s.compact = slices.DeleteFunc(diag.ParseLine(text), func(e diag.Entry) bool { return e.Is(diag.Untimed) })
+		s.compact = slices.DeleteFunc(parseCalls(text), func(e diag.Entry) bool { return e.Is(diag.Untimed) })
 	case fHeader:
-		s.calls = diag.ParseLine(text)
+		s.calls = parseCalls(text)
+	case fURL:
+		if bytes.Contains(text, []byte("ession")) { // spares most spans the copy
+			var x wire.Exchange
+			x.SetRequest(http.MethodPost, &url.URL{RawQuery: string(text)}, nil)
+			s.oldTransport = s.oldTransport || x.OldTransport
+		}
 	case noField:
 	}
 }
@@ -381,7 +397,7 @@ func (d *decoder) addRequest() {
 // inferOutcome gives what the OpenTelemetry conventions alone can support.
 func (s *span) inferOutcome(r *diag.Request) diag.Outcome {
 	switch {
-	case r.Status == http.StatusAccepted && r.Method != "" && r.ID != "":
+	case r.Status == http.StatusAccepted && r.Method != "" && r.ID != "" && !s.oldTransport:
 		return diag.Dropped
 	case r.Status == http.StatusNotFound && r.Session != 0 && r.Verb <= diag.POST && s.errorCode != wire.CodeMethodNotFound:
 		return diag.SessionNotFound
