@@ -2,16 +2,18 @@
 package collect
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"mime"
 	"net/http"
+	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/go-faster/jx"
 	"github.com/klauspost/compress/gzip"
-	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -43,8 +45,10 @@ func NewHandler(out io.Writer, failed func(error)) http.Handler {
 			return
 		}
 		w.Header().Set("Content-Type", media)
-		control := http.NewResponseController(w)
-		_ = control.SetReadDeadline(time.Now().Add(uploadTimeout)) // a test's writer may have no deadlines
+		if encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding != "" && encoding != "identity" && encoding != "gzip" {
+			refuse(w, media, http.StatusUnsupportedMediaType, "compress with gzip or not at all")
+			return
+		}
 		select {
 		case uploads <- struct{}{}:
 			defer func() { <-uploads }()
@@ -55,8 +59,11 @@ func NewHandler(out io.Writer, failed func(error)) http.Handler {
 		line, err := decode(w, r, media)
 		var tooLarge *http.MaxBytesError
 		switch {
-		case errors.As(err, &tooLarge):
-			refuse(w, media, http.StatusRequestEntityTooLarge, "the batch is larger than 64 MiB")
+		case errors.As(err, &tooLarge) || errors.Is(err, otlpfile.ErrTooLarge):
+			refuse(w, media, http.StatusRequestEntityTooLarge, "the batch is larger than 64 MiB, or 256 MiB as JSON")
+			return
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			refuse(w, media, http.StatusServiceUnavailable, "the upload took too long")
 			return
 		case err != nil:
 			refuse(w, media, http.StatusBadRequest, "the body is not an OTLP trace batch in "+media)
@@ -72,7 +79,13 @@ func NewHandler(out io.Writer, failed func(error)) http.Handler {
 			_, _ = io.WriteString(w, "{}")
 		}
 	})
-	return mux
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Even a refusal reads the body and writes a reply. A test's writer may have no deadlines.
+		control := http.NewResponseController(w)
+		_ = control.SetReadDeadline(time.Now().Add(uploadTimeout))
+		_ = control.SetWriteDeadline(time.Now().Add(2 * uploadTimeout))
+		mux.ServeHTTP(w, r)
+	})
 }
 
 // decode returns the batch as a line, or nothing for an empty batch.
@@ -93,29 +106,34 @@ func decode(w http.ResponseWriter, r *http.Request, media string) ([]byte, error
 		return nil, err
 	}
 	if media == protobufType {
-		var data tracepb.TracesData
-		if err := (proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: 200}).Unmarshal(raw, &data); err != nil || len(data.GetResourceSpans()) == 0 {
-			return nil, err
-		}
-		return otlpfile.Line(&data)
+		return otlpfile.Transcode(raw)
 	}
-	// Only the spans are kept, so that every line of the file begins alike.
-	var line []byte
-	err = jx.DecodeBytes(raw).ObjBytes(func(j *jx.Decoder, key []byte) error {
-		if k := string(key); k != "resourceSpans" && k != "resource_spans" {
+	return spansLine(raw)
+}
+
+var errNotBatch = errors.New("not a batch")
+
+// spansLine keeps only the spans of a JSON batch, so that every line of the file begins alike.
+func spansLine(batch []byte) (line []byte, err error) {
+	j := jx.DecodeBytes(batch)
+	err = j.ObjBytes(func(j *jx.Decoder, key []byte) error {
+		if k := string(key); k != "resourceSpans" && k != "resource_spans" || j.Next() == jx.Null {
 			return j.Skip()
 		}
-		if j.Next() != jx.Array {
-			return errors.New("resourceSpans is not a list")
+		if j.Next() != jx.Array || line != nil {
+			return errNotBatch
 		}
 		spans, err := j.Raw()
-		line = append(append([]byte(`{"resourceSpans":`), spans...), '}')
+		line = slices.Concat([]byte(`{"resourceSpans":`), spans, []byte("}\n"))
 		return err
 	})
-	if err != nil || line == nil {
-		return nil, err
+	switch {
+	case err != nil || j.Skip() != io.EOF: //nolint:errorlint // jx returns it bare at the end of the input
+		return nil, errNotBatch
+	case bytes.IndexByte(line, '\n') < len(line)-1:
+		return otlpfile.Compact(line)
 	}
-	return otlpfile.Compact(line)
+	return line, nil
 }
 
 // refuse answers with the Status message that OTLP asks for. Exporters retry a 503.

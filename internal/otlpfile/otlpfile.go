@@ -4,44 +4,26 @@ package otlpfile
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
-	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
-	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 )
 
-// Line encodes a batch as one line. It changes the ids in data.
+// Line encodes a batch as one line.
 func Line(data *tracepb.TracesData) ([]byte, error) {
-	for _, resource := range data.GetResourceSpans() {
-		for _, scope := range resource.GetScopeSpans() {
-			for _, s := range scope.GetSpans() {
-				asHex(&s.TraceId, &s.SpanId, &s.ParentSpanId)
-				for _, link := range s.GetLinks() {
-					asHex(&link.TraceId, &link.SpanId)
-				}
-			}
-		}
-	}
-	text, err := protojson.MarshalOptions{UseEnumNumbers: true}.Marshal(data)
+	message, err := proto.Marshal(data)
 	if err != nil {
 		return nil, err
 	}
-	return Compact(text)
-}
-
-// asHex replaces each id with the bytes whose base64 is the id's hex. OTLP
-// wants hex where protojson writes base64.
-func asHex(ids ...*[]byte) {
-	for _, id := range ids {
-		*id, _ = base64.StdEncoding.DecodeString(hex.EncodeToString(*id)) // fails only for a length that no id has
-	}
+	return Transcode(message)
 }
 
 // Compact makes one line of a JSON document.
@@ -73,20 +55,22 @@ func Open(path string) (*File, error) {
 	return &File{file: file}, nil
 }
 
-// maxLine is more than a batch of the largest size takes as JSON.
-const maxLine = 1 << 30
+// lineStart begins the lines of every signal.
+const lineStart = `{"resource`
+
+var errForeign = errors.New("exists and is not OTLP JSON Lines, so it is left alone")
 
 func mend(file *os.File) error {
 	info, err := file.Stat()
 	if err != nil || !info.Mode().IsRegular() {
 		return err
 	}
-	head := make([]byte, min(info.Size(), 4))
+	head := make([]byte, min(info.Size(), int64(len(lineStart))))
 	if _, err := file.ReadAt(head, 0); err != nil {
 		return err
 	}
-	if !bytes.HasPrefix([]byte(`{"re`), head) {
-		return fmt.Errorf("exists and is not OTLP JSON Lines, so it is left alone")
+	if !strings.HasPrefix(lineStart, string(head)) {
+		return errForeign
 	}
 	if err := file.Chmod(0o600); err != nil {
 		return err
@@ -99,7 +83,9 @@ func mend(file *os.File) error {
 		}
 		cut := bytes.LastIndexByte(end, '\n') + 1
 		switch {
-		case cut == 0 && from > 0 && window < maxLine:
+		case cut == 0 && from > 0 && window > maxLine:
+			return errForeign
+		case cut == 0 && from > 0:
 		case cut == len(end):
 			return nil
 		case json.Valid(end[cut:]):

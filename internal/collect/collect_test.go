@@ -1,0 +1,211 @@
+package collect_test
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mcpdiag/mcpdiag/internal/collect"
+	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
+	"github.com/mcpdiag/mcpdiag/internal/spantest"
+)
+
+const protobufType, jsonType = "application/x-protobuf", "application/json"
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func requests(n int) []sdktrace.ReadOnlySpan {
+	stubs := make(tracetest.SpanStubs, n)
+	for i := range stubs {
+		stubs[i] = tracetest.SpanStub{
+			Name: "ping", StartTime: time.Unix(1.8e9, 0), EndTime: time.Unix(1.8e9, 1e6),
+			SpanContext: trace.SpanContext{}.WithTraceID(trace.TraceID{1}).WithSpanID(trace.SpanID{1, byte(i), byte(i >> 8)}),
+			Attributes: []attribute.KeyValue{
+				attribute.String("mcp.method.name", "ping"), attribute.String("mcpdiag.outcome", "ok"), attribute.Int("mcpdiag.seq", i+1),
+				attribute.String("mcpdiag.instance", "0a0b0c0d"), attribute.String("mcp.session.id", "57acda875e57a32c"), attribute.Int("http.response.status_code", 200),
+			},
+		}
+	}
+	return stubs.Snapshots()
+}
+
+// disk is a file that can be full for some writes.
+type disk struct {
+	mu   sync.Mutex
+	full int
+	data []byte
+}
+
+func (d *disk) Write(p []byte) (int, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.full--; d.full >= 0 {
+		return 0, errors.New("no space left on device")
+	}
+	d.data = append(d.data, p...)
+	return len(p), nil
+}
+
+func TestRealExporter(t *testing.T) {
+	for _, encoding := range []otlptracehttp.Encoding{otlptracehttp.EncodingProtobuf, otlptracehttp.EncodingJSON} {
+		for _, compression := range []otlptracehttp.Compression{otlptracehttp.NoCompression, otlptracehttp.GzipCompression} {
+			out, failures := &disk{full: 2}, 0
+			server := httptest.NewServer(collect.NewHandler(out, func(error) { failures++ }))
+			exporter := must(otlptracehttp.New(t.Context(), otlptracehttp.WithEndpointURL(server.URL+collect.Path),
+				otlptracehttp.WithEncoding(encoding), otlptracehttp.WithCompression(compression),
+				otlptracehttp.WithRetry(otlptracehttp.RetryConfig{Enabled: true, InitialInterval: time.Millisecond, MaxInterval: time.Millisecond, MaxElapsedTime: time.Minute})))
+			err := exporter.ExportSpans(t.Context(), requests(3))
+			server.Close()
+			if n := spantest.Analyze(t, out.data).Summary.Requests; err != nil || n != 3 || failures != 2 || bytes.Count(out.data, []byte("\n")) != 1 {
+				t.Errorf("encoding %d, compression %d: %v, %d requests, %d failures", encoding, compression, err, n, failures)
+			}
+		}
+	}
+}
+
+func post(handler http.Handler, media, encoding string, body io.Reader) *httptest.ResponseRecorder {
+	request, w := httptest.NewRequest(http.MethodPost, collect.Path, body), httptest.NewRecorder()
+	request.Header.Set("Content-Type", media)
+	request.Header.Set("Content-Encoding", encoding)
+	handler.ServeHTTP(w, request)
+	return w
+}
+
+func TestBodies(t *testing.T) {
+	var megabyte bytes.Buffer
+	packer := gzip.NewWriter(&megabyte)
+	must(packer.Write(make([]byte, 1<<20)))
+	must(0, packer.Close())
+	const line = `{"resourceSpans":[{}]}` + "\n"
+	for name, c := range map[string]struct {
+		media, encoding, body string
+		status                int
+		stored                string
+	}{
+		"indented":         {jsonType + "; charset=utf-8", "", "{\"x\": 1,\n\"resource_spans\": [\r\n{}\n]}\n", 200, line},
+		"empty JSON":       {jsonType, "", "{}", 200, ""},
+		"empty protobuf":   {protobufType, "", "", 200, ""},
+		"unknown field":    {protobufType, "", "\x10\x01", 200, ""},
+		"two documents":    {jsonType, "", line + line, 400, ""},
+		"not a list":       {jsonType, "", `{"resourceSpans":"CANARY"}`, 400, ""},
+		"cut JSON":         {jsonType, "", `{"resourceSpans":["CANARY`, 400, ""},
+		"cut protobuf":     {protobufType, "", "\x0a\x7fCANARY", 400, ""},
+		"not gzip":         {jsonType, "gzip", line, 400, ""},
+		"other encoding":   {jsonType, "br", line, 415, ""},
+		"a web page's":     {"text/plain", "", line, 415, ""},
+		"expands too much": {protobufType, "gzip", strings.Repeat(megabyte.String(), 65), 413, ""},
+	} {
+		var out disk
+		w := post(collect.NewHandler(&out, nil), c.media, c.encoding, strings.NewReader(c.body))
+		if w.Code != c.status || string(out.data) != c.stored || strings.Contains(w.Body.String(), "CANARY") {
+			t.Errorf("%s: %d %q, stored %q", name, w.Code, w.Body, out.data)
+		}
+	}
+}
+
+// pipes is a listener without a network, so that a test's clock can run ahead.
+type pipes chan net.Conn
+
+func (p pipes) Accept() (net.Conn, error) {
+	if conn, ok := <-p; ok {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+func (p pipes) Close() error   { close(p); return nil }
+func (p pipes) Addr() net.Addr { return &net.UnixAddr{} }
+
+func TestSlowPeersAreLetGo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		listener, server := make(pipes), &http.Server{Handler: collect.NewHandler(io.Discard, nil)}
+		go func() { _ = server.Serve(listener) }()
+		defer server.Close()
+		send := func(path, body string) net.Conn {
+			client, peer := net.Pipe()
+			listener <- peer
+			fmt.Fprintf(client, "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: %s\r\nContent-Length: 2\r\n\r\n%s", path, jsonType, body)
+			return client
+		}
+		status := func(conn net.Conn) int {
+			defer conn.Close()
+			response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+			if err != nil {
+				return 0
+			}
+			defer response.Body.Close()
+			return response.StatusCode
+		}
+		deaf, astray := send(collect.Path, "{}"), send("/v1/logs", "{")
+		var stalled []net.Conn
+		for range 10 {
+			stalled = append(stalled, send(collect.Path, "{"))
+		}
+		for _, conn := range stalled {
+			if got := status(conn); got != http.StatusServiceUnavailable {
+				t.Errorf("a stalled upload got %d", got)
+			}
+		}
+		if got := status(astray); got != http.StatusNotFound {
+			t.Errorf("a stalled upload to another path got %d", got)
+		}
+		if got := status(send(collect.Path, "{}")); got != http.StatusOK {
+			t.Errorf("the next upload got %d", got)
+		}
+		if time.Sleep(time.Minute); status(deaf) != 0 {
+			t.Error("a peer that does not read was waited for")
+		}
+	})
+}
+
+type capture struct {
+	otlptrace.Client
+	data tracepb.TracesData
+}
+
+func (c *capture) UploadTraces(_ context.Context, batch []*tracepb.ResourceSpans) error {
+	c.data.ResourceSpans = batch
+	return nil
+}
+
+func BenchmarkBatch(b *testing.B) {
+	var c capture
+	must(0, otlptrace.NewUnstarted(&c).ExportSpans(b.Context(), requests(512)))
+	for media, body := range map[string][]byte{protobufType: must(proto.Marshal(&c.data)), jsonType: must(otlpfile.Line(&c.data))} {
+		b.Run(media, func(b *testing.B) {
+			handler := collect.NewHandler(io.Discard, nil)
+			b.SetBytes(int64(len(body)))
+			b.ReportAllocs()
+			for b.Loop() {
+				if w := post(handler, media, "", bytes.NewReader(body)); w.Code != http.StatusOK {
+					b.Fatal(w.Code)
+				}
+			}
+		})
+	}
+}
