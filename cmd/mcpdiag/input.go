@@ -2,8 +2,12 @@ package main
 
 import (
 	"errors"
+	"os"
+	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -14,8 +18,25 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/report"
 )
 
-// largeInput is the size from which reading shows progress and trades time for memory.
+// largeInput is the size from which reading shows progress.
 const largeInput = 32 << 20
+
+var startPacing = sync.OnceFunc(func() {
+	if os.Getenv("GOGC") == "" {
+		paceCollector(struct{}{})
+	}
+})
+
+// paceCollector leaves room for little garbage, and runs again after each
+// collection. The heap is mostly the history, which stays and holds few
+// pointers, and the size of a pipe or a compressed file does not foretell it.
+func paceCollector(struct{}) {
+	const room, least, most = 24 << 20, 10, 600 // bytes, and percent of the live heap
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(int(min(max(100*room/(live[0].Value.Uint64()+1), least), most)))
+	runtime.AddCleanup(new(*byte), paceCollector, struct{}{})
+}
 
 // evidence is the inputs of one analysis.
 type evidence struct{ ingest.Reader }
@@ -37,15 +58,12 @@ func (e *evidence) read(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	if size >= largeInput {
-		// Most of the heap is the history, which stays and holds few pointers.
-		debug.SetGCPercent(15)
-		if stderr := cmd.ErrOrStderr(); isTerminal(stderr) {
-			bar := progressbar.NewOptions64(size, progressbar.OptionSetWriter(stderr), progressbar.OptionShowBytes(true),
-				progressbar.OptionSetDescription("reading"), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
-			e.Progress = bar
-			defer func() { _ = bar.Finish() }()
-		}
+	startPacing()
+	if stderr := cmd.ErrOrStderr(); size >= largeInput && isTerminal(stderr) {
+		bar := progressbar.NewOptions64(size, progressbar.OptionSetWriter(stderr), progressbar.OptionShowBytes(true),
+			progressbar.OptionSetDescription("reading"), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+		e.Progress = bar
+		defer func() { _ = bar.Finish() }()
 	}
 	for _, file := range files {
 		if file == "-" {
