@@ -36,7 +36,7 @@ func findNoAffinity(p *pass) {
 	for i := range s.refusals {
 		f := &s.refusals[i]
 		r, holder := p.requests[f.request], p.holder(f)
-		if holder == nil || f.ended || p.explained[f.request] {
+		if holder == nil || f.ended || p.explained.has(f.request) {
 			continue
 		}
 		h := hit{kind: NoSessionAffinity, actor: f.request, alternatives: []Kind{StaleRead}, clarity: one(f.prior != none) + 2*one(f.next != none)}

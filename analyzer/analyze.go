@@ -43,7 +43,7 @@ type pass struct {
 	// excused holds requests whose failure is no fault, or belongs to a finding of its own.
 	excused map[int32]excuse
 	// explained holds failed requests for which a check has named a cause.
-	explained map[int32]bool
+	explained set
 }
 
 type excuse uint8
@@ -57,7 +57,7 @@ const (
 func Analyze(h *diag.History, opts ...Option) *Report {
 	p := &pass{
 		index: newIndex(h), skew: diag.Time(DefaultSkew),
-		found: map[findingKey]*tally{}, confirmed: map[Kind]bool{}, excused: map[int32]excuse{}, explained: map[int32]bool{},
+		found: map[findingKey]*tally{}, confirmed: map[Kind]bool{}, excused: map[int32]excuse{},
 	}
 	for _, opt := range opts {
 		opt(p)

@@ -15,20 +15,22 @@ var droppedResponse = check{
 	run: findDrops,
 }
 
+const cancelled = "notifications/cancelled"
+
 func findDrops(p *pass) {
 	cancels := map[diag.ID][]*diag.Request{}
-	for _, r := range p.all() {
-		if r.Method == "notifications/cancelled" && len(cancels[r.Session]) < maxScan {
+	for _, r := range p.notable() {
+		if r.Method == cancelled && len(cancels[r.Session]) < maxScan {
 			cancels[r.Session] = append(cancels[r.Session], r)
 		}
 	}
 requests:
-	for i, r := range p.all() {
+	for i, r := range p.notable() {
 		if r.Outcome != diag.Dropped || r.Step.Control() {
 			continue
 		}
 		for _, cancel := range cancels[r.Session] {
-			if r.Session != 0 && r.Start < cancel.Start && cancel.Start <= r.End && !p.explained[i] {
+			if r.Session != 0 && r.Start < cancel.Start && cancel.Start <= r.End && !p.explained.has(i) {
 				p.excused[i] = harmless
 				continue requests
 			}

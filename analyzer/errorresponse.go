@@ -18,7 +18,7 @@ var errorResponse = check{
 }
 
 func findErrors(p *pass) {
-	for i, r := range p.all() {
+	for i, r := range p.notable() {
 		if r.Outcome != diag.Error || r.Step.Control() || p.excused[i] != 0 {
 			continue
 		}

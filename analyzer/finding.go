@@ -16,7 +16,7 @@ type hit struct {
 	warning      bool
 	alternatives []Kind
 	actor        int32    // who shows it
-	victim       []int32  // others whose failure it explains
+	victim       call     // of another request whose failure it explains, if any
 	write        *diag.Op // whose size is involved, if any
 	count        int      // how many requests it stands for when it has no actor; zero means one
 	// clarity ranks hits as witnesses.
@@ -41,11 +41,29 @@ type tally struct {
 	best         hit
 	bestRank     rank
 	fault        bool
-	actors       map[int32]bool
+	actors       set
 	strays       int
-	explains     map[int32]bool
+	explains     set
 	alternatives []Kind
 	sizes        *SizeRange
+}
+
+// set holds requests.
+type set struct {
+	bits []uint64
+	size int
+}
+
+func (s *set) has(i int32) bool {
+	return i >= 0 && int(i/64) < len(s.bits) && s.bits[i/64]&(1<<(i%64)) != 0
+}
+
+func (s *set) add(i int32) {
+	if !s.has(i) {
+		s.bits = append(s.bits, make([]uint64, max(0, int(i/64)+1-len(s.bits)))...)
+		s.bits[i/64] |= 1 << (i % 64)
+		s.size++
+	}
 }
 
 // rank orders hits, so that the choice of witness does not depend on the order of the input.
@@ -65,22 +83,22 @@ func (p *pass) add(h hit) {
 	key := findingKey{h.kind, h.suspected}
 	t := p.found[key]
 	if t == nil {
-		t = &tally{actors: map[int32]bool{}, explains: map[int32]bool{}, bestRank: rank{score: math.MinInt}}
+		t = &tally{bestRank: rank{score: math.MinInt}}
 		p.found[key] = t
 	}
 	r := rank{score: h.clarity}
 	if request := p.request(h.actor); request != nil {
-		t.actors[h.actor], r.start = true, request.Start
+		t.actors.add(h.actor)
+		r.start = request.Start
 	} else {
 		t.strays += max(h.count, 1)
 	}
 	if !h.warning {
 		t.fault = true
 		r.score += 100
-		for _, actor := range append(h.victim, h.actor) {
-			if p.failed(actor) {
-				t.explains[actor], p.explained[actor] = true, true
-			}
+		p.explain(t, h.actor)
+		if h.victim.Op != nil {
+			p.explain(t, h.victim.actor)
 		}
 	}
 	if p.failed(h.actor) {
@@ -103,6 +121,13 @@ func (p *pass) add(h hit) {
 	}
 }
 
+func (p *pass) explain(t *tally, actor int32) {
+	if p.failed(actor) {
+		t.explains.add(actor)
+		p.explained.add(actor)
+	}
+}
+
 // findings returns the findings in the order in which to deal with them.
 func (p *pass) findings() []Finding {
 	findings := []Finding{}
@@ -118,9 +143,9 @@ func (p *pass) findings() []Finding {
 			}
 			told := t.best.tell()
 			f := Finding{
-				Kind: c.Kind, Severity: Warning, Confidence: confidence, Count: len(t.actors) + t.strays,
+				Kind: c.Kind, Severity: Warning, Confidence: confidence, Count: t.actors.size + t.strays,
 				Message: told.message, Proof: told.proof, Alternatives: []Kind{},
-				Rates: rates(p.countMethods(t.actors), totals), Sizes: t.sizes,
+				Rates: rates(p.countMethods(&t.actors), totals), Sizes: t.sizes,
 				Witness: p.lanes(told.exhibits), Healthy: p.healthyLike(t.best.actor),
 				Advice: Advice{Cure: c.Cure, Limits: c.Limits},
 			}
@@ -128,7 +153,7 @@ func (p *pass) findings() []Finding {
 				f.Severity = Error
 			}
 			if c.IsCause {
-				f.Explains = len(t.explains)
+				f.Explains = t.explains.size
 			}
 			if confidence == Suspected {
 				f.Alternatives, f.Advice.Settle = append(f.Alternatives, t.alternatives...), c.Settle
@@ -154,11 +179,13 @@ func one(b bool) int {
 }
 
 // countMethods counts the given requests, or all for nil.
-func (p *pass) countMethods(among map[int32]bool) map[string]int {
+func (p *pass) countMethods(among *set) map[string]int {
 	counts := map[string]int{}
 	if among != nil {
-		for i := range among {
-			counts[p.requests[i].Label()]++
+		for i := range int32(len(p.requests)) {
+			if among.has(i) {
+				counts[p.requests[i].Label()]++
+			}
 		}
 		return counts
 	}

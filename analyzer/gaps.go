@@ -18,18 +18,27 @@ type gaps struct {
 
 type stretch struct{ from, to diag.Time }
 
-// numbered calls visit for each span that has a sequence number.
-func (x *index) numbered(visit func(instance diag.Instance, seq uint64, when stretch)) {
-	for _, r := range x.history.Requests.All() {
-		if r.Seq != 0 && !r.Is(diag.Transcript) {
-			visit(r.Instance, r.Seq, stretch{r.Start, r.Start})
-		}
+func isNumbered(r *diag.Request) bool { return r.Seq != 0 && !r.Is(diag.Transcript) }
+
+// numbers holds the sequence numbers of each instance.
+type numbers struct {
+	instances map[diag.Instance]*numbering
+	last      *numbering
+	lastOf    diag.Instance
+}
+
+func (all *numbers) of(instance diag.Instance) *numbering {
+	if all.last != nil && instance == all.lastOf {
+		return all.last
 	}
-	for _, op := range x.history.Ops.All() {
-		if op.Seq != 0 && !op.Is(diag.Untimed) {
-			visit(op.Instance, op.Seq, stretch{op.Start, op.End})
+	if all.last, all.lastOf = all.instances[instance], instance; all.last == nil {
+		if all.instances == nil {
+			all.instances = map[diag.Instance]*numbering{}
 		}
+		all.last = &numbering{blocks: map[uint64]*[blockWords]uint64{}, lo: math.MaxUint64}
+		all.instances[instance] = all.last
 	}
+	return all.last
 }
 
 // numbering is the set of one instance's sequence numbers, in blocks of bits.
@@ -80,33 +89,29 @@ func (n *numbering) add(seq uint64) {
 func (n *numbering) missing() uint64 { return n.hi - n.lo + 1 - uint64(n.count) }
 
 func findGaps(x *index) gaps {
-	instances := map[diag.Instance]*numbering{}
-	var last *numbering
-	var lastInstance diag.Instance
-	of := func(instance diag.Instance) *numbering {
-		if last == nil || instance != lastInstance {
-			if last, lastInstance = instances[instance], instance; last == nil {
-				last = &numbering{blocks: map[uint64]*[blockWords]uint64{}, lo: math.MaxUint64}
-				instances[instance] = last
-			}
-		}
-		return last
-	}
-	x.numbered(func(instance diag.Instance, seq uint64, _ stretch) { of(instance).add(seq) })
-
 	var g gaps
-	for _, n := range instances {
+	for _, n := range x.numbers.instances {
 		g.missing += int(min(n.missing(), math.MaxInt32))
 	}
 	if g.missing == 0 {
 		return g
 	}
-	x.numbered(func(instance diag.Instance, seq uint64, when stretch) {
-		if n := of(instance); n.missing() > 0 && (!n.has(seq-1) || !n.has(seq+1)) {
+	visit := func(instance diag.Instance, seq uint64, when stretch) {
+		if n := x.numbers.of(instance); n.missing() > 0 && (!n.has(seq-1) || !n.has(seq+1)) {
 			n.edges = append(n.edges, edge{seq, when})
 		}
-	})
-	for _, n := range instances {
+	}
+	for _, r := range x.history.Requests.All() {
+		if isNumbered(r) {
+			visit(r.Instance, r.Seq, stretch{r.Start, r.Start})
+		}
+	}
+	for _, op := range x.history.Ops.All() {
+		if op.Seq != 0 && !op.Is(diag.Untimed) {
+			visit(op.Instance, op.Seq, stretch{op.Start, op.End})
+		}
+	}
+	for _, n := range x.numbers.instances {
 		g.spans = n.appendGaps(g.spans)
 	}
 	slices.SortFunc(g.spans, func(a, b stretch) int { return cmp.Compare(a.from, b.from) })

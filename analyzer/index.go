@@ -1,8 +1,9 @@
 package analyzer
 
 import (
-	"cmp"
+	"encoding/binary"
 	"iter"
+	"math"
 
 	"github.com/zeebo/xxh3"
 	"go.opentelemetry.io/otel/trace"
@@ -21,33 +22,41 @@ const maxAncestors = 32
 // An actor is what makes calls one after another: a request, whose index it
 // shares, or else the calls' parent span.
 type index struct {
-	history    *diag.History
-	requests   []*diag.Request // nil where merged into another view
-	actorOf    []int32         // by position in history.Ops
-	actors     int
-	hasCalls   []bool               // by request: it has timed calls
-	lines      map[int32][]*diag.Op // by request: the calls that only its header shows
-	opCount    int
-	duplicates int
+	history         *diag.History
+	requests        []*diag.Request   // nil where merged into another view
+	outcomes        []diag.Outcome    // by request
+	views           diag.RequestFlags // of all requests together
+	ofProbe, ofNote []int32
+	numbers         numbers
+	keys            *table
+	keyOf           []int32 // by position in history.Ops: the number in keys, or none for an untimed call
+	actorOf         []int32 // by position in history.Ops
+	actors          int
+	hasCalls        []bool               // by request: it has timed calls
+	lines           map[int32][]*diag.Op // by request: the calls that only its header shows
+	opCount         int
+	duplicates      int
 
-	bySpan  map[uint64]int32
+	spans   *table                        // of the requests
+	ofSpan  []int32                       // by number in spans
 	parents map[trace.SpanID]trace.SpanID // made on first use
 	byTrace map[trace.TraceID]int32       // made on first use
 }
 
 func newIndex(h *diag.History) *index {
-	x := &index{history: h, bySpan: make(map[uint64]int32, h.Requests.Len()), lines: map[int32][]*diag.Op{}}
+	x := &index{history: h, spans: newTable(h.Requests.Len()), keys: newTable(0), lines: map[int32][]*diag.Op{}}
 	x.addRequests()
-	x.mergeViews()
+	if x.views&(diag.ClientView|diag.Foreign) != 0 {
+		x.mergeViews()
+	}
 	x.linkCalls()
-	x.bySpan, x.parents, x.byTrace = nil, nil, nil
+	x.shortlist()
+	x.spans, x.ofSpan, x.parents, x.byTrace = nil, nil, nil, nil
 	return x
 }
 
 func spanKey(t trace.TraceID, s trace.SpanID) uint64 {
-	var ids [len(t) + len(s)]byte
-	copy(ids[copy(ids[:], t[:]):], s[:])
-	return xxh3.Hash(ids[:])
+	return xxh3.HashSeed(t[:], binary.LittleEndian.Uint64(s[:])) ^ binary.BigEndian.Uint64(s[:])
 }
 
 // all iterates over the MCP requests.
@@ -61,6 +70,35 @@ func (x *index) all() iter.Seq2[int32, *diag.Request] {
 	}
 }
 
+// shortlist spares most checks a pass over every request.
+func (x *index) shortlist() {
+	for i, r := range x.all() {
+		if r.Step != 0 {
+			x.ofProbe = append(x.ofProbe, i)
+		}
+		if r.Failed() || r.Content >= diag.HTML || r.Method == cancelled || !x.hasCalls[i] && x.lines[i] != nil {
+			x.ofNote = append(x.ofNote, i)
+		}
+	}
+}
+
+// where iterates over the requests at the given positions.
+func (x *index) where(list []int32) iter.Seq2[int32, *diag.Request] {
+	return func(yield func(int32, *diag.Request) bool) {
+		for _, i := range list {
+			if !yield(i, x.requests[i]) {
+				return
+			}
+		}
+	}
+}
+
+// probed iterates over the requests of a probe.
+func (x *index) probed() iter.Seq2[int32, *diag.Request] { return x.where(x.ofProbe) }
+
+// notable iterates over the requests that may show a symptom, which are few.
+func (x *index) notable() iter.Seq2[int32, *diag.Request] { return x.where(x.ofNote) }
+
 // request returns an actor's request, or nil.
 func (x *index) request(actor int32) *diag.Request {
 	if actor < 0 || int(actor) >= len(x.requests) {
@@ -69,37 +107,50 @@ func (x *index) request(actor int32) *diag.Request {
 	return x.requests[actor]
 }
 
-// failed reports whether the actor is a request that is known to have failed.
-func (x *index) failed(actor int32) bool {
-	r := x.request(actor)
-	return r != nil && r.Failed()
+func (x *index) outcome(actor int32) diag.Outcome {
+	if actor < 0 || int(actor) >= len(x.outcomes) {
+		return 0
+	}
+	return x.outcomes[actor]
 }
+
+// failed reports whether the actor is a request that is known to have failed.
+func (x *index) failed(actor int32) bool { return x.outcome(actor) > diag.OK }
 
 // lost reports whether the actor is a request whose response went missing or astray.
 func (x *index) lost(actor int32) bool {
-	r := x.request(actor)
-	return r != nil && r.Lost()
+	return x.outcome(actor) == diag.Dropped || x.outcome(actor) == diag.Misrouted
 }
 
 func (x *index) addRequests() {
-	x.requests = make([]*diag.Request, 0, x.history.Requests.Len())
+	n := x.history.Requests.Len()
+	x.requests, x.outcomes, x.ofSpan = make([]*diag.Request, 0, n), make([]diag.Outcome, 0, n), make([]int32, 0, n)
 	for _, r := range x.history.Requests.All() {
+		if x.views |= r.Flags; isNumbered(r) {
+			x.numbers.of(r.Instance).add(r.Seq)
+		}
 		if r.Span.IsValid() {
-			key := spanKey(r.Trace, r.Span)
-			i, seen := x.bySpan[key]
-			if !seen {
-				x.bySpan[key] = int32(len(x.requests))
-			} else if first := x.requests[i]; first.Method == r.Method && first.ID == r.ID && first.Seq == r.Seq {
-				if !first.Is(diag.Transcript) && !r.Is(diag.Transcript) {
-					x.duplicates++
-				} else if first.Is(diag.Transcript) { // a log line of the same request
-					x.requests[i] = r
-				}
+			if n := x.spans.add(spanKey(r.Trace, r.Span)); int(n) == len(x.ofSpan) {
+				x.ofSpan = append(x.ofSpan, int32(len(x.requests)))
+			} else if x.absorb(x.ofSpan[n], r) {
 				continue
 			}
 		}
-		x.requests = append(x.requests, r)
+		x.requests, x.outcomes = append(x.requests, r), append(x.outcomes, r.Outcome)
 	}
+}
+
+// absorb reports whether r repeats request i. A span goes before a log line of the same request.
+func (x *index) absorb(i int32, r *diag.Request) bool {
+	switch first := x.requests[i]; {
+	case first.Method != r.Method || first.ID != r.ID || first.Seq != r.Seq:
+		return false
+	case first.Is(diag.Transcript):
+		x.requests[i], x.outcomes[i] = r, r.Outcome
+	case !r.Is(diag.Transcript):
+		x.duplicates++
+	}
+	return true
 }
 
 // ancestor returns the nearest request at or above a span.
@@ -108,8 +159,8 @@ func (x *index) ancestor(t trace.TraceID, span trace.SpanID) int32 {
 		if !span.IsValid() {
 			break
 		}
-		if i, ok := x.bySpan[spanKey(t, span)]; ok {
-			return i
+		if n := x.spans.find(spanKey(t, span)); n != none {
+			return x.ofSpan[n]
 		}
 		if x.parents == nil {
 			x.parents = make(map[trace.SpanID]trace.SpanID, x.history.Links.Len())
@@ -122,116 +173,48 @@ func (x *index) ancestor(t trace.TraceID, span trace.SpanID) int32 {
 	return none
 }
 
-// mergeViews makes one request of those that a probe, a proxy, the middleware
-// and an SDK's own tracing each recorded.
-func (x *index) mergeViews() {
-	type call struct {
-		parent     uint64
-		method, id string
-	}
-	into := map[int32]int32{}
-	siblings := map[call]int32{}
-	otherViews := false
-	for _, r := range x.requests {
-		otherViews = otherViews || r.Is(diag.ClientView|diag.Foreign)
-	}
-	for i, r := range x.requests {
-		if !otherViews || !r.Parent.IsValid() {
-			continue
-		}
-		if up := x.ancestor(r.Trace, r.Parent); up != none && up != int32(i) && sameCall(x.requests[up], r) {
-			into[int32(i)] = up
-		} else if key := (call{spanKey(r.Trace, r.Parent), r.Method, r.ID}); r.Method != "" {
-			if twin, ok := siblings[key]; ok && x.requests[twin].Is(diag.Foreign) != r.Is(diag.Foreign) {
-				into[int32(i)] = twin
-			} else {
-				siblings[key] = int32(i)
-			}
-		}
-	}
-	for i := range int32(len(x.requests)) {
-		top, merged := into[i]
-		for n := 0; merged && n < maxAncestors; n++ {
-			if up, more := into[top]; more {
-				top = up
-				continue
-			}
-			r := x.requests[i]
-			x.bySpan[spanKey(r.Trace, r.Span)] = top
-			x.requests[top], x.requests[i] = merge(x.requests[top], r), nil
-			break
-		}
-	}
-}
-
-func sameCall(outer, inner *diag.Request) bool {
-	if inner.Is(diag.ClientView) && !outer.Is(diag.ClientView) {
-		return false // a handler that calls another server
-	}
-	return agree(outer.Method, inner.Method) && agree(outer.ID, inner.ID) &&
-		(outer.Is(diag.ClientView) || agree(outer.Session, inner.Session))
-}
-
-func agree[T comparable](a, b T) bool {
-	var unknown T
-	return a == b || a == unknown || b == unknown
-}
-
-// merge takes times and identity from the view closest to the store, and the
-// result from the one closest to the client.
-func merge(outer, inner *diag.Request) *diag.Request {
-	m := *inner
-	if inner.Is(diag.Foreign|diag.Transcript) && !outer.Is(diag.Foreign) || inner.Is(diag.ClientView) && outer.Seq != 0 {
-		m = *outer
-	}
-	result := outer
-	if outer.Outcome == 0 || inner.Lost() && outer.Outcome == diag.Error || outer.Is(diag.Foreign) && !inner.Is(diag.Foreign) && inner.Outcome != 0 {
-		result = inner
-	}
-	m.Outcome, m.Reason = result.Outcome, result.Reason
-	m.Status, m.Content = cmp.Or(outer.Status, inner.Status), cmp.Or(outer.Content, inner.Content)
-	m.Method, m.ID, m.Session = cmp.Or(outer.Method, inner.Method), cmp.Or(outer.ID, inner.ID), cmp.Or(outer.Session, inner.Session)
-	m.Step, m.Concurrency = cmp.Or(outer.Step, inner.Step), cmp.Or(outer.Concurrency, inner.Concurrency)
-	if m.Concurrency > 0 { // a load run is judged by the client's latency, queueing included
-		m.Start, m.End = outer.Start, outer.End
-	}
-	m.Flags &^= diag.NotMCP &^ (outer.Flags & inner.Flags)
-	return &m
-}
-
+// linkCalls is the one pass over all calls in the order of the input.
 func (x *index) linkCalls() {
-	x.actorOf = make([]int32, x.history.Ops.Len())
+	x.actorOf, x.keyOf = make([]int32, x.history.Ops.Len()), make([]int32, x.history.Ops.Len())
 	x.hasCalls = make([]bool, len(x.requests))
-	x.actors = len(x.requests)
-	strays := map[uint64]int32{}
-	var lastKey uint64
-	actor := none
+	strays := newTable(0)
+	ends := make([]diag.Time, len(x.requests)) // close together, as each call looks one up
+	for i, r := range x.requests {
+		if ends[i] = math.MaxInt64; r != nil && r.End > 0 {
+			ends[i] = r.End.Add(lateCall)
+		}
+	}
 	for i, op := range x.history.Ops.All() {
-		if key := spanKey(op.Trace, op.Parent); key != lastKey || x.request(actor) == nil {
-			lastKey, actor = key, x.ancestor(op.Trace, op.Parent)
-			if actor == none && op.Parent.IsValid() {
-				if actor = x.enclosing(op); actor == none {
-					if _, ok := strays[key]; !ok {
-						strays[key] = int32(x.actors)
-						x.actors++
-					}
-					actor = strays[key]
-				}
+		actor := x.ancestor(op.Trace, op.Parent)
+		if actor == none && op.Parent.IsValid() {
+			if actor = x.enclosing(op); actor == none {
+				actor = int32(len(x.requests)) + strays.add(spanKey(op.Trace, op.Parent))
 			}
 		}
-		x.actorOf[i] = actor
-		switch r := x.request(actor); {
-		case r == nil:
-		case op.Is(diag.Untimed):
-			if line := x.lines[actor]; op.Seq == uint64(len(line)+1) {
+		x.actorOf[i], x.keyOf[i] = actor, none
+		r := x.request(actor)
+		if op.Is(diag.Untimed) {
+			if line := x.lines[actor]; r != nil && op.Seq == uint64(len(line)+1) {
 				x.lines[actor] = append(line, op)
 			}
-		case r.End > 0 && op.Start > r.End.Add(lateCall) && op.Instance == r.Instance && !r.Is(diag.Transcript):
+			continue
+		}
+		// A call with no key can be compared only with a copy of itself.
+		if x.keyOf[i] = x.keys.add(uint64(op.Key)); op.Key == 0 {
+			x.keyOf[i] = x.keys.add(spanKey(op.Trace, op.Span))
+		}
+		if op.Seq != 0 {
+			x.numbers.of(op.Instance).add(op.Seq)
+		}
+		switch {
+		case r == nil:
+		case op.Start > ends[actor] && op.Instance == r.Instance && !r.Is(diag.Transcript):
 			x.actorOf[i] = none // made with a context that outlived its request
 		default:
 			x.hasCalls[actor] = true
 		}
 	}
+	x.actors = len(x.requests) + len(strays.hashes)
 	for actor, line := range x.lines {
 		if x.hasCalls[actor] {
 			delete(x.lines, actor)

@@ -17,7 +17,7 @@ var initializeRace = check{
 func findInitializeRace(p *pass) {
 	var hurried []int32
 	paced := 0
-	for i, r := range p.all() {
+	for i, r := range p.probed() {
 		refused := r.Reason == diag.NotInitialized || r.Outcome == diag.Error && r.Status < 500 && r.Reason == 0
 		switch {
 		case r.Step == diag.Hurried && refused && r.ID != "" && p.excused[i] == 0:

@@ -2,6 +2,7 @@ package analyzer
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 )
@@ -40,7 +41,7 @@ func findLostUpdates(p *pass, reg *register) {
 		}
 		inferred := save.Is(diag.Inferred)
 		h := hit{
-			kind: LostUpdate, actor: save.actor, victim: []int32{other.actor}, write: other.Op, clarity: one(!base.Mutates()),
+			kind: LostUpdate, actor: save.actor, victim: other.call, write: other.Op, clarity: one(!base.Mutates()),
 			suspected: !proven || inferred || !whole && !hurt, alternatives: []Kind{StaleRead},
 			// Two requests that both fill an empty key are how caches work.
 			warning: !hurt && (!whole || base.Absent()),
@@ -83,14 +84,20 @@ func basis(reg *register, save *access) *access {
 func overwritten(p *pass, reg *register, n int, base *access) (other *access, proven bool) {
 	save := &reg.ops[reg.writes[n]]
 	var restored *access // the latest write that may have brought the base's content back
-	for w := range reg.around(n, base.start, save.End) {
+	from := base.start
+	if reg.skew == 0 && (n == 0 || reg.ops[reg.writes[n-1]].start <= base.end) {
+		from = math.MaxInt64 // no write began between the base and the save
+	}
+	for w := range reg.around(n, from, save.end) {
 		switch {
 		case w == nil:
 			return other, proven
-		case w.actor == save.actor || w.Is(diag.Failed) || reg.before(save, w):
-		case w.Value == base.Value || w.Value == save.Value:
-			restored = later(restored, w)
-		case w.Kind == diag.Delete || restored != nil && !reg.before(restored, w):
+		case w.actor == save.actor || reg.before(save, w):
+		case w.value == base.value || w.value == save.value:
+			if !w.Is(diag.Failed) {
+				restored = later(restored, w)
+			}
+		case reg.skew == 0 && (w.start <= base.end || w.end > save.end), w.Is(diag.Failed) || w.Kind == diag.Delete || restored != nil && !reg.before(restored, w):
 		case reg.before(base, w) && p.oneStore(w.Instance, save.Instance) && (reg.before(w, save) || unaware(reg, w, save)):
 			return w, true
 		case other == nil && reg.skew > 0 && w.start < save.start && forked(reg, base, w):
@@ -103,8 +110,11 @@ func overwritten(p *pass, reg *register, n int, base *access) (other *access, pr
 // unaware reports whether w, which overlaps save, cannot have built on it
 // either. One of the two is then lost, and the later one takes the blame.
 func unaware(reg *register, w, save *access) bool {
+	if w.end > save.end {
+		return false
+	}
 	base := basis(reg, w)
-	return base != nil && reg.before(base, save) && w.End <= save.End
+	return base != nil && reg.before(base, save)
 }
 
 // forked reports whether w was built on the very version that base shows.

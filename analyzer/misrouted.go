@@ -11,7 +11,7 @@ var misroutedResponse = check{
 		Cure: "Fix the cause. Keeping each reply under its own request id (storewrap.NewOutbox, goredis.NewOutbox) rules it out.",
 	},
 	run: func(p *pass) {
-		for i, r := range p.all() {
+		for i, r := range p.notable() {
 			if r.Outcome == diag.Misrouted && !r.Step.Control() {
 				p.addSymptom(hit{kind: MisroutedResponse, actor: i}, "got the response to another request")
 			}

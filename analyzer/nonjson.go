@@ -34,7 +34,7 @@ func unparsable(r *diag.Request) (what string, fault bool) {
 }
 
 func findNonJSON(p *pass) {
-	for i, r := range p.all() {
+	for i, r := range p.notable() {
 		if what, fault := unparsable(r); what != "" && (fault || p.excused[i] == 0) {
 			p.addSymptom(hit{kind: NonJSONResponse, actor: i, warning: !fault}, what)
 		}

@@ -25,7 +25,7 @@ func (c *contrast) raceOnly() bool {
 
 func (p *pass) newContrast() *contrast {
 	c := &contrast{parallel: map[int32]bool{}}
-	for _, list := range p.bySession().byID {
+	for _, list := range p.requestsBySession() {
 		reach := none
 		for _, i := range list {
 			r := p.requests[i]
@@ -77,8 +77,8 @@ func (p *pass) newContrast() *contrast {
 // recorded with times: from their headers, and from which requests fail.
 func (p *pass) inferFromOutside() {
 	var c *contrast
-	for i, r := range p.all() {
-		if p.hasCalls[i] || !r.Lost() && len(p.lines) == 0 || r.Step.Control() || p.isHarmless(i) {
+	for i, r := range p.notable() {
+		if p.hasCalls[i] || r.Step.Control() || p.isHarmless(i) {
 			continue
 		}
 		s := readHeader(p.lines[i])

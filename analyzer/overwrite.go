@@ -25,11 +25,11 @@ func findOverwrites(p *pass) {
 		o := &p.reads.odd[i]
 		h := hit{kind: ConcurrentOverwrite, actor: o.read.actor, write: o.missed.Op, clarity: one(!o.sameAsLoaded())}
 		switch {
-		case o.oddity == raced && (p.lost(o.read.actor) || p.lost(o.source.actor)):
+		case o.oddity == raced:
 			// On a store that lags, the old value may have come from there instead.
-			h.suspected, h.victim = o.sameAsLoaded() && p.confirmed[StaleRead], []int32{o.source.actor}
+			h.suspected, h.victim = o.sameAsLoaded() && p.confirmed[StaleRead], o.source
 		case o.oddity == dirty:
-			h.victim, h.clarity = []int32{o.source.actor}, -1
+			h.victim, h.clarity = o.source, -1
 		case (o.oddity == unclear || o.oddity == unknown) && o.reload() && p.lost(o.read.actor) && o.loaded.Op != nil && !o.sameAsLoaded():
 			h.suspected = true
 		default:

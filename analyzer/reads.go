@@ -62,77 +62,12 @@ type lookup struct {
 	call   call
 }
 
-// horizon follows a register's reads in order, and knows for each the latest
-// writes that were certainly acknowledged before it began.
-type horizon struct {
-	reg        *register
-	byEnd      []int32
-	near, far  int // how much of byEnd lies before the read, on its clock and on any
-	latest     *access
-	byInstance map[diag.Instance]*access
-}
-
-// barriers are writes that a read must see or see past. Any may be nil.
-type barriers [3]*access
-
-func newHorizon(reg *register) horizon {
-	h := horizon{reg: reg, byEnd: reg.writes}
-	byEnd := func(a, b int32) int { return cmp.Compare(reg.ops[a].End, reg.ops[b].End) }
-	if !slices.IsSortedFunc(h.byEnd, byEnd) {
-		h.byEnd = slices.Clone(reg.writes)
-		slices.SortFunc(h.byEnd, byEnd)
-	}
-	if reg.skew > 0 {
-		h.byInstance = map[diag.Instance]*access{}
-	}
-	return h
-}
-
-func later(a, b *access) *access {
-	if a == nil || b != nil && b.start > a.start {
-		return b
-	}
-	return a
-}
-
-func (h *horizon) advance(read *access) barriers {
-	reg := h.reg
-	for ; h.far < len(h.byEnd) && reg.ops[h.byEnd[h.far]].End+reg.skew < read.start; h.far++ {
-		if w := &reg.ops[h.byEnd[h.far]]; !w.Is(diag.Failed) {
-			h.latest = later(h.latest, w)
-		}
-	}
-	b := barriers{2: h.latest}
-	if reg.skew > 0 {
-		for ; h.near < len(h.byEnd) && reg.ops[h.byEnd[h.near]].End < read.start; h.near++ {
-			if w := &reg.ops[h.byEnd[h.near]]; !w.Is(diag.Failed) && w.Instance != 0 {
-				h.byInstance[w.Instance] = later(h.byInstance[w.Instance], w)
-			}
-		}
-		b[1] = h.byInstance[read.Instance]
-	}
-	if own := reg.at(read.wrote); own != nil && !own.Is(diag.Failed) && reg.before(own, read) {
-		b[0] = own
-	}
-	return b
-}
-
-// after returns a barrier that certainly followed a, or nil.
-func (b *barriers) after(reg *register, a *access) *access {
-	for _, w := range b {
-		if w != nil && reg.before(a, w) {
-			return w
-		}
-	}
-	return nil
-}
-
 // gave reports whether the read returned what the write left.
 func gave(write, read *access) bool {
-	if read.Kind == diag.Exists || read.Absent() || write.Absent() {
+	if read.value == 0 { // a miss, or a call that only asks whether the key exists
 		return read.Absent() == write.Absent()
 	}
-	return write.Value == read.Value
+	return write.value == read.value
 }
 
 // judgeReads files each read of a key that no write in effect explains.
@@ -162,11 +97,12 @@ func (p *pass) judgeReads(reg *register) {
 		b := h.advance(read)
 		last := later(later(b[0], b[1]), b[2])
 		checked = checked || last != nil
-		if b[0] != nil && b[0] == last && gave(last, read) && !read.Absent() || last == nil && reg.skew == 0 && !read.Absent() {
+		if read.value != 0 && b[0] != nil && b[0] == last && gave(last, read) || p.routine(&h, read, &b) {
 			continue
 		}
 		odd := p.judgeRead(reg, i, begun, &b)
-		if odd.oddity == 0 || odd.oddity != raced && slices.ContainsFunc(refused, func(w *access) bool { return gave(w, read) }) {
+		benign := odd.oddity == raced && !p.lost(read.actor) && !p.lost(odd.source.actor) || odd.oddity == unclear && !p.lost(read.actor)
+		if odd.oddity == 0 || benign || odd.oddity != raced && slices.ContainsFunc(refused, func(w *access) bool { return gave(w, read) }) {
 			continue
 		}
 		odd.read = read.call
@@ -187,6 +123,14 @@ func (p *pass) judgeReads(reg *register) {
 			p.reads.odd[i].foreign = true
 		}
 	}
+}
+
+// routine reports whether a recent write plainly explains a read, with nothing
+// to learn from who made it. It spares most reads the search.
+func (p *pass) routine(h *horizon, read *access, b *barriers) bool {
+	w := h.likelySource(read)
+	return w != nil && h.reg.skew == 0 && !read.Absent() && gave(w, read) && !w.Is(diag.Failed) &&
+		!h.reg.before(read, w) && b.after(h.reg, w) == nil && !p.lost(read.actor) && (b[0] == nil || !p.lost(w.actor))
 }
 
 // judgeRead looks for a write that explains read i, after begun writes.
@@ -278,11 +222,10 @@ func (p *pass) judgeMiss(reg *register, i, begun int, last *access) oddRead {
 // tookUnfinished reports whether a request that answered with another's
 // response had loaded a one-off save which its writer had yet to replace.
 func (p *pass) tookUnfinished(reg *register, begun int, write, read *access) bool {
-	reader, writer := p.request(read.actor), p.request(write.actor)
-	if reader == nil || writer == nil || reader == writer || reader.Outcome != diag.Misrouted {
+	if p.outcome(read.actor) != diag.Misrouted || write.actor == read.actor || p.request(write.actor) == nil {
 		return false
 	}
-	for next := range reg.around(begun, read.start, writer.End) {
+	for next := range reg.around(begun, read.start, p.request(write.actor).End) {
 		if next != nil && reg.at(next.wrote) == write && next.End >= read.start+reg.slack(next, read) {
 			use, _ := reg.use(write.Value)
 			return use.writes == 1
@@ -307,7 +250,7 @@ func (p *pass) oneStore(a, b diag.Instance) bool {
 }
 
 func (p *pass) noteLookup(read *access, result lookupResult) {
-	if r := p.request(read.actor); r != nil && r.Outcome == diag.SessionNotFound && result > p.reads.lookups[read.actor].result {
+	if p.outcome(read.actor) == diag.SessionNotFound && result > p.reads.lookups[read.actor].result {
 		if p.reads.lookups == nil {
 			p.reads.lookups = map[int32]lookup{}
 		}

@@ -11,7 +11,7 @@ var endpointRedirect = check{
 		Cure: "Give clients the final URL, or serve both paths without a redirect.",
 	},
 	run: func(p *pass) {
-		for i, r := range p.all() {
+		for i, r := range p.probed() {
 			if r.Step != 0 && r.Status >= http.StatusMultipleChoices && r.Status < http.StatusBadRequest {
 				p.excused[i] = claimed
 				p.addSymptom(hit{kind: EndpointRedirect, actor: i}, "was redirected")

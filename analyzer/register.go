@@ -20,7 +20,9 @@ type call struct {
 // access is a call within its key's history.
 type access struct {
 	call
-	start diag.Time // the operation's, close at hand for sorting
+	// The operation's, close at hand for sorting and scanning.
+	start, end diag.Time
+	value      diag.ID
 	// The same actor's latest write and latest read from the store before this call.
 	wrote, loaded int32
 	stale         bool
@@ -56,7 +58,7 @@ func (p *pass) registers() iter.Seq[*register] {
 			reg.ops = slices.Grow(reg.ops[:0], int(to-from))
 			for _, i := range order[from:to] {
 				op := p.history.Ops.At(int(i))
-				reg.ops = append(reg.ops, access{call: call{op, p.actorOf[i]}, start: op.Start})
+				reg.ops = append(reg.ops, access{call: call{op, p.actorOf[i]}, start: op.Start, end: op.End, value: op.Value})
 			}
 			p.arrange(&reg, latest, from)
 			if from = to; !yield(&reg) {
@@ -68,55 +70,64 @@ func (p *pass) registers() iter.Seq[*register] {
 
 // groupByKey returns the positions of the timed calls, key by key, and where each key ends.
 func (p *pass) groupByKey() (order, ends []int32) {
-	groups := map[diag.ID]int32{}
-	groupOf := make([]int32, p.history.Ops.Len())
-	var lastKey diag.ID
-	group, total := none, 0
-	for i, op := range p.history.Ops.All() {
-		if op.Is(diag.Untimed) {
-			groupOf[i] = none
-			continue
+	ends = make([]int32, len(p.keys.hashes))
+	for _, key := range p.keyOf {
+		if key != none {
+			ends[key]++
 		}
-		// A call with no key can be compared with no other.
-		if op.Key != lastKey || op.Key == 0 {
-			var known bool
-			if group, known = groups[op.Key]; !known || op.Key == 0 {
-				group, ends = int32(len(ends)), append(ends, 0)
-				groups[op.Key] = group
-			}
-			lastKey = op.Key
-		}
-		groupOf[i] = group
-		ends[group]++
-		total++
 	}
 	var sum int32
 	for g, n := range ends {
 		ends[g], sum = sum, sum+n
 	}
-	order = make([]int32, total)
-	for i, g := range groupOf {
+	order = make([]int32, sum)
+	for i, g := range p.keyOf {
 		if g != none {
 			order[ends[g]] = int32(i)
 			ends[g]++
 		}
 	}
+	p.keys, p.keyOf = nil, nil
 	return order, ends
+}
+
+// sortByStart counts on spans being exported as they end, which is nearly in
+// order. Insertion is then linear, and it gives way where it is not.
+func sortByStart(ops []access) {
+	compare := func(a, b access) int {
+		if a.start != b.start {
+			return cmp.Compare(a.start, b.start)
+		}
+		return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.end, b.end), slices.Compare(a.Span[:], b.Span[:]))
+	}
+	moves := 0
+	for i := 1; i < len(ops); i++ {
+		j := i
+		for start := ops[i].start; j > 0 && (ops[j-1].start > start || ops[j-1].start == start && compare(ops[j-1], ops[i]) > 0); {
+			j--
+		}
+		if j == i {
+			continue
+		}
+		if moves += i - j; moves > 64*(i+1024) {
+			slices.SortFunc(ops, compare)
+			return
+		}
+		a := ops[i]
+		copy(ops[j+1:], ops[j:i])
+		ops[j] = a
+	}
 }
 
 // arrange sorts the calls, drops repeats and ties each to its actor's earlier ones.
 func (p *pass) arrange(reg *register, latest []int32, base int32) {
-	slices.SortFunc(reg.ops, func(a, b access) int {
-		if a.start != b.start {
-			return cmp.Compare(a.start, b.start)
-		}
-		return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.End, b.End), slices.Compare(a.Span[:], b.Span[:]))
-	})
+	sortByStart(reg.ops)
 	reg.writes, reg.reach, reg.skew, reg.plain, reg.values = reg.writes[:0], reg.reach[:0], 0, true, nil
 	kept := reg.ops[:0]
 	var reach diag.Time
-	for _, a := range reg.ops {
-		if repeats(kept, &a) {
+	for i := range reg.ops {
+		a := &reg.ops[i]
+		if repeats(kept, a) {
 			p.duplicates++
 			continue
 		}
@@ -139,7 +150,7 @@ func (p *pass) arrange(reg *register, latest []int32, base int32) {
 			reg.writes, reg.reach = append(reg.writes, at), append(reg.reach, reach)
 			reg.plain = reg.plain && !a.Is(diag.Opaque|diag.Append) && (a.Kind == diag.Delete || a.Value != 0 || a.Is(diag.Failed))
 		}
-		if kept = append(kept, a); a.Instance == 0 || a.Instance != kept[0].Instance {
+		if kept = append(kept, *a); a.Instance == 0 || a.Instance != kept[0].Instance {
 			reg.skew = p.skew
 		}
 	}
@@ -160,7 +171,7 @@ func repeats(kept []access, a *access) bool {
 
 // slack is how far the clocks of two calls may differ.
 func (reg *register) slack(a, b *access) diag.Time {
-	if a.Instance == b.Instance && (a.Instance != 0 || a.actor == b.actor && a.actor != none) {
+	if reg.skew == 0 || a.Instance == b.Instance && (a.Instance != 0 || a.actor == b.actor && a.actor != none) {
 		return 0
 	}
 	return reg.skew
@@ -169,10 +180,10 @@ func (reg *register) slack(a, b *access) diag.Time {
 // before reports whether a certainly took effect before b. Equal times prove
 // nothing, except between the calls of one actor.
 func (reg *register) before(a, b *access) bool {
-	if a.End == b.start && a.actor == b.actor && a.actor != none && a.Op != b.Op {
+	if a.end == b.start && a.actor == b.actor && a.actor != none && a.Op != b.Op {
 		return a.start < b.start || a.Seq < b.Seq
 	}
-	return a.End+reg.slack(a, b) < b.start
+	return a.end+reg.slack(a, b) < b.start
 }
 
 // at returns call i, or nil for none.
@@ -188,21 +199,18 @@ func (reg *register) at(i int32) *access {
 // yields nil if it gives up.
 func (reg *register) around(mid int, from, to diag.Time) iter.Seq[*access] {
 	return func(yield func(*access) bool) {
-		budget := maxScan
-		visit := func(i int) bool {
-			if budget--; budget < 0 {
-				yield(nil)
-				return false
+		for i, step, budget := mid-1, -1, maxScan; ; i, budget = i+step, budget-1 {
+			if step < 0 && (i < 0 || reg.reach[i]+reg.skew < from) {
+				i, step = mid, 1
 			}
-			return yield(&reg.ops[reg.writes[i]])
-		}
-		for i := mid - 1; i >= 0 && reg.reach[i]+reg.skew >= from; i-- {
-			if !visit(i) {
+			if step > 0 && (i == len(reg.writes) || reg.ops[reg.writes[i]].start > to+reg.skew) {
 				return
 			}
-		}
-		for i := mid; i < len(reg.writes) && reg.ops[reg.writes[i]].start <= to+reg.skew; i++ {
-			if !visit(i) {
+			var write *access
+			if budget > 0 {
+				write = &reg.ops[reg.writes[i]]
+			}
+			if !yield(write) || write == nil {
 				return
 			}
 		}

@@ -21,7 +21,7 @@ func findRestarts(p *pass) {
 	s := p.bySession()
 	for i := range s.refusals {
 		f := &s.refusals[i]
-		if f.prior == none || f.next != none || f.ended || p.explained[f.request] || s.travel {
+		if f.prior == none || f.next != none || f.ended || p.explained.has(f.request) || s.travel {
 			continue
 		}
 		r, holder := p.requests[f.request], p.requests[f.prior]

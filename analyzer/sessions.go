@@ -16,9 +16,8 @@ const (
 	longIdle = 5 * time.Minute
 )
 
-// sessions is the requests by session, with what they show about the pool.
+// sessions is the refusals, with what the sessions show about the pool.
 type sessions struct {
-	byID     map[diag.ID][]int32 // by start
 	lives    map[diag.Instance]stretch
 	refusals []refusal
 	// travel says that some session worked on two instances.
@@ -70,14 +69,28 @@ func (p *pass) clockSlack(a, b *diag.Request) diag.Time {
 // precedes reports whether a certainly ended before b began.
 func (p *pass) precedes(a, b *diag.Request) bool { return a.End+p.clockSlack(a, b) < b.Start }
 
+// requestsBySession returns each session's requests, by start.
+func (x *index) requestsBySession() map[diag.ID][]int32 {
+	byID := map[diag.ID][]int32{}
+	for i, r := range x.all() {
+		if r.Session != 0 {
+			byID[r.Session] = append(byID[r.Session], i)
+		}
+	}
+	for _, list := range byID {
+		slices.SortStableFunc(list, func(a, b int32) int { return cmp.Compare(x.requests[a].Start, x.requests[b].Start) })
+	}
+	return byID
+}
+
 func (p *pass) bySession() *sessions {
 	if p.sessions != nil {
 		return p.sessions
 	}
-	s := &sessions{byID: map[diag.ID][]int32{}, lives: map[diag.Instance]stretch{}}
+	s := &sessions{lives: map[diag.Instance]stretch{}}
 	p.sessions = s
-	if !slices.ContainsFunc(p.requests, func(r *diag.Request) bool { return r != nil && (r.Lost() || r.Outcome == diag.SessionNotFound) }) && len(p.lines) == 0 {
-		return s // nothing to look up
+	if !slices.Contains(p.outcomes, diag.SessionNotFound) {
+		return s
 	}
 	for i, r := range p.requests {
 		if r == nil {
@@ -88,14 +101,11 @@ func (p *pass) bySession() *sessions {
 			life = stretch{r.Start, r.Start}
 		}
 		s.lives[r.Instance] = stretch{min(life.from, r.Start), max(life.to, r.Start)}
-		if r.Session != 0 {
-			s.byID[r.Session] = append(s.byID[r.Session], int32(i))
-		} else if r.Outcome == diag.SessionNotFound {
+		if r.Session == 0 && r.Outcome == diag.SessionNotFound {
 			s.refusals = append(s.refusals, refusal{request: int32(i), prior: none, next: none})
 		}
 	}
-	for _, list := range s.byID {
-		slices.SortStableFunc(list, func(a, b int32) int { return cmp.Compare(p.requests[a].Start, p.requests[b].Start) })
+	for _, list := range p.requestsBySession() {
 		p.walk(s, list)
 	}
 	s.refusals = slices.DeleteFunc(s.refusals, func(f refusal) bool {

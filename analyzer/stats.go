@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -53,10 +54,37 @@ func (g *group) stats(name string) Stats {
 	s := g.Stats
 	s.Name, s.Failed = name, NewRate(s.Dropped+s.Misrouted+s.SessionNotFound+s.Errors, g.total-s.Unknown)
 	if n := len(g.latencies); n > 0 {
-		slices.Sort(g.latencies)
-		s.P50, s.P95 = g.latencies[(n-1)/2], g.latencies[(n*95+99)/100-1]
+		s.P50, s.P95 = nth(g.latencies, (n-1)/2), nth(g.latencies, (n*95+99)/100-1)
 	}
 	return s
+}
+
+// nth returns what would be list[n] if list were sorted, and reorders it.
+func nth(list []time.Duration, n int) time.Duration {
+	for len(list) > 1 {
+		pivot, i, j := list[rand.IntN(len(list))], 0, len(list)-1
+		for i <= j {
+			for list[i] < pivot {
+				i++
+			}
+			for list[j] > pivot {
+				j--
+			}
+			if i <= j {
+				list[i], list[j] = list[j], list[i]
+				i, j = i+1, j-1
+			}
+		}
+		switch {
+		case n <= j:
+			list = list[:j+1]
+		case n >= i:
+			list, n = list[i:], n-i
+		default:
+			return pivot
+		}
+	}
+	return list[0]
 }
 
 // groups is requests by name.
@@ -83,7 +111,7 @@ func (gs groups) stats() []Stats {
 	return list[:min(len(list), maxGroups)]
 }
 
-func (p *pass) isHarmless(i int32) bool { return p.requests[i].Failed() && p.excused[i] == harmless }
+func (p *pass) isHarmless(i int32) bool { return p.failed(i) && p.excused[i] == harmless }
 
 func (p *pass) addStats(report *Report) {
 	overall := group{latencies: make([]time.Duration, 0, len(p.requests))}
@@ -116,7 +144,7 @@ func (p *pass) levels() []Level {
 		methods groups
 	}
 	found := map[uint16]*level{}
-	for i, r := range p.all() {
+	for i, r := range p.probed() {
 		if r.Concurrency == 0 {
 			continue
 		}

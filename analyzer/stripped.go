@@ -19,7 +19,7 @@ func findStripping(p *pass) {
 	var refused []int32
 	var control *diag.Request
 	sessionless := false
-	for i, r := range p.all() {
+	for i, r := range p.probed() {
 		switch {
 		case r.Step == diag.NoSession:
 			control = r

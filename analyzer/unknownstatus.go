@@ -15,7 +15,7 @@ var wrongUnknownSessionStatus = check{
 		Cure: "Answer an unknown or ended Mcp-Session-Id with 404, and leave the request's id out of the error.",
 	},
 	run: func(p *pass) {
-		for i, r := range p.all() {
+		for i, r := range p.probed() {
 			refused := r.Outcome == diag.SessionNotFound || r.Outcome == diag.Error && r.Reason != diag.NoResponse
 			if r.Step == diag.Deleted && refused && r.Status != http.StatusNotFound {
 				p.addSymptom(hit{kind: WrongUnknownSessionStatus, actor: i, warning: true}, "with a deleted session's id did not get 404")

@@ -157,7 +157,7 @@ func (p *pass) healthyLike(actor int32) *Lane {
 
 func (p *pass) involved(request int32) bool {
 	for _, t := range p.found {
-		if t.actors[request] {
+		if t.actors.has(request) {
 			return true
 		}
 	}

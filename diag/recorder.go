@@ -1,6 +1,7 @@
 package diag
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -227,7 +228,7 @@ func (r *Recorder) holdsSession(key string) bool {
 }
 
 // ownKey returns the pseudonym of the key that the header calls "id".
-func (r *Recorder) ownKey() ID {
+func (r *Recorder) ownKey() (own ID) {
 	for i, n := range r.notes {
 		if r.line[i].Is(Append) || r.session == "" {
 			continue
@@ -235,10 +236,14 @@ func (r *Recorder) ownKey() ID {
 		// A short id still names the key that it ends, after a separator.
 		prefix, ends := strings.CutSuffix(n.key, r.session)
 		if r.holdsSession(n.key) || ends && !n.private && (prefix == "" || !isWord(prefix[len(prefix)-1])) {
-			return r.line[i].Key
+			// A key whose values can be compared goes before an SDK's own bookkeeping.
+			if !r.line[i].Is(Opaque) {
+				return r.line[i].Key
+			}
+			own = cmp.Or(own, r.line[i].Key)
 		}
 	}
-	return 0
+	return own
 }
 
 // Line appends the calls that a header may show to dst.

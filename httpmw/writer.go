@@ -17,7 +17,8 @@ type interceptor interface {
 }
 
 // writer sends everything through an interceptor, also where a
-// ResponseController would otherwise unwrap its way past it.
+// ResponseController would otherwise unwrap its way past it, as it does past
+// httpsnoop's hooks when the next writer offers only Unwrap.
 type writer struct {
 	next http.ResponseWriter
 	in   interceptor

@@ -19,6 +19,8 @@ import (
 // groups lists the benchmarks. Each has a file of its own.
 var groups = map[string]func(rounds int) ([]row, error){
 	"request": requestGroup,
+	"checks":  checksGroup,
+	"probe":   probeGroup,
 	"analyze": analyzeGroup,
 	"scale":   scaleGroup,
 }
