@@ -24,7 +24,6 @@ var (
 	requestLine = regexp.MustCompile(`> ([A-Z]+) (\S+) HTTP/[\d.]+$`)
 	curlNoise   = regexp.MustCompile(`([{}] \[\d+ bytes data\]|\* +(Trying|Clos|Connect|Host |Re-using|shutting|Leftovers|HTTP/|Failure|transfer|Excess|we are|TLS|Note)[^"{}]*)$`)
 	curlMeter   = regexp.MustCompile(`\r? *\d+ +[\d.]+[kMG]? +(\d+ +[\d.]+[kMG]? +){2}([\d.]+[kMG]? +){2}([-\d]+:[-\d]+:[-\d]+ +){3}[\d.]+[kMG]?|^ +(% Total|Dload) .*`)
-	headerField = regexp.MustCompile(`^([\w-]+):[ \t]*(.*)$`)
 	lateHeader  = regexp.MustCompile(`(?i)x-mcp-diag: *[^"]*$`)
 	traceTime   = regexp.MustCompile(`\d\d:\d\d:\d\d\.\d{6} ([*<>{}] )`)
 	colour      = regexp.MustCompile("\x1b\\[[\\d;]*m")
@@ -44,6 +43,9 @@ type transcript struct {
 	pasted  []byte // a header that was spread over lines
 }
 
+// maxFields is how many header fields of one call are kept.
+const maxFields = 1000
+
 type callState uint8
 
 const (
@@ -60,7 +62,7 @@ type call struct {
 	method          string
 	target          *url.URL
 	request, header http.Header
-	status          int
+	status, fields  int
 	seen            wire.Exchange
 	late            diag.Line
 }
@@ -75,9 +77,9 @@ func (in *input) readTranscript(r *bufio.Reader) error {
 	err := t.eachLine(r, t.read)
 	t.finish()
 	t.flushPasted()
-	if t.isMCP {
-		t.saw(curl)
-		for _, c := range t.done {
+	for _, c := range t.done {
+		if t.pending -= 1 + len(c.calls); t.isMCP {
+			t.saw(curl)
 			t.addExchange(c.request, c.calls)
 		}
 	}
@@ -98,6 +100,14 @@ func tail(pattern *regexp.Regexp, hint string, line []byte) (before []byte, grou
 	return line[:len(line)-len(groups[0])], groups
 }
 
+// plain removes colours.
+func plain(line []byte) []byte {
+	if bytes.IndexByte(line, 0x1b) < 0 {
+		return line
+	}
+	return colour.ReplaceAll(line, nil)
+}
+
 // hasTraceTime spares most lines the search for the stamp of --trace-time.
 func hasTraceTime(line []byte) bool {
 	const stamp = len("15:04:05.000000")
@@ -111,8 +121,9 @@ func hasTraceTime(line []byte) bool {
 
 func (t *transcript) read(line []byte, whole bool) {
 	t.cut = !whole
-	if bytes.IndexByte(line, 0x1b) >= 0 {
-		line = colour.ReplaceAll(line, nil)
+	if line = plain(line); t.open == nil && !bytes.Contains(line, []byte("HTTP/")) {
+		t.loose(line)
+		return
 	}
 	if bytes.Contains(line, []byte("--:--")) || bytes.Contains(line, []byte("0:00:")) || bytes.Contains(line, []byte("load  ")) || bytes.Contains(line, []byte("% Total")) {
 		if line = curlMeter.ReplaceAll(line, nil); len(line) == 0 {
@@ -137,11 +148,18 @@ func (t *transcript) read(line []byte, whole bool) {
 		return
 	}
 	c := t.open
-	if c == nil || c.state == inBody {
-		before, noise := tail(curlNoise, " ", line)
-		if c != nil && c.verbose && bytes.HasPrefix(line, []byte("* ")) {
-			return
+	switch {
+	case c == nil:
+		t.loose(line)
+		return
+	case c.verbose && bytes.HasPrefix(line, []byte("* ")):
+		return
+	case c.state == inBody:
+		hint := "* "
+		if bytes.HasSuffix(line, []byte("]")) {
+			hint = " bytes data]"
 		}
+		before, noise := tail(curlNoise, hint, line)
 		t.content(before, noise == nil)
 		return
 	}
@@ -162,8 +180,10 @@ func (t *transcript) read(line []byte, whole bool) {
 		}
 		text = line[1:]
 	}
-	if m := headerField.FindSubmatch(bytes.TrimSpace(text)); m != nil {
-		fields.Add(string(m[1]), string(m[2]))
+	if name, value, ok := bytes.Cut(bytes.TrimSpace(text), []byte(":")); ok && !bytes.ContainsAny(name, ` "{<`) {
+		if c.fields++; c.fields <= maxFields {
+			fields.Add(string(name), string(bytes.TrimSpace(value)))
+		}
 	} else if c.state == inHeader {
 		c.beginBody()
 		t.content(bytes.TrimSpace(text), false)
@@ -278,5 +298,5 @@ func (t *transcript) finish() {
 	if t.session = cmp.Or(r.Session, t.session); r.Session == 0 && c.request == nil && t.session != 0 {
 		r.Session, r.Flags = t.session, r.Flags|diag.GuessedSession
 	}
-	t.done = append(t.done, doneCall{r, calls})
+	t.done, t.pending = append(t.done, doneCall{r, calls}), t.pending+1+len(calls)
 }

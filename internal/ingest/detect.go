@@ -170,7 +170,7 @@ func (d *decoder) eachLine(r *bufio.Reader, visit func(line []byte, whole bool))
 		} else if err != nil {
 			return err
 		}
-		if d.commands+d.history.Ops.Len()+d.history.Requests.Len() > 1<<12 {
+		if d.pending+d.history.Ops.Len()+d.history.Requests.Len() > 1<<12 {
 			d.in.keep(d)
 		}
 	}

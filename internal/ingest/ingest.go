@@ -50,7 +50,7 @@ type Reader struct {
 	history  diag.History
 	formats  []string
 	nodes    []*node
-	commands int // held by nodes
+	pending  int // items that are not in the history yet
 	inputs   int
 	spanIDs  atomic.Uint64
 	overflow atomic.Bool
@@ -190,8 +190,8 @@ func (in *input) keep(d *decoder) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.history.Take(&d.history)
-	r.commands, d.commands = r.commands+d.commands, 0
-	if r.history.Ops.Len()+r.history.Requests.Len()+r.history.Links.Len()+r.commands > maxItems && !r.overflow.Swap(true) {
+	r.pending, d.pending = r.pending+d.pending, 0
+	if r.history.Ops.Len()+r.history.Requests.Len()+r.history.Links.Len()+r.pending > maxItems && !r.overflow.Swap(true) {
 		in.problems = append(in.problems, problem{err: fmt.Errorf("more than %d spans or commands: analyze a shorter period", maxItems)})
 	}
 	for _, f := range d.formats {

@@ -16,7 +16,7 @@ const microsecond = diag.Time(time.Microsecond)
 func (d *decoder) jaegerSpans(j *jx.Decoder) error {
 	return elements(j, func(j *jx.Decoder) error {
 		s := d.begin()
-		var parents []jaegerReference
+		parents := make([]jaegerReference, 0, 2)
 		isSpan := false
 		err := j.ObjBytes(func(j *jx.Decoder, key []byte) error {
 			switch string(key) {

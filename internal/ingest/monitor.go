@@ -51,7 +51,7 @@ func (in *input) readMonitor(r *bufio.Reader) error {
 		if parsed {
 			had := len(n.commands)
 			n.add(&line)
-			d.commands += len(n.commands) - had
+			d.pending += len(n.commands) - had
 		}
 		if stamped && !whole {
 			in.problem(at, io.ErrUnexpectedEOF, true)

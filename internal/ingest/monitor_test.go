@@ -37,7 +37,7 @@ func value(n int) string { return fmt.Sprintf("%s \"é\\\x00\n%d", canary, n) }
 
 func TestMonitorOfHealthyPool(t *testing.T) {
 	server := redistest.Start(t)
-	for _, steps := range []string{"rw", "rwrw", "rww", "rrrrrw"} {
+	for _, steps := range []string{"rw", "rwrw", "rww", "rrww", "rrrrrw"} {
 		for _, fifo := range []bool{false, true} {
 			for _, sessions := range []int{1, 3, 40} {
 				t.Run(fmt.Sprint(steps, " fifo=", fifo, " sessions=", sessions), func(t *testing.T) {
@@ -84,6 +84,24 @@ func TestMonitorShowsSavesOverEachOther(t *testing.T) {
 	r := read(log)
 	if size := r.History().Ops.At(0).Size; int(size) != len(value(0)) || !told(r, "no proof that no write failed") {
 		t.Errorf("size %d, want %d; notices %q", size, len(value(0)), r.Notices)
+	}
+}
+
+// With a buffer, a request's reload never reaches Redis.
+func TestMonitorOfRequestsThatSaveTwice(t *testing.T) {
+	server := redistest.Start(t)
+	ctx, clients, stop := t.Context(), []*redis.Client{server.Client(t), server.Client(t)}, monitor(t, server)
+	for round := range 20 {
+		for step := range 6 {
+			if client := clients[step%2]; step < 2 {
+				client.Get(ctx, canary)
+			} else {
+				client.Set(ctx, canary, value(round*10+step), 0)
+			}
+		}
+	}
+	if r := analyze(t, stop()); r.Count(analyzer.LostUpdate) == 0 {
+		t.Error(digest(r))
 	}
 }
 

@@ -157,38 +157,3 @@ func (r *Reader) replay(n *node, rep replication) {
 		r.history.Ops.Append(op)
 	}
 }
-
-// pooled reports whether the saves that look like races are better explained
-// by a pool, which lets a request load over one connection and save over another.
-func (n *node) pooled() bool {
-	type use struct {
-		key    diag.ID
-		client uint64
-	}
-	// Positions in the log, from 1.
-	type latest struct{ load, save int }
-	keys, uses := map[diag.ID]latest{}, map[use]latest{}
-	var suspects, unloaded, certain int
-	for i, c := range n.commands {
-		key, own := keys[c.key], uses[use{c.key, c.client}]
-		switch c.kind {
-		case diag.Read:
-			key.load, own.load = i+1, i+1
-		case diag.Write:
-			// Another connection has saved since this one last saw the key.
-			if c.client != 0 && key.load != 0 && key.save > max(own.load, own.save) {
-				suspects++
-				if own.load <= own.save {
-					unloaded++ // a racing request would have loaded first
-				} else if key.load < key.save {
-					certain++ // no connection has the current value to hand over
-				}
-			}
-			key.save, own.save = i+1, i+1
-		default:
-			continue
-		}
-		keys[c.key], uses[use{c.key, c.client}] = key, own
-	}
-	return suspects > 0 && (certain == 0 || unloaded*10 > suspects)
-}

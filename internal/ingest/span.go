@@ -30,18 +30,18 @@ type format struct {
 
 // decoder is one goroutine's means of turning spans of any format into the model.
 type decoder struct {
-	in       *input
-	history  diag.History
-	formats  []*format
-	strays   []problem
-	names    map[string]string // interned methods and ids
-	span     span
-	line     int // of the record in hand
-	scratch  []byte
-	plain    []byte     // a decompressed record
-	early    []byte     // a JSON value that came before its key
-	replay   jx.Decoder // of early
-	commands int        // of MONITOR, since the last keep
+	in      *input
+	history diag.History
+	formats []*format
+	strays  []problem
+	names   map[string]string // interned methods and ids
+	span    span
+	line    int // of the record in hand
+	scratch []byte
+	plain   []byte     // a decompressed record
+	early   []byte     // a JSON value that came before its key
+	replay  jx.Decoder // of early
+	pending int        // items set aside since the last keep, such as MONITOR commands
 }
 
 func (in *input) newDecoder() *decoder { return &decoder{in: in, names: map[string]string{}} }

@@ -1,0 +1,71 @@
+package ingest
+
+import "github.com/mcpdiag/mcpdiag/diag"
+
+// pooled reports whether the saves that look like races are better explained
+// by a pool, which lets a request load over one connection and save over another.
+func (n *node) pooled() bool {
+	s := n.suspects()
+	switch {
+	case s.all == 0:
+		return false
+	case s.unexplained == 0:
+		return true
+	case s.unloaded*10 <= s.all:
+		return false
+	}
+	// A request that saves twice looks like a pool, unless races are plain to see beside it.
+	const plain = 10
+	return s.neverLoaded > 0 || s.forks < plain || s.forks*10 <= s.all
+}
+
+// suspects counts the saves before which another connection saved, unseen.
+type suspects struct {
+	all         int
+	unloaded    int // the connection has not loaded the key since its own last save
+	neverLoaded int // nor before
+	unexplained int // it has, and no other connection has the current value to hand over
+	forks       int // it has, and another connection loaded and replaced the very same version
+}
+
+func (n *node) suspects() (s suspects) {
+	type use struct {
+		key    diag.ID
+		client uint64
+	}
+	// Positions in the log, from 1. Base is that of the save that the load saw.
+	type latest struct{ load, save, base int }
+	type keyVersion struct {
+		key  diag.ID
+		save int
+	}
+	keys, uses, replaced := map[diag.ID]latest{}, map[use]latest{}, map[keyVersion]bool{}
+	count := func(n *int, condition bool) {
+		if condition {
+			*n++
+		}
+	}
+	for i, c := range n.commands {
+		key, own := keys[c.key], uses[use{c.key, c.client}]
+		switch c.kind {
+		case diag.Read:
+			key.load, own.load, own.base = i+1, i+1, key.save
+		case diag.Write:
+			loaded, base := own.load > own.save, keyVersion{c.key, own.base}
+			if c.client != 0 && key.load != 0 && key.save > max(own.load, own.save) {
+				s.all++
+				count(&s.unloaded, !loaded)
+				count(&s.neverLoaded, own.load == 0)
+				count(&s.unexplained, loaded && key.load < key.save)
+				count(&s.forks, loaded && replaced[base])
+			}
+			if key.save, own.save = i+1, i+1; loaded {
+				replaced[base] = true
+			}
+		default:
+			continue
+		}
+		keys[c.key], uses[use{c.key, c.client}] = key, own
+	}
+	return s
+}
