@@ -81,7 +81,7 @@ func (f *fixture) addRequest(t *testing.T, words []string) {
 	if r.Status == 0 {
 		r.Status = 200
 	}
-	if r.Method == "DELETE" {
+	if r.Method == diag.DELETE.String() {
 		r.Method, r.Verb = "", diag.DELETE
 	}
 	for _, word := range words[4:] {

@@ -27,7 +27,8 @@ func findRefusals(p *pass) {
 		h := hit{kind: SessionNotFound, actor: f.request, clarity: one(f.prior != none) + one(f.next != none), suspected: p.holder(f) == nil}
 		// A session that is refused straight after initialize has not expired.
 		fresh := f.prior != none && !f.relapse && f.idle < justUsed && p.watched(f)
-		h.warning = !p.explained.has(f.request) && !p.revived(f) && !fresh && r.Step == 0 && !(f.inStore && p.confirmed[FailedWrite])
+		outage := f.inStore && p.confirmed[FailedWrite]
+		h.warning = !p.explained.has(f.request) && !p.revived(f) && !fresh && r.Step == 0 && !outage
 		h.tell = func() story {
 			told := story{fmt.Sprintf("%s was told that its session does not exist%s", r.Label(), inStatus(r.Status)), "", exhibitsAround(f)}
 			if looked := p.reads.lookups[f.request]; looked.call.Op != nil {

@@ -95,6 +95,9 @@ func (p *pass) inferFromOutside() {
 			p.addRace(c, i, s)
 		case parallel && s.kind != FailedWrite && r.Step != 0 && c.alone.Count > 0:
 			// The fault that also strikes lone requests comes first, and may be the only one.
+			if c.misroutedTogether && NewRate(c.together.Count, c.together.Total).Low > 2*NewRate(c.alone.Count, c.alone.Total).High {
+				p.addRace(c, i, s)
+			}
 		case s.kind != "":
 			p.addSign(i, s, r.Step != 0 && !parallel)
 		case r.Step != 0 && parallel:
@@ -143,13 +146,16 @@ func (p *pass) addRace(c *contrast, i int32, s sign) {
 		return
 	}
 	proven := r.Step != 0 && c.raceOnly() && (c.misroutedTogether || s.kind != "")
-	p.add(hit{kind: ConcurrentOverwrite, actor: i, write: s.write, suspected: !proven, alternatives: []Kind{StaleRead}, tell: func() story {
+	p.add(hit{kind: ConcurrentOverwrite, actor: i, write: s.write, suspected: !proven, warning: c.alone.Count > 0, alternatives: []Kind{StaleRead}, tell: func() story {
 		told := story{exhibits: []exhibit{showRequest(i, "ran alongside another request of its session")}}
 		if s.kind != "" {
 			told = s.story(i, "")
 		}
 		told.message = fmt.Sprintf("%d of %d parallel requests lost their response, and %d of %d that ran alone", c.together.Count, c.together.Total, c.alone.Count, c.alone.Total)
 		told.proof = "The same requests succeed one at a time, and fail only when they overlap on one session."
+		if c.alone.Count > 0 {
+			told.proof = "Requests fail far more often when they overlap on one session, so there may be a race as well."
+		}
 		return told
 	}})
 }

@@ -186,15 +186,15 @@ func (p *pass) judgePool(s *sessions) {
 	}
 	for i := range s.refusals {
 		f := &s.refusals[i]
-		r := p.requests[f.request]
+		r, misplaced := p.requests[f.request], s.split && p.elsewhere(f)
 		if end := deleted[r.Session]; end != nil && r.Session != 0 && !p.revived(f) {
 			slack := p.clockSlack(end, r)
-			if s.split && p.elsewhere(f) {
+			if misplaced {
 				slack = 0 // it would have been refused there in any case
 			}
 			f.ended = end.Start <= r.End+slack
 		}
-		if p.reads.lookups[f.request].result == lookupEnded || f.next == none && f.idle >= longIdle && !(s.split && p.elsewhere(f)) {
+		if p.reads.lookups[f.request].result == lookupEnded || f.next == none && f.idle >= longIdle && !misplaced {
 			f.ended = true
 		}
 	}

@@ -116,7 +116,7 @@ func (c *client) try(ctx context.Context, s *session, step diag.Step, m *message
 			return reply{void: true}
 		}
 		r, header := c.exchange(ctx, s, step, m)
-		switch refused := r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden || r.Status == http.StatusProxyAuthRequired; {
+		switch {
 		case r.Status == http.StatusTooManyRequests && attempt < maxBackoffs:
 			c.resumeAt.Store(time.Now().Add(backoff(header, attempt)).UnixNano())
 			c.notice("the server answered 429 and the probe backed off, which lowers the throughput")
@@ -124,7 +124,7 @@ func (c *client) try(ctx context.Context, s *session, step diag.Step, m *message
 		case r.Status == http.StatusTooManyRequests:
 			c.stop(errRateLimited)
 			r.void = true
-		case refused && s.id == "" && m.method == initialize.method, r.Status == http.StatusUnauthorized && s.id == "" && m.method != discover.method:
+		case wantsCredentials(&r.Request):
 			c.stop(fmt.Errorf("HTTP %d: %w", r.Status, errCredentials))
 			r.void = true
 		case r.Reason != diag.NoResponse:
@@ -134,6 +134,15 @@ func (c *client) try(ctx context.Context, s *session, step diag.Step, m *message
 		}
 		return r
 	}
+}
+
+// wantsCredentials leaves out the 401 with which some servers refuse a session,
+// and the 403 of a gateway that dislikes one request.
+func wantsCredentials(r *diag.Request) bool {
+	if r.Outcome != diag.Error || r.Reason != 0 || r.Step.Control() || r.Verb != diag.POST {
+		return false
+	}
+	return r.Status == http.StatusUnauthorized || r.Status == http.StatusProxyAuthRequired || r.Status == http.StatusForbidden && r.Method == initialize.method
 }
 
 func backoff(header http.Header, attempt int) time.Duration {
@@ -173,14 +182,9 @@ func (c *client) exchange(run context.Context, s *session, step diag.Step, m *me
 	in.seen.SetRequest(request.Method, nil, request.Header)
 	_, _ = in.seen.Request.Write(body)
 
-	transport := c.kept
-	if step == diag.Fresh {
-		transport = c.fresh
-	} else if step == diag.Parallel || step == diag.Load {
-		transport = c.pool
-	}
+	transport := c.transport(step)
 	start := time.Now()
-	response, err := transport.RoundTrip(request) //nolint:bodyclose // read closes it
+	response, err := transport.RoundTrip(request)
 	if err == nil {
 		header = response.Header
 		in.seen.SetResponse(response.StatusCode, wire.First(header, "Content-Type"), header, true)
@@ -203,6 +207,17 @@ func (c *client) exchange(run context.Context, s *session, step diag.Step, m *me
 	}
 	r.body = in.captured
 	return r, header
+}
+
+func (c *client) transport(step diag.Step) *http.Transport {
+	switch step {
+	case diag.Fresh:
+		return c.fresh
+	case diag.Parallel, diag.Load:
+		return c.pool
+	default:
+		return c.kept
+	}
 }
 
 func (c *client) newRequest(ctx context.Context, verb string, s *session, m *message, body []byte) *http.Request {

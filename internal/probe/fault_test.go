@@ -52,6 +52,11 @@ func sharedQueue() *mock {
 	}}
 }
 
+func lagAndRace() *mock {
+	lag, race := sometimes(func(w http.ResponseWriter, _ *call) bool { return respond(w, 202, "text/html", "") }), sharedQueue()
+	return &mock{before: func(w http.ResponseWriter, c *call) bool { return lag.before(w, c) || race.before(w, c) }}
+}
+
 func without(request, response bool, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if request {
@@ -80,6 +85,7 @@ func TestFaults(t *testing.T) {
 		"a PHP notice before the JSON": {sometimes(func(w http.ResponseWriter, c *call) bool {
 			return respond(w, 200, jsonType, "Notice: x"+c.result(`{}`))
 		}), "non-json-response"},
+		"lag and a race":                 {lagAndRace(), "stale-read? (concurrent-overwrite?) dropped-response misrouted-response"},
 		"siblings' replies in one array": {sharedQueue(), "concurrent-overwrite dropped-response misrouted-response"},
 		"a reply to a notification": {&mock{before: func(w http.ResponseWriter, c *call) bool {
 			return c.Method == "notifications/initialized" && respond(w, 200, jsonType, `{"jsonrpc":"2.0","id":999999,"result":{}}`)

@@ -26,7 +26,7 @@ const newestLegacy = "2025-11-25"
 // The defaults of Config, and its limits.
 const (
 	DefaultTimeout = 10 * time.Second
-	DefaultMaxTime = 2 * time.Minute
+	DefaultMaxTime = 10 * time.Minute
 	maxConcurrency = 1024
 	maxCalls       = 1_000_000
 )

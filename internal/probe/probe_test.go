@@ -94,6 +94,17 @@ func TestStopsEarly(t *testing.T) {
 	}
 }
 
+func TestCredentialsWantedAfterTheHandshake(t *testing.T) {
+	t.Parallel()
+	m := &mock{before: func(w http.ResponseWriter, c *call) bool {
+		return c.ID != nil && respond(w, 401, jsonType, `{"error":"invalid_token"}`)
+	}}
+	result, report := run(t, probe.Config{URL: start(t, m)})
+	if result.Stopped == nil || spell(report) != "" || m.count("tools/list") != 1 || m.open() > 0 {
+		t.Errorf("stopped: %v; found %q after %v", result.Stopped, spell(report), m.methods)
+	}
+}
+
 func TestEndlessStreamIsGivenUp(t *testing.T) {
 	t.Parallel()
 	m := &mock{before: func(w http.ResponseWriter, c *call) bool {

@@ -47,9 +47,6 @@ func (c *client) detect(ctx context.Context) []string {
 			return []string{wire.Sessionless, newestLegacy}
 		}
 		return []string{wire.Sessionless}
-	case r.Status == http.StatusUnauthorized && r.Reason != diag.SessionRequired:
-		c.stop(fmt.Errorf("HTTP %d: %w", r.Status, errCredentials))
-		return nil
 	case c.Revision != "":
 		c.stop(fmt.Errorf("the server does not offer %s (HTTP %d to server/discover)", c.Revision, r.Status))
 		return nil
