@@ -56,7 +56,7 @@ func (b harBody) bytes() []byte {
 
 func (d *decoder) harEntries(j *jx.Decoder) error {
 	return elements(j, func(j *jx.Decoder) error {
-		raw, err := j.Raw()
+		raw, err := d.raw(j)
 		if err != nil {
 			return err
 		}

@@ -22,8 +22,8 @@ import (
 
 // Limits on input. Past one, reading stops with an error that names it.
 const (
-	maxRecord  = 256 << 20 // a protobuf or compressed record, or a reply from Jaeger
-	maxLine    = 64 << 20  // a line of text, or a JSON string
+	maxRecord  = 256 << 20 // a protobuf record, or a reply from Jaeger
+	maxLine    = 64 << 20  // a line of text, a JSON string, a HAR entry or a decompressed record
 	maxNesting = 10_000    // JSON containers inside one another; the parser's own limit
 	maxWraps   = 4         // layers of compression
 	maxRatio   = 900       // of decompressed size to the size of the input, once past maxRecord

@@ -16,7 +16,7 @@ const microsecond = diag.Time(time.Microsecond)
 func (d *decoder) jaegerSpans(j *jx.Decoder) error {
 	return elements(j, func(j *jx.Decoder) error {
 		s := d.begin()
-		parents := make([]jaegerReference, 0, 2)
+		parents := make([]jaegerReference, 0, 4)
 		isSpan := false
 		err := j.ObjBytes(func(j *jx.Decoder, key []byte) error {
 			switch string(key) {
@@ -36,7 +36,9 @@ func (d *decoder) jaegerSpans(j *jx.Decoder) error {
 			case "references":
 				return elements(j, func(j *jx.Decoder) error {
 					ref, err := readJaegerReference(j)
-					parents = append(parents, ref)
+					if ref.childOf && len(parents) < cap(parents) {
+						parents = append(parents, ref)
+					}
 					return err
 				})
 			}
@@ -46,7 +48,7 @@ func (d *decoder) jaegerSpans(j *jx.Decoder) error {
 			return err
 		}
 		for _, ref := range parents {
-			if ref.childOf && ref.trace == s.op.Trace {
+			if ref.trace == s.op.Trace {
 				s.op.Parent = ref.span
 				break
 			}

@@ -164,7 +164,7 @@ func (d *decoder) attributeMap(j *jx.Decoder) error {
 func (d *decoder) attributeList(j *jx.Decoder, value func(*decoder, *jx.Decoder, field) error) error {
 	var f field
 	var named bool
-	member := func(j *jx.Decoder, key []byte) (err error) {
+	member := func(j *jx.Decoder, key []byte) error {
 		switch string(key) {
 		case "key", "Key":
 			name, err := j.StrBytes()
@@ -176,7 +176,8 @@ func (d *decoder) attributeList(j *jx.Decoder, value func(*decoder, *jx.Decoder,
 			return value(d, &d.replay, f)
 		case "value", "Value":
 			if !named {
-				d.early, err = j.RawAppend(d.early[:0])
+				raw, err := d.raw(j)
+				d.early = append(d.early[:0], raw...)
 				return err
 			}
 			if f != noField {
@@ -192,6 +193,14 @@ func (d *decoder) attributeList(j *jx.Decoder, value func(*decoder, *jx.Decoder,
 		named, d.early = false, d.early[:0]
 		return j.ObjBytes(member)
 	})
+}
+
+// raw returns the next value as it is written. In a stream, it is limited like a string.
+func (d *decoder) raw(j *jx.Decoder) ([]byte, error) {
+	d.holding = true
+	raw, err := j.Raw()
+	d.holding = false
+	return raw, err
 }
 
 func readID(j *jx.Decoder, id []byte) error {

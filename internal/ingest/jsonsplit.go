@@ -196,7 +196,7 @@ func (d *decoder) damaged(at place, err error, last bool) {
 
 var (
 	errNesting    = fmt.Errorf("JSON nested more than %d deep", maxNesting)
-	errLongString = fmt.Errorf("a string or line longer than %d MiB", maxLine>>20)
+	errLongString = fmt.Errorf("a line, string or HAR entry longer than %d MiB", maxLine>>20)
 )
 
 // streamRecord decodes the record at the start of what is unread.
@@ -247,6 +247,7 @@ type recordReader struct {
 	inString bool
 	escaped  bool
 	run      int // bytes since the last bracket or quote
+	held     int // bytes of a value that the decoder keeps whole
 	lines    int // in the last piece
 	ended    bool
 	err      error
@@ -277,6 +278,9 @@ func (r *recordReader) scan(piece []byte) int {
 		r.escaped, i = false, 1
 	}
 	r.run += len(piece)
+	if r.held += len(piece); !r.decoder.holding {
+		r.held = 0
+	}
 	for ; i < len(piece); i++ {
 		switch c := piece[i]; {
 		case !landmarks[c]:
@@ -296,7 +300,7 @@ func (r *recordReader) scan(piece []byte) int {
 			r.run = 0
 		}
 	}
-	if r.run > maxLine {
+	if max(r.run, r.held) > maxLine {
 		r.err = errLongString
 	}
 	return len(piece)

@@ -116,9 +116,10 @@ func (d *decoder) protoValue(f field, b []byte, mayNest bool) error {
 		text, _ := fc.Bytes()
 		d.set(f, text)
 	case 2, 3: // a boolean is 0 or 1
-		n, _ := fc.Int64()
-		d.scratch = strconv.AppendInt(d.scratch[:0], n, 10)
-		d.set(f, d.scratch)
+		if n, _ := fc.Int64(); !d.span.setNumber(f, n) {
+			d.scratch = strconv.AppendInt(d.scratch[:0], n, 10)
+			d.set(f, d.scratch)
+		}
 	case 4:
 		n, _ := fc.Double()
 		d.set(f, strconv.AppendFloat(d.scratch[:0], n, 'f', -1, 64))

@@ -43,12 +43,13 @@ func bareLength(r *bufio.Reader) (uint64, error) {
 }
 
 var frames = sync.OnceValues(func() (*zstd.Decoder, error) {
-	return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxRecord), zstd.WithDecoderConcurrency(0))
+	return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxLine), zstd.WithDecoderConcurrency(0))
 })
 
 func (in *input) readRecords(r *bufio.Reader, next framing) error {
 	pool := in.startWorkers()
 	defer pool.wait()
+	wasEmpty := false
 	for n := 1; !in.stopped(); n++ {
 		at := place{"record", n}
 		size, err := next(r)
@@ -58,6 +59,10 @@ func (in *input) readRecords(r *bufio.Reader, next framing) error {
 		if err == nil && size > maxRecord {
 			err = fmt.Errorf("it is past the limit of %d MiB, or %w", maxRecord>>20, errLength)
 		}
+		if err == nil && size == 0 && wasEmpty { // a crash can leave a stretch of zeros
+			err = errLength
+		}
+		wasEmpty = size == 0
 		record := pool.buffer(0)
 		// The length is not trusted with memory until the bytes arrive.
 		for err == nil && uint64(len(record)) < size {
@@ -138,9 +143,9 @@ func (d *decoder) decompress(frame []byte) ([]byte, error) {
 	if err == nil {
 		d.plain, err = decompressor.DecodeAll(frame, d.plain[:0])
 	}
-	if errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) {
 		d.in.broken.Store(true)
-		return nil, fmt.Errorf("it expands past the limit of %d MiB", maxRecord>>20)
+		return nil, fmt.Errorf("it expands past the limit of %d MiB", maxLine>>20)
 	} else if err != nil {
 		return nil, fmt.Errorf("zstd: %w", err)
 	}
