@@ -112,7 +112,7 @@ func TestDamageNamesThePlace(t *testing.T) {
 		"length":           {"framed protobuf", grow, "record 2: its length is damaged"},
 		"length with zstd": {"framed zstd", grow, "record 2: its length is damaged"},
 		"bare length":      {"protobuf", func(b []byte) []byte { b[2] = 0x7f; return b }, "record 2: its length is damaged"},
-		"zeros in binary":  {"framed protobuf", func(b []byte) []byte { return make([]byte, 16) }, "record 3: its length is damaged"},
+		"zeros in binary":  {"framed protobuf", func([]byte) []byte { return make([]byte, 16) }, "record 3: its length is damaged"},
 		"checksum":         {"gzip", func(b []byte) []byte { b[len(b)-5]++; return b }, "gzip: invalid checksum"},
 	} {
 		encode := records[c.format]

@@ -117,7 +117,7 @@ func TestMonitorOfReplica(t *testing.T) {
 			reader.Get(ctx, canary)
 		}
 		if lags {
-			reader.SlaveOf(ctx, "NO", "ONE")
+			reader.ReplicaOf(ctx, "NO", "ONE")
 			writer.Set(ctx, canary, value(99), 0)
 			reader.Get(ctx, canary)
 		}
