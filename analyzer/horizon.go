@@ -24,7 +24,7 @@ type barriers [3]*access
 
 func newHorizon(reg *register) horizon {
 	h := horizon{reg: reg, byEnd: reg.writes}
-	byEnd := func(a, b int32) int { return cmp.Compare(reg.ops[a].end, reg.ops[b].end) }
+	byEnd := func(a, b int32) int { return cmp.Compare(reg.ops[a].End, reg.ops[b].End) }
 	if !slices.IsSortedFunc(h.byEnd, byEnd) {
 		h.byEnd = slices.Clone(reg.writes)
 		slices.SortFunc(h.byEnd, byEnd)
@@ -36,22 +36,23 @@ func newHorizon(reg *register) horizon {
 }
 
 func later(a, b *access) *access {
-	if a == nil || b != nil && b.start > a.start {
+	if a == nil || b != nil && b.Start > a.Start {
 		return b
 	}
 	return a
 }
 
-func (h *horizon) advance(read *access) barriers {
+// advance moves on to the next read, and sets its barriers.
+func (h *horizon) advance(read *access, b *barriers) {
 	reg := h.reg
-	for ; h.far < len(h.byEnd) && reg.ops[h.byEnd[h.far]].end+reg.skew < read.start; h.far++ {
+	for ; h.far < len(h.byEnd) && reg.ops[h.byEnd[h.far]].End+reg.skew < read.Start; h.far++ {
 		if w := &reg.ops[h.byEnd[h.far]]; !w.Is(diag.Failed) {
 			h.latest = later(h.latest, w)
 		}
 	}
-	b := barriers{2: h.latest}
+	b[0], b[1], b[2] = nil, nil, h.latest
 	if reg.skew > 0 {
-		for ; h.near < len(h.byEnd) && reg.ops[h.byEnd[h.near]].end < read.start; h.near++ {
+		for ; h.near < len(h.byEnd) && reg.ops[h.byEnd[h.near]].End < read.Start; h.near++ {
 			if w := &reg.ops[h.byEnd[h.near]]; !w.Is(diag.Failed) && w.Instance != 0 {
 				h.byInstance[w.Instance] = later(h.byInstance[w.Instance], w)
 			}
@@ -61,7 +62,6 @@ func (h *horizon) advance(read *access) barriers {
 	if own := reg.at(read.wrote); own != nil && !own.Is(diag.Failed) && reg.before(own, read) {
 		b[0] = own
 	}
-	return b
 }
 
 // after returns a barrier that certainly followed a, or nil.
@@ -76,12 +76,12 @@ func (b *barriers) after(reg *register, a *access) *access {
 
 // likelySource guesses at the write whose value a read returned. It may be wrong, or nil.
 func (h *horizon) likelySource(read *access) *access {
-	if read.value == 0 {
+	if read.Value == 0 {
 		return h.latest
 	}
-	for ; h.begun < len(h.reg.writes) && h.reg.ops[h.reg.writes[h.begun]].start <= read.end; h.begun++ {
+	for ; h.begun < len(h.reg.writes) && h.reg.ops[h.reg.writes[h.begun]].Start <= read.End; h.begun++ {
 		at := h.reg.writes[h.begun]
-		h.byValue[uint8(h.reg.ops[at].value>>1)] = at + 1
+		h.byValue[uint8(h.reg.ops[at].Value>>1)] = at + 1
 	}
-	return h.reg.at(h.byValue[uint8(read.value>>1)] - 1)
+	return h.reg.at(h.byValue[uint8(read.Value>>1)] - 1)
 }

@@ -1,11 +1,8 @@
 package analyzer
 
 import (
-	"encoding/binary"
 	"iter"
-	"math"
 
-	"github.com/zeebo/xxh3"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -23,7 +20,7 @@ const maxAncestors = 32
 // shares, or else the calls' parent span.
 type index struct {
 	history         *diag.History
-	requests        []*diag.Request   // nil where merged into another view
+	requests        []*diag.Request   // by position in history.Requests; nil for a repeat, or where merged into another view
 	outcomes        []diag.Outcome    // by request
 	views           diag.RequestFlags // of all requests together
 	ofProbe, ofNote []int32
@@ -37,26 +34,22 @@ type index struct {
 	opCount         int
 	duplicates      int
 
-	spans   *table                        // of the requests
-	ofSpan  []int32                       // by number in spans
+	spans   *spanIndex
+	merged  map[int32]int32               // a request, to the view that it was merged into
 	parents map[trace.SpanID]trace.SpanID // made on first use
 	byTrace map[trace.TraceID]int32       // made on first use
 }
 
 func newIndex(h *diag.History) *index {
-	x := &index{history: h, spans: newTable(h.Requests.Len()), keys: newTable(0), lines: map[int32][]*diag.Op{}}
+	x := &index{history: h, spans: newSpanIndex(&h.Requests), keys: newTable(), lines: map[int32][]*diag.Op{}}
 	x.addRequests()
 	if x.views&(diag.ClientView|diag.Foreign) != 0 {
 		x.mergeViews()
 	}
 	x.linkCalls()
 	x.shortlist()
-	x.spans, x.ofSpan, x.parents, x.byTrace = nil, nil, nil, nil
+	x.spans, x.merged, x.parents, x.byTrace = nil, nil, nil, nil
 	return x
-}
-
-func spanKey(t trace.TraceID, s trace.SpanID) uint64 {
-	return xxh3.HashSeed(t[:], binary.LittleEndian.Uint64(s[:])) ^ binary.BigEndian.Uint64(s[:])
 }
 
 // all iterates over the MCP requests.
@@ -124,19 +117,17 @@ func (x *index) lost(actor int32) bool {
 
 func (x *index) addRequests() {
 	n := x.history.Requests.Len()
-	x.requests, x.outcomes, x.ofSpan = make([]*diag.Request, 0, n), make([]diag.Outcome, 0, n), make([]int32, 0, n)
-	for _, r := range x.history.Requests.All() {
+	x.requests, x.outcomes = make([]*diag.Request, n), make([]diag.Outcome, n)
+	for i, r := range x.history.Requests.All() {
 		if x.views |= r.Flags; isNumbered(r) {
 			x.numbers.of(r.Instance).add(r.Seq)
 		}
 		if r.Span.IsValid() {
-			if n := x.spans.add(spanKey(r.Trace, r.Span)); int(n) == len(x.ofSpan) {
-				x.ofSpan = append(x.ofSpan, int32(len(x.requests)))
-			} else if x.absorb(x.ofSpan[n], r) {
+			if first := x.spans.add(int32(i), r); int(first) != i && x.absorb(first, r) {
 				continue
 			}
 		}
-		x.requests, x.outcomes = append(x.requests, r), append(x.outcomes, r.Outcome)
+		x.requests[i], x.outcomes[i] = r, r.Outcome
 	}
 }
 
@@ -154,13 +145,16 @@ func (x *index) absorb(i int32, r *diag.Request) bool {
 }
 
 // ancestor returns the nearest request at or above a span.
-func (x *index) ancestor(t trace.TraceID, span trace.SpanID) int32 {
+func (x *index) ancestor(t *trace.TraceID, span trace.SpanID) int32 {
 	for range maxAncestors {
 		if !span.IsValid() {
 			break
 		}
-		if n := x.spans.find(spanKey(t, span)); n != none {
-			return x.ofSpan[n]
+		if i := x.spans.find(t, span); i != none {
+			if x.requests[i] == nil {
+				return x.merged[i]
+			}
+			return i
 		}
 		if x.parents == nil {
 			x.parents = make(map[trace.SpanID]trace.SpanID, x.history.Links.Len())
@@ -177,15 +171,9 @@ func (x *index) ancestor(t trace.TraceID, span trace.SpanID) int32 {
 func (x *index) linkCalls() {
 	x.actorOf, x.keyOf = make([]int32, x.history.Ops.Len()), make([]int32, x.history.Ops.Len())
 	x.hasCalls = make([]bool, len(x.requests))
-	strays := newTable(0)
-	ends := make([]diag.Time, len(x.requests)) // close together, as each call looks one up
-	for i, r := range x.requests {
-		if ends[i] = math.MaxInt64; r != nil && r.End > 0 {
-			ends[i] = r.End.Add(lateCall)
-		}
-	}
+	strays := newTable()
 	for i, op := range x.history.Ops.All() {
-		actor := x.ancestor(op.Trace, op.Parent)
+		actor := x.ancestor(&op.Trace, op.Parent)
 		if actor == none && op.Parent.IsValid() {
 			if actor = x.enclosing(op); actor == none {
 				actor = int32(len(x.requests)) + strays.add(spanKey(op.Trace, op.Parent))
@@ -208,7 +196,7 @@ func (x *index) linkCalls() {
 		}
 		switch {
 		case r == nil:
-		case op.Start > ends[actor] && op.Instance == r.Instance && !r.Is(diag.Transcript):
+		case op.Start > r.End.Add(lateCall) && r.End > 0 && op.Instance == r.Instance && !r.Is(diag.Transcript):
 			x.actorOf[i] = none // made with a context that outlived its request
 		default:
 			x.hasCalls[actor] = true

@@ -35,7 +35,7 @@ func findLostUpdates(p *pass, reg *register) {
 			continue
 		}
 		hurt := p.lost(save.actor) || p.lost(other.actor)
-		whole := p.complete(base.start, save.End)
+		whole := p.complete(base.Start, save.End)
 		if !proven && !whole {
 			continue
 		}
@@ -84,23 +84,23 @@ func basis(reg *register, save *access) *access {
 func overwritten(p *pass, reg *register, n int, base *access) (other *access, proven bool) {
 	save := &reg.ops[reg.writes[n]]
 	var restored *access // the latest write that may have brought the base's content back
-	from := base.start
-	if reg.skew == 0 && (n == 0 || reg.ops[reg.writes[n-1]].start <= base.end) {
+	from := base.Start
+	if reg.skew == 0 && (n == 0 || reg.ops[reg.writes[n-1]].Start <= base.End) {
 		from = math.MaxInt64 // no write began between the base and the save
 	}
-	for w := range reg.around(n, from, save.end) {
+	for w := range reg.around(n, from, save.End) {
 		switch {
 		case w == nil:
 			return other, proven
 		case w.actor == save.actor || reg.before(save, w):
-		case w.value == base.value || w.value == save.value:
+		case w.Value == base.Value || w.Value == save.Value:
 			if !w.Is(diag.Failed) {
 				restored = later(restored, w)
 			}
-		case reg.skew == 0 && (w.start <= base.end || w.end > save.end), w.Is(diag.Failed) || w.Kind == diag.Delete || restored != nil && !reg.before(restored, w):
+		case reg.skew == 0 && (w.Start <= base.End || w.End > save.End), w.Is(diag.Failed) || w.Kind == diag.Delete || restored != nil && !reg.before(restored, w):
 		case reg.before(base, w) && p.oneStore(w.Instance, save.Instance) && (reg.before(w, save) || unaware(reg, w, save)):
 			return w, true
-		case other == nil && reg.skew > 0 && w.start < save.start && forked(reg, base, w):
+		case other == nil && reg.skew > 0 && w.Start < save.Start && forked(reg, base, w):
 			other = w
 		}
 	}
@@ -110,7 +110,7 @@ func overwritten(p *pass, reg *register, n int, base *access) (other *access, pr
 // unaware reports whether w, which overlaps save, cannot have built on it
 // either. One of the two is then lost, and the later one takes the blame.
 func unaware(reg *register, w, save *access) bool {
-	if w.end > save.end {
+	if w.End > save.End {
 		return false
 	}
 	base := basis(reg, w)

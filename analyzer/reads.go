@@ -64,10 +64,10 @@ type lookup struct {
 
 // gave reports whether the read returned what the write left.
 func gave(write, read *access) bool {
-	if read.value == 0 { // a miss, or a call that only asks whether the key exists
+	if read.Value == 0 { // a miss, or a call that only asks whether the key exists
 		return read.Absent() == write.Absent()
 	}
-	return write.value == read.value
+	return write.Value == read.Value
 }
 
 // judgeReads files each read of a key that no write in effect explains.
@@ -94,10 +94,11 @@ func (p *pass) judgeReads(reg *register) {
 		if !reg.plain || read.Is(diag.Buffered|diag.Opaque|diag.Append) || read.Kind == diag.Read && read.Value == 0 && !read.Absent() {
 			continue
 		}
-		b := h.advance(read)
+		var b barriers
+		h.advance(read, &b)
 		last := later(later(b[0], b[1]), b[2])
 		checked = checked || last != nil
-		if read.value != 0 && b[0] != nil && b[0] == last && gave(last, read) || p.routine(&h, read, &b) {
+		if read.Value != 0 && b[0] != nil && b[0] == last && gave(last, read) || p.routine(&h, read, &b) {
 			continue
 		}
 		odd := p.judgeRead(reg, i, begun, &b)
@@ -111,7 +112,7 @@ func (p *pass) judgeReads(reg *register) {
 		}
 		read.stale = odd.oddity == older || odd.oddity == returned || odd.oddity == vanished
 		// A value from before the recording began is no sign of another writer.
-		foreign = foreign || odd.oddity == unknown && reg.ops[0].Value != read.Value && p.complete(reg.ops[0].start, read.End)
+		foreign = foreign || odd.oddity == unknown && reg.ops[0].Value != read.Value && p.complete(reg.ops[0].Start, read.End)
 		p.reads.odd = append(p.reads.odd, odd)
 	}
 	if checked {
@@ -139,7 +140,7 @@ func (p *pass) judgeRead(reg *register, i, begun int, b *barriers) oddRead {
 	last := later(later(own, b[1]), b[2])
 	from := diag.Time(math.MinInt64)
 	if last != nil {
-		from = last.start
+		from = last.Start
 	}
 	var source *access
 	for w := range reg.around(begun, from, read.End) {
@@ -160,7 +161,7 @@ func (p *pass) judgeRead(reg *register, i, begun int, b *barriers) oddRead {
 		if own == nil || w.actor == read.actor || gave(own, read) || read.Kind == diag.Exists {
 			return oddRead{}
 		}
-		if slack := reg.slack(w, read); w.End >= own.start+slack && w.start+slack <= read.End {
+		if slack := reg.slack(w, read); w.End >= own.Start+slack && w.Start+slack <= read.End {
 			return oddRead{oddity: raced, missed: own.call, source: w.call}
 		}
 		source = cmp.Or(source, w)
@@ -192,8 +193,8 @@ func (p *pass) judgeRead(reg *register, i, begun int, b *barriers) oddRead {
 func (p *pass) judgeMiss(reg *register, i, begun int, last *access) oddRead {
 	read := &reg.ops[i]
 	// Stores count TTLs in whole seconds at worst, and may round down.
-	for w := range reg.around(begun, last.start, read.End) {
-		if w == nil || w.TTL > 0 && w.start.Add(w.TTL.Duration()*9/10) <= read.End+reg.slack(w, read) {
+	for w := range reg.around(begun, last.Start, read.End) {
+		if w == nil || w.TTL > 0 && w.Start.Add(w.TTL.Duration()*9/10) <= read.End+reg.slack(w, read) {
 			p.noteLookup(read, lookupEnded)
 			return oddRead{}
 		}
@@ -205,12 +206,12 @@ func (p *pass) judgeMiss(reg *register, i, begun int, last *access) oddRead {
 			continue
 		}
 		rewritten := hit.Kind == diag.Read && !gave(last, hit)
-		for w := range reg.around(begun, read.start, hit.End) {
+		for w := range reg.around(begun, read.Start, hit.End) {
 			if rewritten = rewritten || w == nil || gave(w, hit) && !reg.before(w, read) && !reg.before(hit, w); rewritten {
 				break
 			}
 		}
-		if !rewritten && p.complete(last.start, hit.End) {
+		if !rewritten && p.complete(last.Start, hit.End) {
 			p.noteSharing(last, hit)
 			odd.oddity, odd.source = returned, hit.call
 			break
@@ -225,8 +226,8 @@ func (p *pass) tookUnfinished(reg *register, begun int, write, read *access) boo
 	if p.outcome(read.actor) != diag.Misrouted || write.actor == read.actor || p.request(write.actor) == nil {
 		return false
 	}
-	for next := range reg.around(begun, read.start, p.request(write.actor).End) {
-		if next != nil && reg.at(next.wrote) == write && next.End >= read.start+reg.slack(next, read) {
+	for next := range reg.around(begun, read.Start, p.request(write.actor).End) {
+		if next != nil && reg.at(next.wrote) == write && next.End >= read.Start+reg.slack(next, read) {
 			use, _ := reg.use(write.Value)
 			return use.writes == 1
 		}

@@ -20,13 +20,26 @@ type call struct {
 // access is a call within its key's history.
 type access struct {
 	call
-	// The operation's, close at hand for sorting and scanning.
-	start, end diag.Time
-	value      diag.ID
+	// Copies of the operation's, close at hand for sorting and scanning.
+	Start, End diag.Time
+	Value      diag.ID
+	Instance   diag.Instance
+	Flags      diag.OpFlags
+	Kind       diag.OpKind
+
+	stale bool
 	// The same actor's latest write and latest read from the store before this call.
 	wrote, loaded int32
-	stale         bool
 }
+
+// Is is the operation's method on the copy.
+func (a *access) Is(flags diag.OpFlags) bool { return a.Flags&flags != 0 }
+
+// Mutates is the operation's method on the copy.
+func (a *access) Mutates() bool { return a.Kind.Mutates() }
+
+// Absent is the operation's method on the copy.
+func (a *access) Absent() bool { return a.Kind == diag.Delete || a.Is(diag.Miss) }
 
 // register is the history of one key. It is reused for the next key.
 type register struct {
@@ -55,17 +68,28 @@ func (p *pass) registers() iter.Seq[*register] {
 		var reg register
 		from := int32(0)
 		for _, to := range ends {
-			reg.ops = slices.Grow(reg.ops[:0], int(to-from))
-			for _, i := range order[from:to] {
-				op := p.history.Ops.At(int(i))
-				reg.ops = append(reg.ops, access{call: call{op, p.actorOf[i]}, start: op.Start, end: op.End, value: op.Value})
-			}
+			p.gather(&reg, order[from:to])
 			p.arrange(&reg, latest, from)
 			if from = to; !yield(&reg) {
 				return
 			}
 		}
 	}
+}
+
+// gather fetches a key's calls. They lie far apart, so the loop that touches
+// them is kept short enough for its cache misses to overlap.
+func (p *pass) gather(reg *register, positions []int32) {
+	ops := slices.Grow(reg.ops[:0], len(positions))[:len(positions)]
+	for n, i := range positions {
+		ops[n].Op, ops[n].actor = p.history.Ops.At(int(i)), p.actorOf[i]
+	}
+	for n := range ops {
+		a, op := &ops[n], ops[n].Op
+		a.Start, a.End, a.Value, a.stale = op.Start, op.End, op.Value, false
+		a.Instance, a.Flags, a.Kind = op.Instance, op.Flags, op.Kind
+	}
+	reg.ops = ops
 }
 
 // groupByKey returns the positions of the timed calls, key by key, and where each key ends.
@@ -95,15 +119,15 @@ func (p *pass) groupByKey() (order, ends []int32) {
 // order. Insertion is then linear, and it gives way where it is not.
 func sortByStart(ops []access) {
 	compare := func(a, b access) int {
-		if a.start != b.start {
-			return cmp.Compare(a.start, b.start)
+		if a.Start != b.Start {
+			return cmp.Compare(a.Start, b.Start)
 		}
-		return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.end, b.end), slices.Compare(a.Span[:], b.Span[:]))
+		return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.End, b.End), slices.Compare(a.Span[:], b.Span[:]))
 	}
 	moves := 0
 	for i := 1; i < len(ops); i++ {
 		j := i
-		for start := ops[i].start; j > 0 && (ops[j-1].start > start || ops[j-1].start == start && compare(ops[j-1], ops[i]) > 0); {
+		for start := ops[i].Start; j > 0 && (ops[j-1].Start > start || ops[j-1].Start == start && compare(ops[j-1], ops[i]) > 0); {
 			j--
 		}
 		if j == i {
@@ -150,7 +174,10 @@ func (p *pass) arrange(reg *register, latest []int32, base int32) {
 			reg.writes, reg.reach = append(reg.writes, at), append(reg.reach, reach)
 			reg.plain = reg.plain && !a.Is(diag.Opaque|diag.Append) && (a.Kind == diag.Delete || a.Value != 0 || a.Is(diag.Failed))
 		}
-		if kept = append(kept, *a); a.Instance == 0 || a.Instance != kept[0].Instance {
+		if kept = kept[:at+1]; int(at) != i {
+			kept[at] = *a
+		}
+		if a.Instance == 0 || a.Instance != kept[0].Instance {
 			reg.skew = p.skew
 		}
 	}
@@ -161,8 +188,8 @@ func (p *pass) arrange(reg *register, latest []int32, base int32) {
 // repeats reports whether a is a span that was sent twice, perhaps once with
 // its times rounded to microseconds.
 func repeats(kept []access, a *access) bool {
-	for i := len(kept) - 1; i >= max(0, len(kept)-64) && a.start-kept[i].start <= 1000; i-- {
-		if k := &kept[i]; k.Span == a.Span && k.Trace == a.Trace && k.Seq == a.Seq && k.Kind == a.Kind && k.Value == a.Value && k.Parent == a.Parent {
+	for i := len(kept) - 1; i >= max(0, len(kept)-64) && a.Start-kept[i].Start <= 1000; i-- {
+		if k := &kept[i]; k.Kind == a.Kind && k.Value == a.Value && k.Span == a.Span && k.Trace == a.Trace && k.Seq == a.Seq && k.Parent == a.Parent {
 			return true
 		}
 	}
@@ -180,10 +207,10 @@ func (reg *register) slack(a, b *access) diag.Time {
 // before reports whether a certainly took effect before b. Equal times prove
 // nothing, except between the calls of one actor.
 func (reg *register) before(a, b *access) bool {
-	if a.end == b.start && a.actor == b.actor && a.actor != none && a.Op != b.Op {
-		return a.start < b.start || a.Seq < b.Seq
+	if a.End == b.Start && a.actor == b.actor && a.actor != none && a.Op != b.Op {
+		return a.Start < b.Start || a.Seq < b.Seq
 	}
-	return a.end+reg.slack(a, b) < b.start
+	return a.End+reg.slack(a, b) < b.Start
 }
 
 // at returns call i, or nil for none.
@@ -203,7 +230,7 @@ func (reg *register) around(mid int, from, to diag.Time) iter.Seq[*access] {
 			if step < 0 && (i < 0 || reg.reach[i]+reg.skew < from) {
 				i, step = mid, 1
 			}
-			if step > 0 && (i == len(reg.writes) || reg.ops[reg.writes[i]].start > to+reg.skew) {
+			if step > 0 && (i == len(reg.writes) || reg.ops[reg.writes[i]].Start > to+reg.skew) {
 				return
 			}
 			var write *access

@@ -16,10 +16,10 @@ func (x *index) mergeViews() {
 	into := map[int32]int32{}
 	siblings := map[call]int32{}
 	for i, r := range x.requests {
-		if !r.Parent.IsValid() {
+		if r == nil || !r.Parent.IsValid() {
 			continue
 		}
-		if up := x.ancestor(r.Trace, r.Parent); up != none && up != int32(i) && sameCall(x.requests[up], r) {
+		if up := x.ancestor(&r.Trace, r.Parent); up != none && up != int32(i) && sameCall(x.requests[up], r) {
 			into[int32(i)] = up
 		} else if key := (call{spanKey(r.Trace, r.Parent), r.Method, r.ID}); r.Method != "" {
 			if twin, ok := siblings[key]; ok && x.requests[twin].Is(diag.Foreign) != r.Is(diag.Foreign) {
@@ -29,6 +29,7 @@ func (x *index) mergeViews() {
 			}
 		}
 	}
+	x.merged = map[int32]int32{}
 	for i := range int32(len(x.requests)) {
 		top, merged := into[i]
 		for n := 0; merged && n < maxAncestors; n++ {
@@ -36,12 +37,8 @@ func (x *index) mergeViews() {
 				top = up
 				continue
 			}
-			r := x.requests[i]
-			if r.Span.IsValid() {
-				x.ofSpan[x.spans.find(spanKey(r.Trace, r.Span))] = top
-			}
-			x.requests[top], x.requests[i] = merge(x.requests[top], r), nil
-			x.outcomes[top] = x.requests[top].Outcome
+			x.requests[top], x.requests[i] = merge(x.requests[top], x.requests[i]), nil
+			x.outcomes[top], x.merged[i] = x.requests[top].Outcome, top
 			break
 		}
 	}

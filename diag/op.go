@@ -10,23 +10,23 @@ import (
 // Op is one call to a store. It took effect at some moment from Start to End.
 type Op struct {
 	Start, End   Time
-	Key          ID
 	Value        ID // fingerprint; zero when there is no value or it is unknown
-	Seq          uint64
-	Trace        trace.TraceID
-	Span, Parent trace.SpanID
+	Kind         OpKind
+	Flags        OpFlags
 	Instance     Instance
 	Size         Size
 	TTL          Millis // of a write; zero when unknown or unlimited
-	Flags        OpFlags
-	Kind         OpKind
+	Key          ID
+	Seq          uint64
+	Trace        trace.TraceID
+	Span, Parent trace.SpanID
 }
 
 // Is reports whether any of the flags is set.
 func (o *Op) Is(flags OpFlags) bool { return o.Flags&flags != 0 }
 
 // Mutates reports whether the operation is a write or a delete.
-func (o *Op) Mutates() bool { return o.Kind == Write || o.Kind == Delete }
+func (o *Op) Mutates() bool { return o.Kind.Mutates() }
 
 // Absent reports whether the operation found the key absent or left it so.
 func (o *Op) Absent() bool { return o.Kind == Delete || o.Is(Miss) }
@@ -68,6 +68,9 @@ const (
 var opKinds = []string{"", "read", "write", "delete", "exists"}
 
 func (k OpKind) String() string { return opKinds[k] }
+
+// Mutates reports whether the kind is Write or Delete.
+func (k OpKind) Mutates() bool { return k == Write || k == Delete }
 
 // ParseOpKind returns zero for an unknown name.
 func ParseOpKind(name []byte) OpKind { return parseName[OpKind](opKinds, name) }
