@@ -39,7 +39,7 @@ func findNoAffinity(p *pass) {
 		if holder == nil || f.ended || p.explained.has(f.request) {
 			continue
 		}
-		h := hit{kind: NoSessionAffinity, actor: f.request, alternatives: []Kind{StaleRead}, clarity: one(f.prior != none) + 2*one(f.next != none)}
+		h := hit{kind: NoSessionAffinity, actor: f.request, alternatives: []Kind{StaleRead}, clarity: one(f.prior != none) + 2*one(f.next != none) + one(f.missed && f.relapse)}
 		again := p.revived(f) || f.next != none && p.watched(f)
 		alone := p.elsewhere(f) && !s.travel && !f.inStore
 		switch {
@@ -58,14 +58,22 @@ func findNoAffinity(p *pass) {
 		default:
 			continue
 		}
-		h.suspected = h.suspected || r.Is(diag.GuessedSession)
+		if h.suspected = h.suspected || r.Is(diag.GuessedSession); s.mayShareStore(f) {
+			h.suspected, h.alternatives = true, []Kind{StaleRead}
+		}
 		h.tell = func() story {
-			s := story{"a session was refused and then worked again", "The same session id is accepted and refused by turns, and no store call explains it.", exhibitsAround(f)}
+			told := story{"a session was refused and then worked again", "The same session id is accepted and refused by turns, and no store call explains it.", exhibitsAround(f)}
 			if p.elsewhere(f) {
-				s.message = fmt.Sprintf("a session known to instance %s was refused by instance %s", holder.Instance, r.Instance)
-				s.proof = "The instance that knew the session was still serving, the session was not deleted, and no store call explains the refusal."
+				told.message = fmt.Sprintf("a session known to instance %s was refused by instance %s", holder.Instance, r.Instance)
+				told.proof = "The instance that knew the session was still serving, the session was not deleted, and no store call explains the refusal."
 			}
-			return s
+			switch {
+			case s.mayShareStore(f):
+				told.proof = "The second instance's store did not have the session. A store of its own and a shared one that lags look the same here."
+			case f.missed:
+				told.proof = "One instance's store lacks a session that another's has before and after, and no value ever passes between them."
+			}
+			return told
 		}
 		p.add(h)
 	}

@@ -91,6 +91,9 @@ func (p *pass) report() *Report {
 		r.Notices = append(r.Notices, fmt.Sprintf(
 			"%d spans are missing (sampled out, dropped or still open), and no stale read is confirmed near a gap", p.gaps.missing))
 	}
+	if p.unnumbered {
+		r.Notices = append(r.Notices, "store calls lack mcpdiag.seq, so missing spans cannot be seen, and their stale reads are not confirmed")
+	}
 	if p.only != 0 {
 		r.Notices = append(r.Notices, "the findings are those of session "+p.only.String()+" alone, and the totals those of all the evidence")
 	}

@@ -131,21 +131,17 @@ func (p *pass) explain(t *tally, actor int32) {
 // findings returns the findings in the order in which to deal with them.
 func (p *pass) findings() []Finding {
 	findings := []Finding{}
-	var totals map[string]int
 	for _, c := range checks {
 		for _, confidence := range []Confidence{Confirmed, Suspected} {
 			t := p.found[findingKey{c.Kind, confidence == Suspected}]
 			if t == nil {
 				continue
 			}
-			if totals == nil {
-				totals = p.countMethods(nil)
-			}
 			told := t.best.tell()
 			f := Finding{
 				Kind: c.Kind, Severity: Warning, Confidence: confidence, Count: t.actors.size + t.strays,
 				Message: told.message, Proof: told.proof, Alternatives: []Kind{},
-				Rates: rates(p.countMethods(&t.actors), totals), Sizes: t.sizes,
+				Rates: rates(p.countMethods(&t.actors), p.totals), Sizes: t.sizes,
 				Witness: p.lanes(told.exhibits), Healthy: p.healthyLike(t.best.actor),
 				Advice: Advice{Cure: c.Cure, Limits: c.Limits},
 			}
@@ -178,20 +174,11 @@ func one(b bool) int {
 	return 0
 }
 
-// countMethods counts the given requests, or all for nil.
 func (p *pass) countMethods(among *set) map[string]int {
 	counts := map[string]int{}
-	if among != nil {
-		for i := range int32(len(p.requests)) {
-			if among.has(i) {
-				counts[p.requests[i].Label()]++
-			}
-		}
-		return counts
-	}
-	for _, r := range p.all() {
-		if !r.Step.Control() {
-			counts[r.Label()]++
+	for i := range int32(len(p.requests)) {
+		if among.has(i) {
+			counts[p.requests[i].Label()]++
 		}
 	}
 	return counts

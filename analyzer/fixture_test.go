@@ -23,16 +23,19 @@ import (
 //	A tools/list 0-9 dropped @2     a request named A, on instance 2 (default 1; @0 is unknown)
 //	A write 3-4 big                 a call of A, with a value's name, "miss" or nothing, and flags
 //	A header read(id)=142B ...      calls that only A's header shows
+//	A read 5-6 big key:cache        the same on a key other than the session's
 //	gap                             instance 1 lost a span here
+//	unnumbered                      no span has a sequence number
 //
 // A comment "// want KIND [suspected] [warning]" marks the guilty line. Every
 // finding must be wanted, and the first cause wanted is the diagnosis.
 type fixture struct {
-	requests map[string]*diag.Request
-	ops      []diag.Op
-	headers  map[string]diag.Line
-	seq      map[diag.Instance]uint64
-	wants    []want
+	requests   map[string]*diag.Request
+	ops        []diag.Op
+	headers    map[string]diag.Line
+	seq        map[diag.Instance]uint64
+	wants      []want
+	unnumbered bool
 }
 
 type want struct {
@@ -59,6 +62,8 @@ func parseFixture(t *testing.T, text string) *fixture {
 			continue
 		case words[0] == "gap":
 			f.seq[1]++
+		case words[0] == "unnumbered":
+			f.unnumbered = true
 		case words[1] == "header":
 			f.headers[words[0]] = diag.ParseLine([]byte(line))
 		case diag.ParseOpKind([]byte(words[1])) != 0:
@@ -105,7 +110,7 @@ func (f *fixture) addRequest(t *testing.T, words []string) {
 	}
 	binary.BigEndian.PutUint64(r.Span[:], uint64(len(f.requests)+1))
 	copy(r.Trace[:], r.Span[:])
-	if r.Flags == 0 {
+	if r.Flags == 0 && !f.unnumbered {
 		f.seq[r.Instance]++
 		r.Seq = f.seq[r.Instance]
 	}
@@ -121,8 +126,13 @@ func (f *fixture) addOp(words []string) *diag.Op {
 		Trace: r.Trace, Parent: r.Span, Instance: r.Instance, Seq: f.seq[r.Instance],
 	}
 	binary.BigEndian.PutUint64(op.Span[:], uint64(1000+len(f.ops)))
+	if f.unnumbered {
+		op.Seq = 0
+	}
 	for _, word := range words[3:] {
-		if flags := diag.ParseLine([]byte("read(id)[" + word + "]"))[0]; len(flags.Flags.Names()) > 0 || flags.TTL > 0 {
+		if strings.HasPrefix(word, "key:") {
+			op.Key = diag.Pseudonym(word)
+		} else if flags := diag.ParseLine([]byte("read(id)[" + word + "]"))[0]; len(flags.Flags.Names()) > 0 || flags.TTL > 0 {
 			op.Flags, op.TTL = op.Flags|flags.Flags&^(diag.Own|diag.Untimed), max(op.TTL, flags.TTL)
 		} else if op.Value, op.Size = diag.Pseudonym(word), 142; word[0] == '+' {
 			size, _ := strconv.Atoi(word)

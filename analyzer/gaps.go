@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 )
@@ -13,6 +14,7 @@ import (
 // history lacks.
 type gaps struct {
 	missing int
+	end     diag.Time // of the latest numbered span
 	spans   []stretch // by start, and each end is the latest so far
 }
 
@@ -48,6 +50,7 @@ type numbering struct {
 	lastAt uint64
 	count  int
 	lo, hi uint64
+	until  diag.Time // the end of the latest span
 	edges  []edge
 }
 
@@ -79,7 +82,8 @@ func (n *numbering) has(seq uint64) bool {
 	return w != nil && *w&(1<<(seq%64)) != 0
 }
 
-func (n *numbering) add(seq uint64) {
+func (n *numbering) add(seq uint64, end diag.Time) {
+	n.until = max(n.until, end)
 	if w := n.word(seq, true); *w&(1<<(seq%64)) == 0 {
 		*w |= 1 << (seq % 64)
 		n.count, n.lo, n.hi = n.count+1, min(n.lo, seq), max(n.hi, seq)
@@ -92,6 +96,7 @@ func findGaps(x *index) gaps {
 	var g gaps
 	for _, n := range x.numbers.instances {
 		g.missing += int(min(n.missing(), math.MaxInt32))
+		g.end = max(g.end, n.until)
 	}
 	if g.missing == 0 {
 		return g
@@ -138,6 +143,21 @@ func (n *numbering) appendGaps(spans []stretch) []stretch {
 		}
 	}
 	return spans
+}
+
+// exportDelay is how long an instance may hold spans back. The SDKs' default is half of it.
+const exportDelay = diag.Time(10 * time.Second)
+
+// exportedUntil returns the time after which a writer of the key may have spans
+// that it had yet to export when the recording stopped. They leave no gap.
+func (p *pass) exportedUntil(reg *register) diag.Time {
+	until := diag.Time(math.MaxInt64)
+	for _, i := range reg.writes {
+		if n := p.numbers.instances[reg.ops[i].Instance]; n != nil && n.until > p.gaps.end-exportDelay {
+			until = min(until, n.until)
+		}
+	}
+	return until
 }
 
 // complete reports whether every instance's evidence is whole from one time to

@@ -24,15 +24,17 @@ type index struct {
 	outcomes        []diag.Outcome    // by request
 	views           diag.RequestFlags // of all requests together
 	ofProbe, ofNote []int32
+	totals          map[string]int // requests by method, without a probe's controls
 	numbers         numbers
 	keys            *table
-	keyOf           []int32 // by position in history.Ops: the number in keys, or none for an untimed call
+	keyCalls        []int32 // by number in keys: how many timed calls it has
 	actorOf         []int32 // by position in history.Ops
 	actors          int
 	hasCalls        []bool               // by request: it has timed calls
 	lines           map[int32][]*diag.Op // by request: the calls that only its header shows
 	opCount         int
 	duplicates      int
+	unnumbered      bool // some call has no sequence number
 
 	spans   *spanIndex
 	merged  map[int32]int32               // a request, to the view that it was merged into
@@ -65,7 +67,11 @@ func (x *index) all() iter.Seq2[int32, *diag.Request] {
 
 // shortlist spares most checks a pass over every request.
 func (x *index) shortlist() {
+	x.totals = map[string]int{}
 	for i, r := range x.all() {
+		if !r.Step.Control() {
+			x.totals[r.Label()]++
+		}
 		if r.Step != 0 {
 			x.ofProbe = append(x.ofProbe, i)
 		}
@@ -120,7 +126,7 @@ func (x *index) addRequests() {
 	x.requests, x.outcomes = make([]*diag.Request, n), make([]diag.Outcome, n)
 	for i, r := range x.history.Requests.All() {
 		if x.views |= r.Flags; isNumbered(r) {
-			x.numbers.of(r.Instance).add(r.Seq)
+			x.numbers.of(r.Instance).add(r.Seq, r.End)
 		}
 		if r.Span.IsValid() {
 			if first := x.spans.add(int32(i), r); int(first) != i && x.absorb(first, r) {
@@ -167,9 +173,17 @@ func (x *index) ancestor(t *trace.TraceID, span trace.SpanID) int32 {
 	return none
 }
 
-// linkCalls is the one pass over all calls in the order of the input.
+// keyOf numbers the key of a timed call. One with no key can be compared only with a copy of itself.
+func (x *index) keyOf(op *diag.Op) int32 {
+	if op.Key == 0 {
+		return x.keys.add(spanKey(op.Trace, op.Span))
+	}
+	return x.keys.add(uint64(op.Key))
+}
+
+// linkCalls finds each call's actor, and counts the calls by key and instance.
 func (x *index) linkCalls() {
-	x.actorOf, x.keyOf = make([]int32, x.history.Ops.Len()), make([]int32, x.history.Ops.Len())
+	x.actorOf = make([]int32, x.history.Ops.Len())
 	x.hasCalls = make([]bool, len(x.requests))
 	strays := newTable()
 	for i, op := range x.history.Ops.All() {
@@ -179,7 +193,7 @@ func (x *index) linkCalls() {
 				actor = int32(len(x.requests)) + strays.add(spanKey(op.Trace, op.Parent))
 			}
 		}
-		x.actorOf[i], x.keyOf[i] = actor, none
+		x.actorOf[i] = actor
 		r := x.request(actor)
 		if op.Is(diag.Untimed) {
 			if line := x.lines[actor]; r != nil && op.Seq == uint64(len(line)+1) {
@@ -187,12 +201,15 @@ func (x *index) linkCalls() {
 			}
 			continue
 		}
-		// A call with no key can be compared only with a copy of itself.
-		if x.keyOf[i] = x.keys.add(uint64(op.Key)); op.Key == 0 {
-			x.keyOf[i] = x.keys.add(spanKey(op.Trace, op.Span))
+		if key := x.keyOf(op); int(key) < len(x.keyCalls) {
+			x.keyCalls[key]++
+		} else {
+			x.keyCalls = append(x.keyCalls, 1)
 		}
 		if op.Seq != 0 {
-			x.numbers.of(op.Instance).add(op.Seq)
+			x.numbers.of(op.Instance).add(op.Seq, op.End)
+		} else if !op.Is(diag.Inferred) {
+			x.unnumbered = true
 		}
 		switch {
 		case r == nil:

@@ -3,6 +3,8 @@ package analyzer
 import (
 	"fmt"
 	"math"
+	"slices"
+	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 )
@@ -18,6 +20,9 @@ var lostUpdate = check{
 	key: findLostUpdates,
 }
 
+// longRequest is how long a connection can stand for one request.
+const longRequest = 5 * time.Second
+
 // findLostUpdates leaves alone a blind write, a save that follows from a stale
 // read, and two requests that save the same content.
 func findLostUpdates(p *pass, reg *register) {
@@ -27,7 +32,7 @@ func findLostUpdates(p *pass, reg *register) {
 	for n, i := range reg.writes {
 		save := &reg.ops[i]
 		base := basis(reg, save)
-		if base == nil || base.stale {
+		if base == nil || base.stale || save.Is(diag.Inferred) && save.Start.Sub(base.End) > longRequest {
 			continue
 		}
 		other, proven := overwritten(p, reg, n, base)
@@ -44,7 +49,7 @@ func findLostUpdates(p *pass, reg *register) {
 			kind: LostUpdate, actor: save.actor, victim: other.call, write: other.Op, clarity: one(!base.Mutates()),
 			suspected: !proven || inferred || !whole && !hurt, alternatives: []Kind{StaleRead},
 			// Two requests that both fill an empty key are how caches work.
-			warning: !hurt && (!whole || base.Absent()),
+			warning: !hurt && (!whole || base.Absent() || inferred && mayHaveMissed(reg, n, base)),
 		}
 		if inferred {
 			h.alternatives = []Kind{FailedWrite}
@@ -66,6 +71,17 @@ func findLostUpdates(p *pass, reg *register) {
 		}
 		p.add(h)
 	}
+}
+
+// mayHaveMissed reports whether an inferred load, ahead of save number n, may
+// have found nothing: no write of the key is known, or its TTL had run out.
+func mayHaveMissed(reg *register, n int, load *access) bool {
+	for _, i := range slices.Backward(reg.writes[max(0, n-maxScan):n]) {
+		if w := &reg.ops[i]; w.End <= load.Start {
+			return w.TTL > 0 && w.Start.Add(w.TTL.Duration()) <= load.End
+		}
+	}
+	return load.Size < 0
 }
 
 // basis returns the call that last showed a save's actor the key, or nil for a blind write.
@@ -98,7 +114,7 @@ func overwritten(p *pass, reg *register, n int, base *access) (other *access, pr
 				restored = later(restored, w)
 			}
 		case reg.skew == 0 && (w.Start <= base.End || w.End > save.End), w.Is(diag.Failed) || w.Kind == diag.Delete || restored != nil && !reg.before(restored, w):
-		case reg.before(base, w) && p.oneStore(w.Instance, save.Instance) && (reg.before(w, save) || unaware(reg, w, save)):
+		case reg.before(base, w) && p.oneStore(w.Instance, save.Instance) && (reg.before(w, save) || unaware(reg, w, save)) && !p.apart(reg, w.call, save.call):
 			return w, true
 		case other == nil && reg.skew > 0 && w.Start < save.Start && forked(reg, base, w):
 			other = w

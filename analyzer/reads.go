@@ -41,6 +41,10 @@ type oddRead struct {
 	loaded call // the same actor's load before its write, if any
 	// foreign says that the key has a writer which the history does not show.
 	foreign bool
+	// apart says that the read and the write may have gone to different stores.
+	apart bool
+	// late says that a span which was never exported may have put a recurring value back.
+	late bool
 }
 
 // reload reports whether the read missed its own request's write.
@@ -76,6 +80,7 @@ func (p *pass) judgeReads(reg *register) {
 	firstOdd, begun := len(p.reads.odd), 0
 	var refused []*access // a write that timed out may still land, at any time
 	var checked, foreign bool
+	var exported diag.Time
 	for i := range reg.ops {
 		read := &reg.ops[i]
 		if read.Mutates() {
@@ -113,6 +118,15 @@ func (p *pass) judgeReads(reg *register) {
 		read.stale = odd.oddity == older || odd.oddity == returned || odd.oddity == vanished
 		// A value from before the recording began is no sign of another writer.
 		foreign = foreign || odd.oddity == unknown && reg.ops[0].Value != read.Value && p.complete(reg.ops[0].Start, read.End)
+		if odd.oddity == older {
+			if use, _ := reg.use(read.Value); use.writes > 1 {
+				if exported == 0 {
+					exported = p.exportedUntil(reg)
+				}
+				odd.late = read.End > exported
+			}
+		}
+		odd.apart = (odd.oddity == older || odd.oddity == returned) && p.apart(reg, odd.missed, read.call)
 		p.reads.odd = append(p.reads.odd, odd)
 	}
 	if checked {
@@ -130,8 +144,12 @@ func (p *pass) judgeReads(reg *register) {
 // to learn from who made it. It spares most reads the search.
 func (p *pass) routine(h *horizon, read *access, b *barriers) bool {
 	w := h.likelySource(read)
-	return w != nil && h.reg.skew == 0 && !read.Absent() && gave(w, read) && !w.Is(diag.Failed) &&
+	explains := w != nil && h.reg.skew == 0 && !read.Absent() && gave(w, read) && !w.Is(diag.Failed) &&
 		!h.reg.before(read, w) && b.after(h.reg, w) == nil && !p.lost(read.actor) && (b[0] == nil || !p.lost(w.actor))
+	if explains {
+		p.noteSharing(w, read)
+	}
+	return explains
 }
 
 // judgeRead looks for a write that explains read i, after begun writes.
@@ -233,21 +251,6 @@ func (p *pass) tookUnfinished(reg *register, begun int, write, read *access) boo
 		}
 	}
 	return false
-}
-
-func (p *pass) noteSharing(write, read *access) {
-	if write.Instance != read.Instance {
-		if p.reads.shared == nil {
-			p.reads.shared = map[diag.Instance]bool{}
-		}
-		p.reads.shared[write.Instance], p.reads.shared[read.Instance] = true, true
-	}
-}
-
-// oneStore reports whether two instances are known to use the same store.
-// Each may have a private one under the same keys.
-func (p *pass) oneStore(a, b diag.Instance) bool {
-	return a == b || p.reads.shared[a] && p.reads.shared[b]
 }
 
 func (p *pass) noteLookup(read *access, result lookupResult) {

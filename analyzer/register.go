@@ -49,8 +49,9 @@ type register struct {
 	// skew is zero when one clock timed every call.
 	skew diag.Time
 	// plain says that every write replaced the value with a known one.
-	plain  bool
-	values map[diag.ID]valueUse // made on first use
+	plain      bool
+	values     map[diag.ID]valueUse // filled on first use
+	handedOver *bool                // found on first use
 }
 
 // valueUse is where a value occurs in a register.
@@ -65,7 +66,7 @@ func (p *pass) registers() iter.Seq[*register] {
 		order, ends := p.groupByKey()
 		// latest holds each actor's last call as a position in order, plus one.
 		latest := make([]int32, p.actors)
-		var reg register
+		reg := register{values: map[diag.ID]valueUse{}}
 		from := int32(0)
 		for _, to := range ends {
 			p.gather(&reg, order[from:to])
@@ -94,24 +95,20 @@ func (p *pass) gather(reg *register, positions []int32) {
 
 // groupByKey returns the positions of the timed calls, key by key, and where each key ends.
 func (p *pass) groupByKey() (order, ends []int32) {
-	ends = make([]int32, len(p.keys.hashes))
-	for _, key := range p.keyOf {
-		if key != none {
-			ends[key]++
-		}
-	}
+	ends = p.keyCalls
 	var sum int32
 	for g, n := range ends {
 		ends[g], sum = sum, sum+n
 	}
 	order = make([]int32, sum)
-	for i, g := range p.keyOf {
-		if g != none {
+	for i, op := range p.history.Ops.All() {
+		if !op.Is(diag.Untimed) {
+			g := p.keyOf(op)
 			order[ends[g]] = int32(i)
 			ends[g]++
 		}
 	}
-	p.keys, p.keyOf = nil, nil
+	p.keys, p.keyCalls = nil, nil
 	return order, ends
 }
 
@@ -146,7 +143,11 @@ func sortByStart(ops []access) {
 // arrange sorts the calls, drops repeats and ties each to its actor's earlier ones.
 func (p *pass) arrange(reg *register, latest []int32, base int32) {
 	sortByStart(reg.ops)
-	reg.writes, reg.reach, reg.skew, reg.plain, reg.values = reg.writes[:0], reg.reach[:0], 0, true, nil
+	reg.writes, reg.reach, reg.skew, reg.plain = reg.writes[:0], reg.reach[:0], 0, true
+	if reg.handedOver = nil; len(reg.values) > maxScan {
+		reg.values = map[diag.ID]valueUse{} // clearing a large map for each small key would be slow
+	}
+	clear(reg.values)
 	kept := reg.ops[:0]
 	var reach diag.Time
 	for i := range reg.ops {
@@ -246,8 +247,7 @@ func (reg *register) around(mid int, from, to diag.Time) iter.Seq[*access] {
 
 // use tells where a value occurs. The value zero is the key's absence.
 func (reg *register) use(value diag.ID) (valueUse, bool) {
-	if reg.values == nil {
-		reg.values = map[diag.ID]valueUse{}
+	if len(reg.values) == 0 {
 		for i := range reg.ops {
 			a := &reg.ops[i]
 			if a.Is(diag.Failed|diag.Buffered) || a.Value == 0 && !a.Absent() {

@@ -33,8 +33,11 @@ func findRestarts(p *pass) {
 			// An instance that was there all along may simply have been sent the wrong request.
 			successor := s.lives[r.Instance].from+slack >= old.to
 			outlived := s.lives[r.Instance].to.Sub(old.to) > justUsed
-			h.warning = !p.watched(f)
-			h.suspected = h.warning || !outlived && (!successor || !f.relapse && f.idle.Seconds() < 1)
+			h.warning = !p.watched(f) || f.idle >= justUsed // it may have been deleted, or have expired
+			h.suspected = h.warning || s.mayShareStore(f) || !outlived && !successor || !f.relapse && f.idle.Seconds() < 1
+			if s.mayShareStore(f) {
+				h.alternatives = append(h.alternatives, StaleRead)
+			}
 		case r.Step != 0 && r.Instance == 0 && f.relapse:
 			h.suspected = true
 		default:
@@ -45,6 +48,9 @@ func findRestarts(p *pass) {
 			if r.Instance != 0 {
 				told.message = fmt.Sprintf("instance %s held the session and is gone; instance %s refuses it", holder.Instance, r.Instance)
 				told.proof = "The first instance is not heard from again, and no request of the session succeeds afterwards."
+			}
+			if f.idle >= justUsed || s.mayShareStore(f) {
+				told.proof += " A session that expired would look the same."
 			}
 			return told
 		}

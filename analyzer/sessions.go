@@ -24,6 +24,8 @@ type sessions struct {
 	travel bool
 	// split says that sessions work on one instance and are refused by another, by turns.
 	split bool
+	// private says that one instance's store lacked a session while another's kept it.
+	private bool
 }
 
 // refusal is a request that was told that its session does not exist.
@@ -40,6 +42,8 @@ type refusal struct {
 	ended bool
 	// inStore says that the refusal follows from what a store said.
 	inStore bool
+	// missed says that the store was asked for the session and did not have it.
+	missed bool
 }
 
 // works reports whether the server accepted the request's session.
@@ -173,7 +177,9 @@ func (p *pass) judgePool(s *sessions) {
 		r, looked := p.requests[f.request], p.reads.lookups[f.request].result
 		holder := p.holder(f)
 		f.inStore = looked == lookupFailed || looked != 0 && holder != nil && p.oneStore(holder.Instance, r.Instance)
-		if !s.travel && !f.inStore && p.elsewhere(f) && f.next != none {
+		if f.missed = looked == lookupMissed; !s.travel && !f.inStore && p.elsewhere(f) && f.next != none {
+			// A store that lags misses a session only at its start.
+			s.private = s.private || f.missed && f.relapse
 			alternating[r.Session] = true
 			s.split = s.split || p.revived(f) || len(alternating) > 1
 		}
@@ -199,6 +205,10 @@ func (p *pass) judgePool(s *sessions) {
 		}
 	}
 }
+
+// mayShareStore reports whether the refusal follows a miss in a store that both
+// instances may use. Lag, expiry and eviction are then open.
+func (s *sessions) mayShareStore(f *refusal) bool { return f.missed && !s.private }
 
 // exhibitsAround shows a refusal between the requests that worked.
 func exhibitsAround(f *refusal) []exhibit {

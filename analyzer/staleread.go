@@ -1,6 +1,10 @@
 package analyzer
 
-import "github.com/mcpdiag/mcpdiag/diag"
+import (
+	"slices"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+)
 
 var staleRead = check{
 	Explanation: Explanation{
@@ -20,21 +24,25 @@ var staleRead = check{
 func findStaleReads(p *pass) {
 	// Where many keys have a writer that the history lacks, so may the rest.
 	hiddenWriter := p.reads.foreignKeys*50 > p.reads.keys
+	whole := func(o *oddRead) bool {
+		return (o.read.Seq != 0 || o.read.Is(diag.Inferred)) && p.complete(o.missed.Start, o.read.End) && !o.foreign && !hiddenWriter
+	}
+	sameStore := func(o *oddRead) bool { return p.oneStore(o.missed.Instance, o.read.Instance) && !o.apart }
+	// What the end of a recording cannot prove by itself, it can once the store is known to lag.
+	lags := slices.ContainsFunc(p.reads.odd, func(o oddRead) bool { return o.oddity == older && !o.late && sameStore(&o) && whole(&o) })
 	for i := range p.reads.odd {
 		o := &p.reads.odd[i]
 		failed, inferred := p.failed(o.read.actor), o.read.Is(diag.Inferred)
 		h := hit{kind: StaleRead, actor: o.read.actor, write: o.missed.Op, clarity: one(o.reload()) + one(!o.read.Absent())}
 		switch o.oddity {
 		case older, returned:
-			sameStore := p.oneStore(o.missed.Instance, o.read.Instance)
-			whole := p.complete(o.missed.Start, o.read.End) && !o.foreign && !hiddenWriter
-			switch {
-			case !sameStore:
+			switch proven := whole(o) && (!o.late || lags); {
+			case !sameStore(o):
 				continue
-			case whole && inferred:
+			case proven && inferred:
 				h.suspected, h.alternatives = true, []Kind{FailedWrite}
-			case whole:
-			case failed || o.reload():
+			case proven:
+			case failed || o.reload() || o.read.Seq == 0 && !inferred:
 				h.suspected, h.warning, h.alternatives = true, !failed, []Kind{ConcurrentOverwrite}
 			default:
 				continue
@@ -88,7 +96,7 @@ func tellStale(o *oddRead, suspected bool) story {
 	case o.oddity == unclear:
 		s.proof = "Another instance wrote the same value at about that time, and the clocks cannot say whether before or after."
 	default:
-		s.proof = "Evidence is missing around the read, so another request may have written that value in between."
+		s.proof = "Evidence may be missing around the read, so another request may have written that value in between."
 	}
 	return s
 }

@@ -116,6 +116,9 @@ func (p *pass) isHarmless(i int32) bool { return p.failed(i) && p.excused[i] == 
 func (p *pass) addStats(report *Report) {
 	overall := group{latencies: make([]time.Duration, 0, len(p.requests))}
 	methods, experiments := groups{}, groups{}
+	for method, n := range p.totals {
+		methods[method] = &group{latencies: make([]time.Duration, 0, n)}
+	}
 	instances := map[diag.Instance]bool{}
 	var last diag.Instance
 	for i, r := range p.all() {

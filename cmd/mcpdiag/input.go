@@ -31,7 +31,7 @@ var startPacing = sync.OnceFunc(func() {
 // collection. The heap is mostly the history, which stays and holds few
 // pointers, and the size of a pipe or a compressed file does not foretell it.
 func paceCollector(struct{}) {
-	const room, least, most = 40 << 20, 3, 1000 // bytes, and percent of the live heap
+	const room, least, most = 40 << 20, 4, 1000 // bytes, and percent of the live heap
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
 	debug.SetGCPercent(int(min(max(100*room/(live[0].Value.Uint64()+1), least), most)))

@@ -26,16 +26,11 @@ var staleQuery string
 // analyzeGroup sets the whole command, with all its checks, against a query
 // for stale reads alone and against decoding alone.
 func analyzeGroup(rounds int) ([]row, error) {
-	dir, err := os.MkdirTemp("", "mcpdiag-bench")
+	program, err := mcpdiag()
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(dir)
-	program, err := buildMcpdiag(dir)
-	if err != nil {
-		return nil, err
-	}
-	lines, records := filepath.Join(dir, "traces.jsonl"), filepath.Join(dir, "traces.pb")
+	lines, records := filepath.Join(scratch, "traces.jsonl"), filepath.Join(scratch, "traces.pb")
 	f, err := writeTraces(lines, records)
 	if err != nil {
 		return nil, err

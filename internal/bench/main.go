@@ -52,7 +52,7 @@ func main() {
 	}
 }
 
-func run(names []string, rounds int, profile string) error {
+func run(names []string, rounds int, profile string) (err error) {
 	all := slices.Sorted(maps.Keys(groups))
 	if len(names) == 0 {
 		names = all
@@ -62,6 +62,10 @@ func run(names []string, rounds int, profile string) error {
 			return fmt.Errorf("no group %q: choose from %s", name, strings.Join(all, ", "))
 		}
 	}
+	if scratch, err = os.MkdirTemp("", "mcpdiag-bench"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
 	if profile != "" {
 		file, err := os.Create(profile)
 		if err != nil {

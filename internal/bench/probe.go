@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"regexp"
 
@@ -20,12 +19,7 @@ const probedCalls = 4000
 // probeGroup measures the client's side alone: the server is another process.
 // The probe's cost includes its analysis.
 func probeGroup(rounds int) ([]row, error) {
-	dir, err := os.MkdirTemp("", "bench")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-	program, err := buildMcpdiag(dir)
+	program, err := mcpdiag()
 	if err != nil {
 		return nil, err
 	}

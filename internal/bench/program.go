@@ -9,19 +9,23 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"syscall"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
 )
 
-// buildMcpdiag builds the command of the checkout into dir.
-func buildMcpdiag(dir string) (program string, err error) {
-	program = filepath.Join(dir, "mcpdiag")
+// scratch is the run's temporary folder.
+var scratch string
+
+// mcpdiag builds the command of the checkout, and returns its path.
+var mcpdiag = sync.OnceValues(func() (string, error) {
+	program := filepath.Join(scratch, "mcpdiag")
 	if output, err := exec.Command("go", "build", "-C", "../..", "-o", program, "./cmd/mcpdiag").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building mcpdiag: %w\n%s", err, output)
 	}
 	return program, nil
-}
+})
 
 // runProgram returns a program's output and its peak memory in MB. Exit status 1 is a finding.
 func runProgram(cmd *exec.Cmd) (output []byte, peak float64, err error) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 	"os/exec"
 	"time"
 )
@@ -9,12 +8,7 @@ import (
 // scaleGroup analyzes 1 and 10 million store calls, once each. They arrive as
 // protobuf over a pipe, which spares gigabytes of disk.
 func scaleGroup(int) ([]row, error) {
-	dir, err := os.MkdirTemp("", "mcpdiag-bench")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-	program, err := buildMcpdiag(dir)
+	program, err := mcpdiag()
 	if err != nil {
 		return nil, err
 	}

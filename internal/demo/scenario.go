@@ -77,7 +77,7 @@ var Scenarios = []Scenario{
 	},
 	{
 		Name:     "html-errors",
-		Setting:  "One request in five fails, and the framework answers with its HTML error page.",
+		Setting:  "One request in ten fails, and the framework answers with its HTML error page.",
 		Cure:     "httpmw.JSONErrors(handler); the requests still fail, with an error that clients can read",
 		symptoms: []analyzer.Kind{analyzer.NonJSONResponse}, harm: "answered with HTML",
 		build: func(s *stage, cured bool) http.Handler {
@@ -146,7 +146,7 @@ func RoundRobin(instances ...http.Handler) http.Handler {
 
 func errorPages(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodPost || r.Header.Get("Mcp-Session-Id") == "" || mathrand.IntN(5) > 0 {
+		if r.Method != http.MethodPost || r.Header.Get("Mcp-Session-Id") == "" || mathrand.IntN(10) > 0 {
 			next.ServeHTTP(w, r)
 			return
 		}

@@ -133,7 +133,7 @@ func (t *transcript) read(line []byte, whole bool) {
 	if hasTraceTime(line) {
 		line = traceTime.ReplaceAll(line, []byte("$1"))
 	}
-	line = bytes.TrimRight(line, "\r")
+	line = bytes.TrimRight(line, "\r \t")
 	if before, m := tail(requestLine, " HTTP/", line); m != nil {
 		t.content(before, false)
 		t.finish()

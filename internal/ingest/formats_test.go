@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -141,4 +142,12 @@ func TestFiles(t *testing.T) {
 	if _, _, err := ingest.Files([]string{filepath.Join(dir, "absent")}); !os.IsNotExist(err) {
 		t.Errorf("a missing file: %v", err)
 	}
+}
+
+// The documented attributes do not include the HTTP method.
+func TestDeleteIsKnownWithoutItsVerb(t *testing.T) {
+	const span = `{"spanId":"%016d","startTimeUnixNano":%[1]d000000000,"attributes":[{"key":"mcpdiag.instance","value":{"stringValue":"a"}},` +
+		`{"key":"mcp.session.id","value":{"stringValue":"s"}},{"key":"mcp.method.name","value":{"stringValue":%q}},{"key":"http.response.status_code","value":{"intValue":%d}}]}`
+	spans := []string{fmt.Sprintf(span, 1, "initialize", 200), fmt.Sprintf(span, 2, "", 200), fmt.Sprintf(span, 3, "ping", 404)}
+	wantDigest(t, analyze(t, []byte(`{"resourceSpans":[{"scopeSpans":[{"spans":[`+strings.Join(spans, ",")+`]}]}]}`)), "3 requests, 0 calls")
 }

@@ -5,8 +5,10 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/zeebo/xxh3"
 
@@ -27,6 +29,7 @@ type command struct {
 	key    diag.ID
 	value  diag.ID
 	size   diag.Size
+	ttl    diag.Millis
 	kind   diag.OpKind
 	opaque bool // the log does not show its effect
 }
@@ -109,6 +112,29 @@ func plainSize(arg []byte) diag.Size {
 // changesValue lists the commands whose result the log does not show.
 var changesValue = []string{"setnx", "msetnx", "append", "setrange", "setbit", "incr", "incrby", "incrbyfloat", "decr", "decrby", "restore"}
 
+// ttlOf returns the time to live that a write gives its key, or zero.
+func ttlOf(name string, args [][]byte) diag.Millis {
+	units := func(amount []byte, unit time.Duration) diag.Millis {
+		return diag.MillisOf(time.Duration(min(integer(amount), math.MaxInt32)) * unit)
+	}
+	switch name {
+	case "setex":
+		return units(args[1], time.Second)
+	case "psetex":
+		return units(args[1], time.Millisecond)
+	case "set":
+		for i := 2; i+1 < len(args); i++ {
+			switch strings.ToLower(string(args[i])) {
+			case "ex":
+				return units(args[i+1], time.Second)
+			case "px":
+				return units(args[i+1], time.Millisecond)
+			}
+		}
+	}
+	return 0
+}
+
 func (n *node) add(p *monitorParser) {
 	if n.first == 0 {
 		n.first = p.at
@@ -124,7 +150,7 @@ func (n *node) add(p *monitorParser) {
 			c.client = xxh3.Hash(p.client)
 		}
 		if value != nil {
-			c.value, c.size = diag.Fingerprint(string(key), value), plainSize(value)
+			c.value, c.size, c.ttl = diag.Fingerprint(string(key), value), plainSize(value), ttlOf(name, args)
 		}
 		n.commands = append(n.commands, c)
 	}

@@ -154,3 +154,23 @@ func TestMonitorLines(t *testing.T) {
 		}
 	}
 }
+
+func TestMonitorLookAlikes(t *testing.T) {
+	log := func(lines ...string) []byte {
+		var text []byte
+		for _, line := range lines {
+			words := strings.Fields(line) // seconds, client, command
+			text = fmt.Appendf(text, "18000000%s000 [0 127.0.0.1:%s] \"%s\"\n", words[0], words[1], strings.Join(words[2:], `" "`))
+		}
+		return text
+	}
+	const warned = " calls; 1 suspected lost-update warning"
+	fill := []string{"20.000 1 GET k", "20.001 2 GET k", "20.002 1 SET k a", "20.003 2 SET k b"}
+	wantDigest(t, analyze(t, log(fill...)), "0 requests, 4"+warned)
+	for _, expired := range []string{"10.000 3 SETEX k 5 old", "10.000 3 SET k old PX 5000"} {
+		wantDigest(t, analyze(t, log(append([]string{expired}, fill...)...)), "0 requests, 5"+warned)
+	}
+	wantDigest(t, analyze(t, log(append([]string{"10.000 3 SET k old EX 60"}, fill...)...)), "0 requests, 5 calls; 1 suspected lost-update error")
+	// A connection that outlives its request saves blindly in a later one.
+	wantDigest(t, analyze(t, log("10.000 1 SET k old", "10.001 1 GET k", "11.000 2 GET k", "11.001 2 SET k a", "40.000 1 SET k b")), "0 requests, 5 calls")
+}

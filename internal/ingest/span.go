@@ -120,6 +120,9 @@ func (d *decoder) addRequest() {
 	if verb := diag.ParseVerb(r.Method); verb == diag.GET || verb == diag.DELETE {
 		r.Method, r.Verb = "", verb
 	}
+	if r.Verb == 0 && r.Method == "" && r.ID == "" && s.ours() && len(s.calls) == 0 {
+		r.Verb = guessVerb(&r)
+	}
 	if !s.has(fOutcome) && !s.has(fReason) {
 		r.Outcome = s.inferOutcome(&r)
 	}
@@ -131,6 +134,20 @@ func (d *decoder) addRequest() {
 		r.Flags |= diag.NotMCP
 	}
 	d.addExchange(r, calls)
+}
+
+// guessVerb tells what a request with no JSON-RPC message was, where its span does not say.
+func guessVerb(r *diag.Request) diag.Verb {
+	switch {
+	case r.Session == 0 || r.Lost():
+	case r.Status == http.StatusMethodNotAllowed:
+		return diag.OtherVerb
+	case r.Status == http.StatusOK && r.Content == diag.EventStream:
+		return diag.GET
+	case r.Status == http.StatusOK || r.Status == http.StatusNoContent:
+		return diag.DELETE
+	}
+	return 0
 }
 
 // inferOutcome gives what the OpenTelemetry conventions alone can support.

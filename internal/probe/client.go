@@ -184,6 +184,7 @@ func (c *client) exchange(run context.Context, s *session, step diag.Step, m *me
 
 	transport := c.transport(step)
 	start := time.Now()
+	var unresumed diag.Outcome
 	response, err := transport.RoundTrip(request)
 	if err == nil {
 		header = response.Header
@@ -193,7 +194,7 @@ func (c *client) exchange(run context.Context, s *session, step diag.Step, m *me
 		r.Instance = diag.ParseInstance([]byte(wire.First(header, diag.InstanceHeaderName)))
 		r.issued, r.location = in.seen.Issued, wire.First(header, "Location")
 		if err == nil {
-			in.resume(ctx, transport, s)
+			unresumed, err = in.resume(ctx, transport, s)
 		}
 	}
 	r.Start = diag.TimeOf(start)
@@ -202,6 +203,8 @@ func (c *client) exchange(run context.Context, s *session, step diag.Step, m *me
 	switch {
 	case err != nil && !in.seen.Response.Answered() && r.Status < http.StatusBadRequest:
 		r.Outcome, r.Reason, r.err, r.void = diag.Error, diag.NoResponse, err, run.Err() != nil
+	case unresumed != 0:
+		r.Outcome, r.Reason = unresumed, 0
 	case r.Reason == diag.ToolError:
 		r.Outcome = diag.Error
 	}

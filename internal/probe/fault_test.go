@@ -52,6 +52,18 @@ func sharedQueue() *mock {
 	}}
 }
 
+// capped refuses a handshake while it holds n sessions.
+func capped(n int) http.Handler {
+	m := new(mock)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Mcp-Session-Id") == "" && m.open() >= n {
+			respond(w, 503, "text/plain", "too many sessions")
+			return
+		}
+		m.ServeHTTP(w, r)
+	})
+}
+
 func lagAndRace() *mock {
 	lag, race := sometimes(func(w http.ResponseWriter, _ *call) bool { return respond(w, 202, "text/html", "") }), sharedQueue()
 	return &mock{before: func(w http.ResponseWriter, c *call) bool { return lag.before(w, c) || race.before(w, c) }}
@@ -72,6 +84,8 @@ func without(request, response bool, next http.Handler) http.Handler {
 }
 
 func TestFaults(t *testing.T) {
+	cases := sideBySide(t)
+	defer cases.Wait()
 	redirect := http.NewServeMux()
 	redirect.Handle("/mcp/", new(mock))
 	const refused, wrongStatus = "no-session-affinity session-not-found", "no-session-affinity (wrong-unknown-session-status) session-not-found"
@@ -81,7 +95,15 @@ func TestFaults(t *testing.T) {
 	}{
 		"3% lost as an empty 202":    {sometimes(func(w http.ResponseWriter, _ *call) bool { return respond(w, 202, "text/html", "") }), "stale-read? dropped-response"},
 		"3% lost as an empty stream": {sometimes(func(w http.ResponseWriter, _ *call) bool { return respond(w, 200, streamType, "") }), "stale-read? dropped-response"},
-		"an error inside a 200":      {sometimes(func(w http.ResponseWriter, c *call) bool { return respond(w, 200, jsonType, c.failure(-32603, "oops")) }), "error-response"},
+		"3% lost after a priming event": {&mock{before: func(w http.ResponseWriter, c *call) bool {
+			return c.request.Method == http.MethodGet && respond(w, 405, "text/plain", "") ||
+				c.Method == "tools/list" && c.nth%33 == 0 && respond(w, 200, streamType, "id: 1\ndata:\n\n")
+		}}, "stale-read? dropped-response"},
+		"a resumed stream that stays empty": {&mock{before: func(w http.ResponseWriter, c *call) bool {
+			return c.request.Method == http.MethodGet && respond(w, 200, streamType, "") ||
+				c.Method == "tools/list" && c.nth == 33 && respond(w, 200, streamType, "id: 1\ndata:\n\n")
+		}}, "stale-read? dropped-response"},
+		"an error inside a 200": {sometimes(func(w http.ResponseWriter, c *call) bool { return respond(w, 200, jsonType, c.failure(-32603, "oops")) }), "error-response"},
 		"a PHP notice before the JSON": {sometimes(func(w http.ResponseWriter, c *call) bool {
 			return respond(w, 200, jsonType, "Notice: x"+c.result(`{}`))
 		}), "non-json-response"},
@@ -101,6 +123,15 @@ func TestFaults(t *testing.T) {
 		"a pool that says it in an event": {pool(func(w http.ResponseWriter, c *call) {
 			respond(w, 200, streamType, "event: message\ndata: "+c.failure(-32001, "Session not found")+"\n\n")
 		}), wrongStatus},
+		"a pool that says it in an event, as text": {pool(func(w http.ResponseWriter, _ *call) {
+			respond(w, 200, streamType, "event: error\ndata: Session not found\n\n")
+		}), wrongStatus},
+		"a pool that says it in plain text under 200": {pool(func(w http.ResponseWriter, _ *call) { respond(w, 200, "text/plain", "Session not found") }),
+			"no-session-affinity (wrong-unknown-session-status) non-json-response session-not-found"},
+		"a pool that names the session": {pool(func(w http.ResponseWriter, c *call) {
+			respond(w, 400, jsonType, c.failure(-32000, "Session '"+c.request.Header.Get("Mcp-Session-Id")+"' not found"))
+		}), wrongStatus},
+		"a pool that says expired": {pool(func(w http.ResponseWriter, c *call) { respond(w, 400, jsonType, c.failure(-32000, "Session expired")) }), wrongStatus},
 		"a store that lags behind initialize": {&mock{before: func(w http.ResponseWriter, c *call) bool {
 			return c.Method == "notifications/initialized" && c.nth%2 == 1 && respond(w, 404, "text/plain", "session not found")
 		}}, "stale-read? session-not-found"},
@@ -118,8 +149,7 @@ func TestFaults(t *testing.T) {
 			return c.ID != nil && c.age < 350*time.Millisecond && respond(w, 200, jsonType, c.failure(-32602, "Invalid request parameters"))
 		}}, "initialize-race?"},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		cases.run(name, func(t *testing.T) {
 			result, report := run(t, probe.Config{URL: start(t, c.server)})
 			if got := spell(report); got != c.want {
 				t.Errorf("found %q, want %q", got, c.want)
@@ -158,6 +188,8 @@ func TestBalancerThatPicksPerConnection(t *testing.T) {
 }
 
 func TestHealthyLookAlikes(t *testing.T) {
+	cases := sideBySide(t)
+	defer cases.Wait()
 	calls := func(bend hook) *mock {
 		return &mock{before: func(w http.ResponseWriter, c *call) bool { return c.ID != nil && bend(w, c) }}
 	}
@@ -174,6 +206,10 @@ func TestHealthyLookAlikes(t *testing.T) {
 		"no ping": calls(func(w http.ResponseWriter, c *call) bool {
 			return c.Method == "ping" && respond(w, 200, jsonType, c.failure(-32601, "Method not found"))
 		}),
+		"no ping, in other words": calls(func(w http.ResponseWriter, c *call) bool {
+			return c.Method == "ping" && respond(w, 400, "text/plain", "not handled")
+		}),
+		"room for four sessions": capped(4),
 		"a charset": calls(func(w http.ResponseWriter, c *call) bool {
 			return respond(w, 200, "Application/JSON; charset=utf-8", c.result(`{}`))
 		}),
@@ -209,8 +245,7 @@ func TestHealthyLookAlikes(t *testing.T) {
 			respond(w, 200, jsonType, c.result(`{"supportedVersions":["2026-07-28"],"capabilities":{}}`))
 		}),
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		cases.run(name, func(t *testing.T) {
 			_, report := run(t, probe.Config{URL: start(t, server)})
 			if o := report.Overall; spell(report) != "" || o.Failed.Count > 0 || o.Unknown > 0 || o.Failed.Total < 400 {
 				t.Errorf("found %q in %+v", spell(report), o)

@@ -18,8 +18,10 @@ const (
 	maxReply   = 64 << 20
 	maxCapture = 16 << 20
 	// maxLinger is how long a stream gets to close by itself after the response.
-	maxLinger  = 100 * time.Millisecond
-	maxResumes = 3
+	maxLinger = 100 * time.Millisecond
+	// A stream is given up once maxBarren resumptions in a row bring no new event.
+	maxBarren, barrenWait = 3, 100 * time.Millisecond
+	minPoll               = 10 * time.Millisecond
 )
 
 var (
@@ -82,35 +84,62 @@ func (in *incoming) read(response *http.Response) error {
 }
 
 // resume follows a stream that the server closed early, as it may once it has
-// sent an event id. If that fails, the outcome stays unknown.
-func (in *incoming) resume(ctx context.Context, transport http.RoundTripper, s *session) {
-	for range maxResumes {
-		if len(in.tail) == 0 {
-			return
-		}
+// sent an event id. If the response cannot be had that way, it returns the
+// outcome or the error that says why.
+func (in *incoming) resume(ctx context.Context, transport http.RoundTripper, s *session) (diag.Outcome, error) {
+	fields := map[string]string{}
+	for barren := 0; ; barren++ {
 		if _, reason := in.seen.Judge(); reason != diag.Resumable {
-			return
+			return 0, nil
 		}
-		fields := map[string]string{}
+		last := fields["id"]
 		for _, m := range resumeField.FindAllSubmatch(in.tail, -1) {
 			fields[string(m[1])] = string(m[2])
 		}
+		switch {
+		case fields["id"] == "":
+			return 0, nil
+		case fields["id"] != last:
+			barren = 0
+		case barren == maxBarren:
+			return diag.Dropped, nil
+		}
 		ms, _ := strconv.ParseUint(fields["retry"], 10, 32)
-		if fields["id"] == "" || !pause(ctx, time.Duration(ms)*time.Millisecond) {
-			return
+		wait := time.Duration(ms) * time.Millisecond
+		if last != "" {
+			wait = max(wait, minPoll+time.Duration(barren)*barrenWait)
+		}
+		if !pause(ctx, wait) {
+			return 0, ctx.Err()
 		}
 		request := in.client.newRequest(ctx, http.MethodGet, s, &message{}, nil)
 		request.Header.Set("Last-Event-Id", fields["id"])
 		response, err := transport.RoundTrip(request)
 		if err != nil {
-			return
+			return 0, err
 		}
 		if response.StatusCode != http.StatusOK || diag.ParseContent(response.Header.Get("Content-Type")) != diag.EventStream {
-			_ = response.Body.Close()
-			return
+			return refusedResume(request, response), nil
 		}
-		if in.tail = in.tail[:0]; in.read(response) != nil {
-			return
+		in.tail = in.tail[:0]
+		if err := in.read(response); err != nil {
+			return 0, err
 		}
 	}
+}
+
+// refusedResume returns what became of a request whose stream the server would not resume.
+func refusedResume(request *http.Request, response *http.Response) diag.Outcome {
+	defer response.Body.Close()
+	var get wire.Exchange
+	get.SetRequest(request.Method, nil, request.Header)
+	get.SetResponse(response.StatusCode, wire.First(response.Header, "Content-Type"), response.Header, false)
+	_, _ = io.CopyN(&get, response.Body, 4<<10) // its start is enough
+	switch outcome, _ := get.Judge(); {
+	case outcome == diag.SessionNotFound:
+		return outcome
+	case response.StatusCode == http.StatusTooManyRequests:
+		return 0
+	}
+	return diag.Dropped
 }

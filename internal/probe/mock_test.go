@@ -157,3 +157,20 @@ func spell(r *analyzer.Report) string {
 	}
 	return strings.Join(list, " ")
 }
+
+// subtests runs more at once than t.Parallel would, since a probe mostly waits.
+type subtests struct {
+	sync.WaitGroup
+	t     *testing.T
+	slots chan struct{}
+}
+
+func sideBySide(t *testing.T) *subtests { return &subtests{t: t, slots: make(chan struct{}, 6)} }
+
+func (s *subtests) run(name string, test func(*testing.T)) {
+	s.slots <- struct{}{}
+	s.Go(func() {
+		defer func() { <-s.slots }()
+		s.t.Run(name, test)
+	})
+}

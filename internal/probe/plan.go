@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"iter"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,7 @@ const (
 	parallelSessions, bursts   = 3, 10
 	burstSize                  = 8
 	hurriedSessions            = 12
+	maxLive                    = 4 // sessions
 	// pace is the wait between a handshake and the next request, in all but the hurried experiment.
 	pace = 400 * time.Millisecond
 )
@@ -26,39 +28,43 @@ const (
 // plan runs the experiments. Each has sessions of its own, so that what one
 // leaves behind does not show in another.
 func (c *client) plan(ctx context.Context) {
-	sessions := c.openPaced(ctx, sequentialSessions+parallelSessions)
-	if len(sessions) == 0 {
-		return
-	}
-	c.choose(ctx, sessions[0])
-	split := max(1, len(sessions)-parallelSessions)
-	worked := false
-	for n, s := range sessions[:split] {
-		for round := n; round < sequentialSessions*rounds; round += split {
+	worked, opened := false, false
+	for n, s := range c.pacedSessions(ctx, sequentialSessions) {
+		if opened = true; n == 0 {
+			c.choose(ctx, s)
+		}
+		for turn := range rounds {
 			worked = c.send(ctx, s, diag.Sequential, c.large).Outcome == diag.OK || worked
 			c.send(ctx, s, diag.Sequential, c.small)
-			if turn := round / split; turn%freshEvery == 1 {
+			if turn%freshEvery == 1 {
 				c.send(ctx, s, diag.Fresh, c.pick(turn/freshEvery, 2))
 			}
 		}
-	}
-	if !worked && sessions[0].id != "" {
-		if r := c.send(ctx, &session{revision: sessions[0].revision}, diag.NoSession, c.large); r.issued != "" {
-			c.opened(&session{id: r.issued, revision: sessions[0].revision})
+		if n < sequentialSessions-1 || s.id == "" {
+			continue
+		}
+		if !worked {
+			if r := c.send(ctx, &session{revision: s.revision}, diag.NoSession, c.large); r.issued != "" {
+				c.opened(&session{id: r.issued, revision: s.revision})
+			}
+		}
+		if c.end(ctx, s) {
+			c.send(ctx, s, diag.Deleted, c.large)
 		}
 	}
-	for _, s := range sessions[split:] {
+	if !opened {
+		return
+	}
+	for _, s := range c.pacedSessions(ctx, parallelSessions) {
 		for range bursts {
 			c.together(ctx, burstSize, burstSize, func(i int) { c.send(ctx, s, diag.Parallel, c.pick(i, 4)) })
 		}
 	}
-	for range hurriedSessions {
-		if s := c.open(ctx); s != nil && c.revision != wire.Sessionless {
+	for n := 0; n < hurriedSessions && c.revision != wire.Sessionless; n++ {
+		if s := c.open(ctx); s != nil {
 			c.send(ctx, s, diag.Hurried, c.large)
+			c.end(ctx, s)
 		}
-	}
-	if c.end(ctx, sessions[0]) {
-		c.send(ctx, sessions[0], diag.Deleted, c.large)
 	}
 }
 
@@ -70,18 +76,36 @@ func (c *client) pick(turn, n int) *message {
 	return c.small
 }
 
-// openPaced opens up to n sessions, and gives the server time to act on the handshakes.
-func (c *client) openPaced(ctx context.Context, n int) []*session {
-	var sessions []*session
-	for try := 0; try < 2*n+2 && len(sessions) < n && ctx.Err() == nil; try++ {
-		if s := c.open(ctx); s != nil {
-			sessions = append(sessions, s)
+// pacedSessions yields a session for each of n turns, once the server has had
+// time to act on its handshake. It opens them a few at a time and deletes them
+// after use, since a server may evict its users' sessions to make room. Where
+// handshakes fail, a session serves several turns.
+func (c *client) pacedSessions(ctx context.Context, n int) iter.Seq2[int, *session] {
+	return func(yield func(int, *session) bool) {
+		for first := 0; first < n; first += maxLive {
+			turns := min(maxLive, n-first)
+			var live []*session
+			for try := 0; try < 2*turns+2 && len(live) < turns && ctx.Err() == nil; try++ {
+				if s := c.open(ctx); s != nil {
+					live = append(live, s)
+				}
+			}
+			if len(live) == 0 {
+				return
+			}
+			if c.revision != wire.Sessionless {
+				pause(ctx, pace)
+			}
+			for turn := range turns {
+				if !yield(first+turn, live[turn%len(live)]) {
+					return
+				}
+			}
+			for _, s := range live {
+				c.end(ctx, s)
+			}
 		}
 	}
-	if len(sessions) > 0 && c.revision != wire.Sessionless {
-		pause(ctx, pace)
-	}
-	return sessions
 }
 
 // choose settles on the requests with a large and a small reply, among those that the server has.
@@ -99,7 +123,7 @@ func (c *client) choose(ctx context.Context, s *session) {
 	}
 	if c.Tool != "" {
 		c.small = c.callTool()
-	} else if c.small != c.large && !c.has(ctx, s, c.small, true) {
+	} else if c.small != c.large && !c.has(ctx, s, c.small, c.small == discover) {
 		c.small = c.large
 	}
 	c.notice("spoke %s, with %s as the large request and %s as the small one", s.revision, c.large.method, c.small.method)
@@ -120,7 +144,7 @@ func (c *client) has(ctx context.Context, s *session, m *message, promised bool)
 			}
 		}
 	}
-	return promised || !r.Failed() || r.Lost()
+	return promised || m == ping || !r.Failed() || r.Lost()
 }
 
 // together makes n calls from the given number of workers.
@@ -143,17 +167,16 @@ func (c *client) load(ctx context.Context) {
 	if levels == nil {
 		levels = []int{0} // one at a time, and no load run
 	}
-	sessions := c.openPaced(ctx, len(levels))
-	if len(sessions) == 0 {
-		return
-	}
-	// A gate makes the calls that it was asked for, and tries nothing else first where it can.
-	if s := sessions[0]; c.Calls > 0 && s.revision != wire.Sessionless && (c.Tool != "" || s.hasTools && !c.Mixed) {
-		c.large, c.small = listTools, c.callTool()
-	} else {
-		c.choose(ctx, s)
-	}
-	for n, level := range levels {
+	for n, s := range c.pacedSessions(ctx, len(levels)) {
+		switch {
+		case n > 0:
+		// A gate makes the calls that it was asked for, and tries nothing else first where it can.
+		case c.Calls > 0 && s.revision != wire.Sessionless && (c.Tool != "" || s.hasTools && !c.Mixed):
+			c.large, c.small = listTools, c.callTool()
+		default:
+			c.choose(ctx, s)
+		}
+		level := levels[n]
 		calls, step, largeEvery := c.Calls, diag.Load, 4
 		switch {
 		case calls == 0:
@@ -169,7 +192,7 @@ func (c *client) load(ctx context.Context) {
 			step = diag.Sequential
 		}
 		c.together(ctx, max(level, 1), calls, func(i int) {
-			r := c.try(ctx, sessions[n%len(sessions)], step, c.pick(i, largeEvery))
+			r := c.try(ctx, s, step, c.pick(i, largeEvery))
 			r.Concurrency = uint16(level)
 			c.keep(&r)
 		})

@@ -240,3 +240,13 @@ func TestParseHeaders(t *testing.T) {
 		}
 	}
 }
+
+func TestTokenInThePathIsNotPrinted(t *testing.T) {
+	t.Parallel()
+	mux := http.NewServeMux()
+	mux.Handle("/mcp/CANARY7/", pool(nil))
+	_, report := run(t, probe.Config{URL: start(t, mux) + "/CANARY7", Calls: 9})
+	if text, _ := json.Marshal(report); !bytes.Contains(text, []byte("/mcp/*** redirects")) || bytes.Contains(text, []byte("CANARY")) {
+		t.Errorf("%s", text)
+	}
+}

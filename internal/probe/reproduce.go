@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,10 +16,25 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
-var notInVariable = regexp.MustCompile(`\W`)
+var (
+	notInVariable = regexp.MustCompile(`\W`)
+	plainWords    = regexp.MustCompile(`^([a-z]{0,12}|v\d)([-_.][a-z]{1,12}){0,2}$`)
+)
+
+// maskedPath hides the segments that are not plain words, as hosted servers put tokens there.
+func maskedPath(u *url.URL) string {
+	segments := strings.Split(u.EscapedPath(), "/")
+	for i, segment := range segments {
+		if !plainWords.MatchString(segment) {
+			segments[i] = "***"
+		}
+	}
+	return strings.Join(segments, "/")
+}
 
 // reproduce returns shell commands that repeat a failed request. Whatever may
-// be secret is left to a variable: header values, and a URL with a query or a password.
+// be secret is left to a variable: header values, and a URL with a query, a password
+// or what may be a token in its path.
 func (c *client) reproduce(r *Record) string {
 	target := c.target
 	if r.Status/100 == 3 {
@@ -27,7 +43,7 @@ func (c *client) reproduce(r *Record) string {
 	var b strings.Builder
 	command := "curl -si " + shellescape.Quote(target.String())
 	var variables []string
-	if c.given.User != nil || target.RawQuery != "" {
+	if c.given.User != nil || target.RawQuery != "" || maskedPath(target) != target.EscapedPath() {
 		command, variables = `curl -si "$MCP_URL"`, []string{"MCP_URL"}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Header)) {

@@ -81,7 +81,7 @@ func (c *client) first(ctx context.Context, s *session, m *message) reply {
 			c.stop(fmt.Errorf("the redirect leads to another origin, %s://%s, and was not followed", next.Scheme, next.Host))
 			return r
 		}
-		c.notice("%s redirects to %s, which the probe used from then on", c.target.EscapedPath(), next.EscapedPath())
+		c.notice("%s redirects to %s, which the probe used from then on", maskedPath(c.target), maskedPath(next))
 		c.target = next
 	}
 }
@@ -155,7 +155,7 @@ func (c *client) insist(ctx context.Context, s *session, m *message) (r reply) {
 
 // end deletes a session, and reports whether the server did.
 func (c *client) end(ctx context.Context, s *session) bool {
-	if s.id == "" {
+	if !slices.Contains(c.sessions, s) {
 		return false
 	}
 	r := c.insist(ctx, s, terminate)

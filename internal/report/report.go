@@ -83,6 +83,10 @@ func VerdictOf(r *analyzer.Report) Verdict {
 		return Verdict{Inconclusive, "the probe stopped early; no fault shows in the requests that it made", nil}
 	case !r.Summary.HasEvidence():
 		return Verdict{Inconclusive, "no MCP request and no store call in " + Count(r.Summary.Spans, "span"), nil}
+	case r.Overall.Failed.Total == 0 && r.Summary.StoreOps == 0:
+		return Verdict{Inconclusive, "the evidence does not show how any request ended", nil}
+	case r.Overall.Failed.Widespread():
+		return Verdict{Inconclusive, Percent(r.Overall.Failed.Share()) + " of the requests failed, and no finding makes that a fault", nil}
 	case len(r.Findings) > 0:
 		return Verdict{Healthy, fmt.Sprintf("no fault found, %s (%s)", Count(len(r.Findings), "warning"), r.Findings[0].Kind), nil}
 	}

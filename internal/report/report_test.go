@@ -128,3 +128,15 @@ func TestRate(t *testing.T) {
 		}
 	}
 }
+
+func TestUnexplainedFailuresAreNeverHealthy(t *testing.T) {
+	for want, overall := range map[string]analyzer.Stats{
+		"OK no fault found; failed 2 of 100": {Failed: analyzer.NewRate(2, 100)},
+		"UNKNOWN 55% of the requests failed": {Failed: analyzer.NewRate(55, 100)},
+		"UNKNOWN the evidence does not show": {Unknown: 100},
+	} {
+		if got := report.OneLine(&analyzer.Report{Summary: analyzer.Summary{Requests: 100}, Overall: overall}); !strings.HasPrefix(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -64,7 +64,11 @@ func (t *Terminal) Report(r *analyzer.Report) {
 // OneLine words a report for a health check.
 func OneLine(r *analyzer.Report) string {
 	v := VerdictOf(r)
-	return Plain(fmt.Sprintf("%s %s; failed %s", v.Standing, v.Headline, Rate(r.Overall.Failed)))
+	line := fmt.Sprintf("%s %s", v.Standing, v.Headline)
+	if r.Overall.Failed.Total > 0 {
+		line += "; failed " + Rate(r.Overall.Failed)
+	}
+	return Plain(line)
 }
 
 func kindOf(f *analyzer.Finding) string {

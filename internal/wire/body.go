@@ -155,8 +155,8 @@ type ResponseBody struct {
 	scanner   scanner
 	events    events
 	answers   ids
-	anonymous bool // an error that answers no id
-	head      []byte
+	anonymous bool   // an error that answers no id
+	head      []byte // the start of an error, or of text that is not JSON
 }
 
 // Status returns the HTTP status.
@@ -167,7 +167,7 @@ func (b *ResponseBody) Content() diag.Content { return b.content }
 
 func (b *ResponseBody) scan(p []byte) {
 	if b.status >= http.StatusBadRequest {
-		b.head = append(b.head, p[:min(len(p), maxHead-len(b.head))]...)
+		b.keep(p)
 	}
 	if b.content == diag.EventStream {
 		b.events.scan(p, b.scanData, b.scanner.reset)
@@ -176,7 +176,15 @@ func (b *ResponseBody) scan(p []byte) {
 	}
 }
 
-func (b *ResponseBody) scanData(p []byte) { b.scanner.scan(p, b.add) }
+func (b *ResponseBody) scanData(p []byte) {
+	if b.scanner.scan(p, b.add); b.scanner.mode == invalid && b.status < http.StatusBadRequest {
+		b.keep(p)
+	}
+}
+
+func (b *ResponseBody) keep(p []byte) {
+	b.head = append(b.head, p[:min(len(p), maxHead-len(b.head))]...)
+}
 
 func (b *ResponseBody) add(m *Message) {
 	if m.Method != "" || !m.IsResult && !m.IsError {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -24,10 +25,12 @@ const (
 const DroppedMessage = "The server accepted the request but produced no response"
 
 // The wordings of the MCP SDKs. Codes prove nothing, as each SDK has its own.
-const unknownSession = `session (id )?(not found|(has been |was )?terminated)|(invalid|unknown)( or (expired|missing))? session id|no valid session id|unknown session`
+const unknownSession = `session( id)?[ :'"\\]+(not found|(has been |was )?terminated)|(invalid|unknown)( or (expired|missing))? session id|no valid session id|unknown session`
 
 var (
 	saysUnknownSession = regexp.MustCompile(`(?i)` + unknownSession)
+	// In an error that is not about credentials, looser words will do.
+	hintsUnknownSession = regexp.MustCompile(`(?i)(invalid|expired|no such|(could ?n[o']t|cannot) find( the)?) (mcp[ -])?session|session([ -]id)?[ :'"\\]+((is|has|was) )?(expired|invalid|unknown|closed|does ?n[o']t exist|no longer)`)
 	// Inside a 200, a tool's own "browser session not found" must not count.
 	isUnknownSession    = regexp.MustCompile(`(?i)^((bad request|not found|unauthorized|error|mcp error -?\d+): *)?(mcp )?(` + unknownSession + `)`)
 	saysSessionRequired = regexp.MustCompile(`(?i)missing (mcp-)?session[ -]id|session[ -]id( header)?( is)? required|new session can only be created|expect initialize request`)
@@ -129,15 +132,20 @@ func (x *Exchange) Judge() (diag.Outcome, diag.Reason) {
 func (x *Exchange) judgeRefusal() (diag.Outcome, diag.Reason) {
 	b := &x.Response
 	reason := complaint(b.head)
+	text := x.withoutID(b.head)
 	switch sent := x.Session != ""; {
 	case b.status == http.StatusMethodNotAllowed && x.Verb > diag.POST:
 		return diag.OK, diag.Unsupported
 	case b.Failure.Code == CodeMethodNotFound:
 		return diag.Error, diag.Unsupported
-	case reason == diag.SessionRequired && (!sent || !saysUnknownSession.Match(b.head)):
-	case (sent || x.Verb == 0) && saysUnknownSession.Match(b.head):
+	case x.Request.Message.Method == "server/discover" && !sent && (b.status == http.StatusBadRequest || b.status == http.StatusNotFound) && b.Failure.Code != codeInvalidParams:
+		return diag.Error, diag.Unsupported // a server of the era before it
+	case reason == diag.SessionRequired && (!sent || !saysUnknownSession.Match(text)):
+	case (sent || x.Verb == 0) && saysUnknownSession.Match(text):
 		return diag.SessionNotFound, 0
-	case !sent && x.Verb == diag.POST && saysUnknownSession.Match(b.head):
+	case sent && (b.status == http.StatusBadRequest || b.status == http.StatusGone) && b.Failure.Code != codeInvalidParams && hintsUnknownSession.Match(text):
+		return diag.SessionNotFound, 0
+	case !sent && x.Verb == diag.POST && saysUnknownSession.Match(text):
 		reason = diag.SessionRequired
 	case sent && reason == diag.NotInitialized && b.status == http.StatusBadRequest:
 		return diag.SessionNotFound, reason
@@ -147,6 +155,27 @@ func (x *Exchange) judgeRefusal() (diag.Outcome, diag.Reason) {
 		return diag.SessionNotFound, reason
 	}
 	return diag.Error, reason
+}
+
+// withoutID takes the session's id out of a message, as in "Session 4f2a not found".
+func (x *Exchange) withoutID(text []byte) []byte {
+	const shortest = 8 // a shorter id may be part of any word
+	if len(x.Session) < shortest {
+		return text
+	}
+	return bytes.ReplaceAll(text, []byte(x.Session), nil)
+}
+
+// refusesInside reports whether a 2xx is a refusal of the session, as a JSON-RPC error or as bare text.
+func (x *Exchange) refusesInside() bool {
+	b := &x.Response
+	text := b.head
+	if b.Failure.IsError {
+		text = []byte(b.Failure.Text)
+	} else if len(text) == 0 || b.Answered() {
+		return false
+	}
+	return (x.Session != "" || x.Verb == 0) && isUnknownSession.Match(bytes.TrimSpace(x.withoutID(text)))
 }
 
 func complaint(text []byte) diag.Reason {
@@ -165,7 +194,7 @@ func (x *Exchange) judgeSuccess() (diag.Outcome, diag.Reason) {
 	stream := b.content == diag.EventStream
 	matchable := req.Known() && !req.calls.overflow && !b.answers.overflow
 	switch {
-	case b.Failure.IsError && (x.Session != "" || x.Verb == 0) && isUnknownSession.MatchString(b.Failure.Text):
+	case x.refusesInside():
 		return diag.SessionNotFound, 0
 	// A server may refuse a client's response under that response's id.
 	case matchable && !req.calls.covers(&b.answers) && (!req.replies || !b.Failure.IsError):

@@ -161,7 +161,9 @@ func TestErrorsThatAreNoLostSessionOrReply(t *testing.T) {
 	scenes := []scene{
 		{name: "404 to an unknown method", version: wire.Sessionless, status: 404, content: jsonType, body: rpcError("1", -32601, "Method not found"), reason: diag.Unsupported},
 		{name: "no tools", status: 200, content: jsonType, body: rpcError("1", -32601, "Method not found"), reason: diag.Unsupported},
-		{name: "server/discover refused", noSession: true, request: `{"id":1,"method":"server/discover"}`, status: 400, content: jsonType, body: rpcError("1", -32022, "Unsupported protocol version")},
+		{name: "server/discover refused", noSession: true, request: `{"id":1,"method":"server/discover"}`, status: 400, content: jsonType, body: rpcError("1", -32022, "Unsupported protocol version"), reason: diag.Unsupported},
+		{name: "a tool's own session", status: 200, content: jsonType, body: rpcError("1", -32000, "Session 1234 not found")},
+		{name: "a login that expired", status: 401, content: "text/plain", body: "Session expired"},
 		{name: "404 without sessions", version: wire.Sessionless, status: 404},
 		{name: "404 to a resource", status: 404, content: jsonType, body: rpcError("1", -32002, "Resource not found")},
 		{name: "no route for GET", verb: "GET", status: 404, content: "text/html", body: "Cannot GET /mcp"},
