@@ -21,8 +21,7 @@ var concurrentOverwrite = check{
 }
 
 func findOverwrites(p *pass) {
-	for i := range p.reads.odd {
-		o := &p.reads.odd[i]
+	for _, o := range p.reads.odd.All() {
 		h := hit{kind: ConcurrentOverwrite, actor: o.read.actor, write: o.missed.Op, clarity: one(!o.sameAsLoaded())}
 		switch {
 		case o.oddity == raced:

@@ -10,7 +10,7 @@ import (
 
 // readFacts is what the reads of all keys show. Several checks draw on it.
 type readFacts struct {
-	odd []oddRead
+	odd diag.List[oddRead]
 	// shared holds the instances that saw another's write, or whose write another saw.
 	shared map[diag.Instance]bool
 	// lookups holds what the store told each request that then refused its session.
@@ -77,7 +77,7 @@ func gave(write, read *access) bool {
 // judgeReads files each read of a key that no write in effect explains.
 func (p *pass) judgeReads(reg *register) {
 	h := newHorizon(reg)
-	firstOdd, begun := len(p.reads.odd), 0
+	firstOdd, begun := p.reads.odd.Len(), 0
 	var refused []*access // a write that timed out may still land, at any time
 	var checked, foreign bool
 	var exported diag.Time
@@ -127,15 +127,15 @@ func (p *pass) judgeReads(reg *register) {
 			}
 		}
 		odd.apart = (odd.oddity == older || odd.oddity == returned) && p.apart(reg, odd.missed, read.call)
-		p.reads.odd = append(p.reads.odd, odd)
+		p.reads.odd.Append(odd)
 	}
 	if checked {
 		p.reads.keys++
 	}
 	if foreign {
 		p.reads.foreignKeys++
-		for i := firstOdd; i < len(p.reads.odd); i++ {
-			p.reads.odd[i].foreign = true
+		for i := firstOdd; i < p.reads.odd.Len(); i++ {
+			p.reads.odd.At(i).foreign = true
 		}
 	}
 }

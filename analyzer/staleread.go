@@ -1,10 +1,6 @@
 package analyzer
 
-import (
-	"slices"
-
-	"github.com/mcpdiag/mcpdiag/diag"
-)
+import "github.com/mcpdiag/mcpdiag/diag"
 
 var staleRead = check{
 	Explanation: Explanation{
@@ -29,9 +25,11 @@ func findStaleReads(p *pass) {
 	}
 	sameStore := func(o *oddRead) bool { return p.oneStore(o.missed.Instance, o.read.Instance) && !o.apart }
 	// What the end of a recording cannot prove by itself, it can once the store is known to lag.
-	lags := slices.ContainsFunc(p.reads.odd, func(o oddRead) bool { return o.oddity == older && !o.late && sameStore(&o) && whole(&o) })
-	for i := range p.reads.odd {
-		o := &p.reads.odd[i]
+	lags := false
+	for _, o := range p.reads.odd.All() {
+		lags = lags || o.oddity == older && !o.late && sameStore(o) && whole(o)
+	}
+	for _, o := range p.reads.odd.All() {
 		failed, inferred := p.failed(o.read.actor), o.read.Is(diag.Inferred)
 		h := hit{kind: StaleRead, actor: o.read.actor, write: o.missed.Op, clarity: one(o.reload()) + one(!o.read.Absent())}
 		switch o.oddity {

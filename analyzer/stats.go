@@ -42,12 +42,26 @@ func (g *group) add(r *diag.Request, excused bool) {
 	g.total++
 	// A GET is a stream that lasts as long as the client likes.
 	if !r.Is(diag.Transcript) && r.Verb != diag.GET && r.End > r.Start {
-		if len(g.latencies) == 0 {
-			g.start = r.Start
-		}
+		g.extend(r.Start, r.End)
 		g.latencies = append(g.latencies, r.End.Sub(r.Start))
-		g.start, g.end = min(g.start, r.Start), max(g.end, r.End)
 	}
+}
+
+func (g *group) merge(other *group) {
+	g.total, g.Unknown, g.Errors = g.total+other.total, g.Unknown+other.Unknown, g.Errors+other.Errors
+	g.Dropped, g.Misrouted, g.SessionNotFound = g.Dropped+other.Dropped, g.Misrouted+other.Misrouted, g.SessionNotFound+other.SessionNotFound
+	if len(other.latencies) > 0 {
+		g.extend(other.start, other.end)
+		g.latencies = append(g.latencies, other.latencies...)
+	}
+}
+
+// extend widens the group's stretch of time. It comes before the latency is added.
+func (g *group) extend(start, end diag.Time) {
+	if len(g.latencies) == 0 {
+		g.start = start
+	}
+	g.start, g.end = min(g.start, start), max(g.end, end)
 }
 
 func (g *group) stats(name string) Stats {
@@ -114,10 +128,13 @@ func (gs groups) stats() []Stats {
 func (p *pass) isHarmless(i int32) bool { return p.failed(i) && p.excused[i] == harmless }
 
 func (p *pass) addStats(report *Report) {
-	overall := group{latencies: make([]time.Duration, 0, len(p.requests))}
-	methods, experiments := groups{}, groups{}
+	// The methods' latencies lie side by side in one array, which then serves for all of them.
+	room := make([]time.Duration, len(p.requests))
+	overall, methods, experiments := group{latencies: room[:0]}, groups{}, groups{}
+	var inRoom []*group
 	for method, n := range p.totals {
-		methods[method] = &group{latencies: make([]time.Duration, 0, n)}
+		methods[method], room = &group{latencies: room[:0:n]}, room[n:]
+		inRoom = append(inRoom, methods[method])
 	}
 	instances := map[diag.Instance]bool{}
 	var last diag.Instance
@@ -130,14 +147,17 @@ func (p *pass) addStats(report *Report) {
 			continue
 		}
 		excused := p.isHarmless(i)
-		overall.add(r, excused)
 		methods.add(r.Label(), r, excused)
 		if r.Step != 0 {
 			experiments.add(r.Step.String(), r, excused)
 		}
 	}
 	report.Summary.Instances = len(instances)
-	report.Overall, report.Methods, report.Experiments = overall.stats("all"), methods.stats(), experiments.stats()
+	report.Methods, report.Experiments = methods.stats(), experiments.stats()
+	for _, g := range inRoom {
+		overall.merge(g)
+	}
+	report.Overall = overall.stats("all")
 	report.Levels, report.OverTime = p.levels(), p.overTime(overall.start, overall.end)
 }
 

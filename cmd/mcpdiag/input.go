@@ -2,12 +2,7 @@ package main
 
 import (
 	"errors"
-	"os"
-	"runtime"
-	"runtime/debug"
-	"runtime/metrics"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -20,23 +15,6 @@ import (
 
 // largeInput is the size from which reading shows progress.
 const largeInput = 32 << 20
-
-var startPacing = sync.OnceFunc(func() {
-	if os.Getenv("GOGC") == "" {
-		paceCollector(struct{}{})
-	}
-})
-
-// paceCollector leaves room for little garbage, and runs again after each
-// collection. The heap is mostly the history, which stays and holds few
-// pointers, and the size of a pipe or a compressed file does not foretell it.
-func paceCollector(struct{}) {
-	const room, least, most = 40 << 20, 4, 1000 // bytes, and percent of the live heap
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	debug.SetGCPercent(int(min(max(100*room/(live[0].Value.Uint64()+1), least), most)))
-	runtime.AddCleanup(new(*byte), paceCollector, struct{}{})
-}
 
 // evidence is the inputs of one analysis.
 type evidence struct{ ingest.Reader }
@@ -58,7 +36,7 @@ func (e *evidence) read(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	startPacing()
+	paceGC(whileReading)
 	if stderr := cmd.ErrOrStderr(); size >= largeInput && isTerminal(stderr) {
 		bar := progressbar.NewOptions64(size, progressbar.OptionSetWriter(stderr), progressbar.OptionShowBytes(true),
 			progressbar.OptionSetDescription("reading"), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
@@ -87,6 +65,7 @@ func (e *evidence) tell(cmd *cobra.Command) {
 
 // analyze returns the report on what was read, or the saved report that was read by itself.
 func (e *evidence) analyze(cmd *cobra.Command, opts ...analyzer.Option) *analyzer.Report {
+	paceGC(whileAnalyzing)
 	r := analyzer.Analyze(e.History(), append(opts, analyzer.WithSkew(e.Skew))...)
 	switch {
 	case len(e.Saved) == 1 && !r.Summary.HasEvidence() && len(e.Damage) == 0:
