@@ -19,7 +19,7 @@ const hostile = "\"><img src=x onerror=alert(1)><script>alert(1)</script>]]>\x1b
 // obeyed holds the characters of hostile that a terminal would obey.
 const obeyed = "\x1b\a\r\u009b\u202e"
 
-func incident(t *testing.T, name string) *analyzer.Report {
+func incident(t testing.TB, name string) *analyzer.Report {
 	t.Helper()
 	var in ingest.Reader
 	if err := in.ReadFile(filepath.Join("..", "..", "testdata", "incidents", name, "traces.jsonl.gz")); err != nil || len(in.Damage) > 0 {

@@ -112,7 +112,8 @@ func (s *step) endRead(reply any, err error) {
 		s.call.End(err)
 		return
 	}
-	s.call.EndRead([]byte(value), ok, err)
+	view, _ := redis.NewStringResult(value, nil).Bytes() // without a copy
+	s.call.EndRead(view, ok, err)
 }
 
 func (s *step) endLookup(reply any, err error) {

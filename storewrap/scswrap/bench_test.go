@@ -1,0 +1,36 @@
+package scswrap_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/alexedwards/scs/v2"
+	"github.com/alexedwards/scs/v2/memstore"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/storewrap/scswrap"
+)
+
+// BenchmarkLoadAndSave times one request's session in scs's memory store.
+func BenchmarkLoadAndSave(b *testing.B) {
+	bare := memstore.NewWithCleanupInterval(0)
+	for _, size := range []int{142, 42533} {
+		for name, store := range map[string]scs.Store{"bare": bare, "wrapped": scswrap.Wrap(bare)} {
+			b.Run(fmt.Sprint(size, "B/", name), func(b *testing.B) {
+				manager := &scs.SessionManager{Store: store, Codec: scs.GobCodec{}, Lifetime: time.Hour}
+				value, token := make([]byte, size), ""
+				for b.Loop() {
+					ctx, err := manager.Load(diag.NewContext(b.Context(), diag.NewRecorder(diag.Process(), false)), token)
+					if err == nil {
+						manager.Put(ctx, "state", value)
+						token, _, err = manager.Commit(ctx)
+					}
+					if err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+	}
+}
