@@ -15,8 +15,13 @@ var wrongUnknownSessionStatus = check{
 		Cure: "Answer an unknown or ended Mcp-Session-Id with 404, and leave the request's id out of the error.",
 	},
 	run: func(p *pass) {
+		// An error that live sessions get too says nothing about dead ones.
+		usual := map[uint16]bool{}
+		for _, r := range p.probed() {
+			usual[r.Status] = usual[r.Status] || r.Outcome == diag.Error && !r.Step.Control()
+		}
 		for i, r := range p.probed() {
-			refused := r.Outcome == diag.SessionNotFound || r.Outcome == diag.Error && r.Reason != diag.NoResponse
+			refused := r.Outcome == diag.SessionNotFound || r.Outcome == diag.Error && r.Reason != diag.NoResponse && !usual[r.Status]
 			if r.Step == diag.Deleted && refused && r.Status != http.StatusNotFound {
 				p.addSymptom(hit{kind: WrongUnknownSessionStatus, actor: i, warning: true}, "with a deleted session's id did not get 404")
 			}
