@@ -120,8 +120,9 @@ func wholeLines(b []byte, atEnd bool) (n int, multiline bool) {
 }
 
 // lines decodes records of one line each. With last set, nothing follows them.
+// Only its own damage stops it, since another worker's may lie further on.
 func (d *decoder) lines(block []byte, number int, last bool) {
-	for ; len(block) > 0 && !d.in.stopped(); number++ {
+	for d.hurt = false; len(block) > 0 && (!d.hurt || !d.in.stopped()); number++ {
 		var line []byte
 		line, block, _ = bytes.Cut(block, newline)
 		if line = trim(line); len(line) == 0 {
@@ -167,6 +168,7 @@ func (d *decoder) otherOutput(line []byte, last bool) bool {
 	if start := bytes.Index(before, []byte(`{"`)); start >= 0 {
 		d.records(line[start:], at, last)
 	} else {
+		d.hurt = true
 		d.in.problem(at, errors.New("not valid JSON: a span without its beginning; if spans are indented, remove the other output"), false)
 	}
 	return true
@@ -191,6 +193,7 @@ func (d *decoder) damaged(at place, err error, last bool) {
 	default:
 		err = errNotJSON
 	}
+	d.hurt = true
 	d.in.problem(at, err, last)
 }
 

@@ -47,8 +47,9 @@ func TestMonitorOfHealthyPool(t *testing.T) {
 					var workers sync.WaitGroup
 					for worker := range 4 {
 						workers.Go(func() {
+							rng := rand.New(rand.NewPCG(uint64(worker), 0))
 							for request := range 40 {
-								n := rand.IntN(sessions)
+								n := rng.IntN(sessions)
 								locks[n].Lock()
 								for i, step := range steps {
 									if key := fmt.Sprint(canary, n); step == 'r' {

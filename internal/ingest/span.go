@@ -28,6 +28,7 @@ type decoder struct {
 	names   map[string]string // interned methods and ids
 	span    span
 	line    int      // of the record in hand
+	hurt    bool     // the block in hand has damage
 	holding bool     // a whole JSON value is being kept in memory
 	content struct { // the last content type, which the next mostly repeats
 		text  string
