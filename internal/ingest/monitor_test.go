@@ -172,6 +172,13 @@ func TestMonitorLookAlikes(t *testing.T) {
 		wantDigest(t, analyze(t, log(append([]string{expired}, fill...)...)), "0 requests, 5"+warned)
 	}
 	wantDigest(t, analyze(t, log(append([]string{"10.000 3 SET k old EX 60"}, fill...)...)), "0 requests, 5 calls; 1 suspected lost-update error")
+	// Requests that load twice and save twice, one after another, and now and then change connections.
+	var pooled []string
+	for i, client := range "1111" + "2222" + "1211" + "1112" + "1111" + "2222" {
+		command := []string{"GET k", fmt.Sprint("SET k ", i)}[i%4/2]
+		pooled = append(pooled, fmt.Sprintf("10.%03d %c %s", i, client, command))
+	}
+	wantDigest(t, analyze(t, log(pooled...)), "0 requests, 24 calls")
 	// A connection that outlives its request saves blindly in a later one.
 	wantDigest(t, analyze(t, log("10.000 1 SET k old", "10.001 1 GET k", "11.000 2 GET k", "11.001 2 SET k a", "40.000 1 SET k b")), "0 requests, 5 calls")
 }
