@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -248,5 +249,22 @@ func TestTokenInThePathIsNotPrinted(t *testing.T) {
 	_, report := run(t, probe.Config{URL: start(t, mux) + "/CANARY7", Calls: 9})
 	if text, _ := json.Marshal(report); !bytes.Contains(text, []byte("/mcp/*** redirects")) || bytes.Contains(text, []byte("CANARY")) {
 		t.Errorf("%s", text)
+	}
+}
+
+func TestSessionsAreDeletedOnceTheStoreKnowsThem(t *testing.T) {
+	t.Parallel()
+	m := new(mock)
+	var refusals sync.Map // by session
+	run(t, probe.Config{Calls: 1, URL: start(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		count, _ := refusals.LoadOrStore(r.Header.Get("Mcp-Session-Id"), new(atomic.Int32))
+		if r.Method == http.MethodDelete && count.(*atomic.Int32).Add(1) <= 10 {
+			respond(w, 404, "text/plain", "session not found")
+			return
+		}
+		m.ServeHTTP(w, r)
+	}))})
+	if m.count("initialize") == 0 || m.open() > 0 {
+		t.Errorf("%d of %d sessions were left open", m.open(), m.count("initialize"))
 	}
 }

@@ -153,13 +153,14 @@ func (c *client) insist(ctx context.Context, s *session, m *message) (r reply) {
 	return r
 }
 
-// end deletes a session, and reports whether the server did.
+// end deletes a session, and reports whether the server did. One that is
+// refused is left for cleanUp, as a store that lags may not know it yet.
 func (c *client) end(ctx context.Context, s *session) bool {
 	if !slices.Contains(c.sessions, s) {
 		return false
 	}
 	r := c.insist(ctx, s, terminate)
-	if !r.void {
+	if !r.void && r.Outcome != diag.SessionNotFound {
 		c.sessions = slices.DeleteFunc(c.sessions, func(other *session) bool { return other == s })
 	}
 	return r.Status/100 == 2
