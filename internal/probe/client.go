@@ -42,6 +42,7 @@ type client struct {
 
 	// Settled while one goroutine runs.
 	revision     string
+	negotiated   string // what the server answered to initialize
 	large, small *message
 	toolHeader   http.Header
 

@@ -209,7 +209,8 @@ func TestReproduceRunsInAShell(t *testing.T) {
 	}
 	const args = `{"q":"it's $(touch pwned) ` + "`touch pwned`" + `"}`
 	m := &mock{before: func(w http.ResponseWriter, c *call) bool {
-		intact := strings.Contains(string(c.Params), args) && c.request.Header.Get("X-Key") == "k"
+		intact := strings.Contains(string(c.Params), args) && c.request.Header.Get("X-Key") == "k" &&
+			c.request.Header.Get("Mcp-Protocol-Version") == "2025-06-18"
 		return intact && c.nth%2 == 0 && respond(w, 202, jsonType, "")
 	}}
 	_, report := run(t, probe.Config{URL: start(t, m), Calls: 8, Tool: "a'b", Args: []byte(args), Header: http.Header{"X-Key": {"k"}}})

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -53,7 +54,7 @@ func (c *client) reproduce(r *Record) string {
 	if len(variables) > 0 {
 		fmt.Fprintf(&b, "# set %s first\n", strings.Join(variables, ", "))
 	}
-	s := &session{revision: c.revision}
+	s := &session{revision: cmp.Or(c.negotiated, c.revision)}
 	if r.Method == discover.method && r.Status/100 != 3 || r.Session == 0 && c.Revision == "" && c.records[0].Method == discover.method && c.records[0].Outcome == diag.OK {
 		s.revision = wire.Sessionless
 	}

@@ -132,6 +132,7 @@ func (c *client) open(ctx context.Context) *session {
 	if !slices.Contains(Revisions[:len(Revisions)-1], s.revision) {
 		s.revision = Revisions[0]
 	}
+	c.negotiated = s.revision
 	c.insist(ctx, s, initialized)
 	return s
 }
