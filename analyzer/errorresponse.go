@@ -19,9 +19,6 @@ var errorResponse = check{
 	run: findErrors,
 }
 
-// Widespread reports whether a rate of failures is too high for ordinary traffic.
-func (r Rate) Widespread() bool { return r.Count >= 5 && r.Low > 0.2 }
-
 // turnedAway reports whether ordinary traffic got an HTTP error that is not part of the protocol's own course.
 func turnedAway(r *diag.Request) bool {
 	usual := []uint16{http.StatusUnauthorized, http.StatusForbidden, http.StatusMethodNotAllowed, http.StatusTooManyRequests}
@@ -29,7 +26,7 @@ func turnedAway(r *diag.Request) bool {
 		r.Verb <= diag.POST && r.Reason != diag.Unsupported && !r.Is(diag.Transcript) // a log lists the failures alone
 }
 
-func (p *pass) mostlyTurnedAway() bool {
+func (p *pass) widelyTurnedAway() bool {
 	count, total := 0, 0
 	for i, r := range p.notable() {
 		count += one(turnedAway(r) && p.excused[i] == 0)
@@ -41,7 +38,7 @@ func (p *pass) mostlyTurnedAway() bool {
 }
 
 func findErrors(p *pass) {
-	widespread := p.mostlyTurnedAway()
+	widespread := p.widelyTurnedAway()
 	for i, r := range p.notable() {
 		if r.Step == 0 && r.Method == "server/discover" && r.Reason == diag.Unsupported {
 			p.excused[i] = harmless // that is how a client finds out the server's revision

@@ -148,6 +148,17 @@ func (n *numbering) appendGaps(spans []stretch) []stretch {
 // exportDelay is how long an instance may hold spans back. The SDKs' default is half of it.
 const exportDelay = diag.Time(10 * time.Second)
 
+// late reports whether a span that was never exported may have put back the recurring value of a read.
+func (p *pass) late(reg *register, read *access) bool {
+	if use, _ := reg.use(read.Value); use.writes <= 1 {
+		return false
+	}
+	if reg.exported == nil {
+		reg.exported = new(p.exportedUntil(reg))
+	}
+	return read.End > *reg.exported
+}
+
 // exportedUntil returns the time after which a writer of the key may have spans
 // that it had yet to export when the recording stopped. They leave no gap.
 func (p *pass) exportedUntil(reg *register) diag.Time {

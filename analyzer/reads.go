@@ -80,7 +80,6 @@ func (p *pass) judgeReads(reg *register) {
 	firstOdd, begun := p.reads.odd.Len(), 0
 	var refused []*access // a write that timed out may still land, at any time
 	var checked, foreign bool
-	var exported diag.Time
 	for i := range reg.ops {
 		read := &reg.ops[i]
 		if read.Mutates() {
@@ -118,14 +117,7 @@ func (p *pass) judgeReads(reg *register) {
 		read.stale = odd.oddity == older || odd.oddity == returned || odd.oddity == vanished
 		// A value from before the recording began is no sign of another writer.
 		foreign = foreign || odd.oddity == unknown && reg.ops[0].Value != read.Value && p.complete(reg.ops[0].Start, read.End)
-		if odd.oddity == older {
-			if use, _ := reg.use(read.Value); use.writes > 1 {
-				if exported == 0 {
-					exported = p.exportedUntil(reg)
-				}
-				odd.late = read.End > exported
-			}
-		}
+		odd.late = odd.oddity == older && p.late(reg, read)
 		odd.apart = (odd.oddity == older || odd.oddity == returned) && p.apart(reg, odd.missed, read.call)
 		p.reads.odd.Append(odd)
 	}

@@ -52,6 +52,7 @@ type register struct {
 	plain      bool
 	values     map[diag.ID]valueUse // filled on first use
 	handedOver *bool                // found on first use
+	exported   *diag.Time           // likewise
 }
 
 // valueUse is where a value occurs in a register.
@@ -144,7 +145,8 @@ func sortByStart(ops []access) {
 func (p *pass) arrange(reg *register, latest []int32, base int32) {
 	sortByStart(reg.ops)
 	reg.writes, reg.reach, reg.skew, reg.plain = reg.writes[:0], reg.reach[:0], 0, true
-	if reg.handedOver = nil; len(reg.values) > maxScan {
+	reg.handedOver, reg.exported = nil, nil
+	if len(reg.values) > maxScan {
 		reg.values = map[diag.ID]valueUse{} // clearing a large map for each small key would be slow
 	}
 	clear(reg.values)

@@ -144,6 +144,9 @@ func NewRate(count, total int) Rate {
 // Share returns the count as a fraction of the total.
 func (r Rate) Share() float64 { return float64(r.Count) / float64(max(r.Total, 1)) }
 
+// Widespread reports whether a rate of failures is too high for ordinary traffic.
+func (r Rate) Widespread() bool { return r.Count >= 5 && r.Low > 0.2 }
+
 // MethodRate is how many requests of a method show a finding.
 type MethodRate struct {
 	Method string `json:"method"`

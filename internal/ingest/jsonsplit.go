@@ -168,8 +168,7 @@ func (d *decoder) otherOutput(line []byte, last bool) bool {
 	if start := bytes.Index(before, []byte(`{"`)); start >= 0 {
 		d.records(line[start:], at, last)
 	} else {
-		d.hurt = true
-		d.in.problem(at, errors.New("not valid JSON: a span without its beginning; if spans are indented, remove the other output"), false)
+		d.problem(at, errors.New("not valid JSON: a span without its beginning; if spans are indented, remove the other output"), false)
 	}
 	return true
 }
@@ -193,6 +192,11 @@ func (d *decoder) damaged(at place, err error, last bool) {
 	default:
 		err = errNotJSON
 	}
+	d.problem(at, err, last)
+}
+
+// problem reports damage in the block in hand.
+func (d *decoder) problem(at place, err error, last bool) {
 	d.hurt = true
 	d.in.problem(at, err, last)
 }

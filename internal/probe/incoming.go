@@ -87,6 +87,9 @@ func (in *incoming) read(response *http.Response) error {
 // sent an event id. If the response cannot be had that way, it returns the
 // outcome or the error that says why.
 func (in *incoming) resume(ctx context.Context, transport http.RoundTripper, s *session) (diag.Outcome, error) {
+	if len(in.tail) == 0 { // most replies: no stream, or one that answered at once
+		return 0, nil
+	}
 	fields := map[string]string{}
 	for barren := 0; ; barren++ {
 		if _, reason := in.seen.Judge(); reason != diag.Resumable {

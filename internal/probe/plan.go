@@ -40,16 +40,8 @@ func (c *client) plan(ctx context.Context) {
 				c.send(ctx, s, diag.Fresh, c.pick(turn/freshEvery, 2))
 			}
 		}
-		if n < sequentialSessions-1 || s.id == "" {
-			continue
-		}
-		if !worked {
-			if r := c.send(ctx, &session{revision: s.revision}, diag.NoSession, c.large); r.issued != "" {
-				c.opened(&session{id: r.issued, revision: s.revision})
-			}
-		}
-		if c.end(ctx, s) {
-			c.send(ctx, s, diag.Deleted, c.large)
+		if n == sequentialSessions-1 && s.id != "" {
+			c.controls(ctx, s, worked)
 		}
 	}
 	if !opened {
@@ -65,6 +57,18 @@ func (c *client) plan(ctx context.Context) {
 			c.send(ctx, s, diag.Hurried, c.large)
 			c.end(ctx, s)
 		}
+	}
+}
+
+// controls makes the requests that expect a refusal, and ends the session.
+func (c *client) controls(ctx context.Context, s *session, worked bool) {
+	if !worked {
+		if r := c.send(ctx, &session{revision: s.revision}, diag.NoSession, c.large); r.issued != "" {
+			c.opened(&session{id: r.issued, revision: s.revision})
+		}
+	}
+	if c.end(ctx, s) {
+		c.send(ctx, s, diag.Deleted, c.large)
 	}
 }
 
