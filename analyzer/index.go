@@ -208,7 +208,7 @@ func (x *index) linkCalls() {
 		}
 		if op.Seq != 0 {
 			x.numbers.of(op.Instance).add(op.Seq, op.End)
-		} else if !op.Is(diag.Inferred) {
+		} else if !op.Is(diag.Deduced | diag.SizeOnly) {
 			x.unnumbered = true
 		}
 		switch {

@@ -32,7 +32,7 @@ func findLostUpdates(p *pass, reg *register) {
 	for n, i := range reg.writes {
 		save := &reg.ops[i]
 		base := basis(reg, save)
-		if base == nil || base.stale || save.Is(diag.Inferred) && save.Start.Sub(base.End) > longRequest {
+		if base == nil || base.stale || save.Is(diag.Deduced|diag.SizeOnly) && save.Start.Sub(base.End) > longRequest {
 			continue
 		}
 		other, proven := overwritten(p, reg, n, base)
@@ -44,7 +44,7 @@ func findLostUpdates(p *pass, reg *register) {
 		if !proven && !whole {
 			continue
 		}
-		inferred := save.Is(diag.Inferred)
+		inferred := save.Is(diag.Deduced | diag.SizeOnly)
 		h := hit{
 			kind: LostUpdate, actor: save.actor, victim: other.call, write: other.Op, clarity: one(!base.Mutates()),
 			suspected: !proven || inferred || !whole && !hurt, alternatives: []Kind{StaleRead},

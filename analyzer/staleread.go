@@ -21,7 +21,7 @@ func findStaleReads(p *pass) {
 	// Where many keys have a writer that the history lacks, so may the rest.
 	hiddenWriter := p.reads.foreignKeys*50 > p.reads.keys
 	whole := func(o *oddRead) bool {
-		return (o.read.Seq != 0 || o.read.Is(diag.Inferred)) && p.complete(o.missed.Start, o.read.End) && !o.foreign && !hiddenWriter
+		return (o.read.Seq != 0 || o.read.Is(diag.Deduced|diag.SizeOnly)) && p.complete(o.missed.Start, o.read.End) && !o.foreign && !hiddenWriter
 	}
 	sameStore := func(o *oddRead) bool { return p.oneStore(o.missed.Instance, o.read.Instance) && !o.apart }
 	// What the end of a recording cannot prove by itself, it can once the store is known to lag.
@@ -30,7 +30,7 @@ func findStaleReads(p *pass) {
 		lags = lags || o.oddity == older && !o.late && sameStore(o) && whole(o)
 	}
 	for _, o := range p.reads.odd.All() {
-		failed, inferred := p.failed(o.read.actor), o.read.Is(diag.Inferred)
+		failed, inferred := p.failed(o.read.actor), o.read.Is(diag.Deduced|diag.SizeOnly)
 		h := hit{kind: StaleRead, actor: o.read.actor, write: o.missed.Op, clarity: one(o.reload()) + one(!o.read.Absent())}
 		switch o.oddity {
 		case older, returned:
@@ -85,7 +85,7 @@ func tellStale(o *oddRead, suspected bool) story {
 	switch {
 	case o.read.Is(diag.Shadow):
 		s.proof = "The buffer served the handler the right value, but the store behind it still lags."
-	case o.read.Is(diag.Inferred):
+	case o.read.Is(diag.Deduced | diag.SizeOnly):
 		s.proof = "The read was served before the write reached that node. Its value is inferred, as the evidence shows no replies."
 	case !suspected:
 		s.proof = "The write was acknowledged before the read began, no other write can have put that value back, and no span is missing."

@@ -14,12 +14,18 @@ type History struct {
 	Ops      List[Op]
 	// Links are the other spans, which may stand between an operation and its request.
 	Links List[Link]
+	// Owners tie keys to sessions where a call has no request to do so.
+	Owners List[Owner]
 	// Spans counts the spans that were read, MCP or not.
 	Spans int
 }
 
 // Link is an edge of a trace.
 type Link struct{ Span, Parent trace.SpanID }
+
+// Owner says that a key's name holds a session's id. A source that cannot tell
+// where the id begins may list several candidates for one key.
+type Owner struct{ Key, Session ID }
 
 // AddRequest adds a request, which must have a span id, with the operations
 // that its header or compact attribute lists.
@@ -46,6 +52,7 @@ func (h *History) Take(other *History) {
 	h.Requests.take(&other.Requests)
 	h.Ops.take(&other.Ops)
 	h.Links.take(&other.Links)
+	h.Owners.take(&other.Owners)
 	h.Spans += other.Spans
 	other.Spans = 0
 }

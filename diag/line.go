@@ -150,7 +150,7 @@ func (l Line) encode(b []byte, r *Request) []byte {
 func (e *Entry) appendFlags(b []byte, r *Request, nameKey bool) []byte {
 	open := len(b)
 	for shown := e.Flags & (1<<len(flagNames) - 1); shown != 0; shown &= shown - 1 {
-		b = append(append(b, ','), flagNames[bits.TrailingZeros16(uint16(shown))]...)
+		b = append(append(b, ','), flagNames[bits.TrailingZeros32(uint32(shown))]...)
 	}
 	if e.Wait > 0 {
 		b = append(strconv.AppendInt(append(b, ",wait:"...), int64(MillisOf(e.Wait)), 10), "ms"...)

@@ -12,10 +12,11 @@ type Op struct {
 	Start, End   Time
 	Value        ID // fingerprint; zero when there is no value or it is unknown
 	Kind         OpKind
+	Store        Store
 	Flags        OpFlags
 	Instance     Instance
 	Size         Size
-	TTL          Millis // of a write; zero when unknown or unlimited
+	TTL          Millis // the lifetime that the call gave the key; zero when unknown, unlimited or unchanged
 	Key          ID
 	Seq          uint64
 	Trace        trace.TraceID
@@ -30,6 +31,10 @@ func (o *Op) Mutates() bool { return o.Kind.Mutates() }
 
 // Absent reports whether the operation found the key absent or left it so.
 func (o *Op) Absent() bool { return o.Kind == Delete || o.Is(Miss) }
+
+// Store tells apart the wrapped stores of one instance. Zero means that the
+// source does not say.
+type Store uint16
 
 // Size is a count of bytes, or NoSize.
 type Size int32
@@ -76,7 +81,7 @@ func (k OpKind) Mutates() bool { return k == Write || k == Delete }
 func ParseOpKind(name []byte) OpKind { return parseName[OpKind](opKinds, name) }
 
 // OpFlags state what a request saw, never a cause.
-type OpFlags uint16
+type OpFlags uint32
 
 // Flags that the header shows.
 const (
@@ -94,10 +99,17 @@ const (
 
 // Flags that say where the evidence came from.
 const (
-	Own      OpFlags = Overlap << (iota + 1) // the key is that of the request's own session
-	Untimed                                  // from a header: no time or fingerprint, and Key holds only within the request
-	AfterGap                                 // from a header that left out calls just before this one
-	Inferred                                 // the value was deduced and not observed
+	Own            OpFlags = Overlap << (iota + 1) // the key is that of the request's own session
+	Untimed                                        // from a header: no time or fingerprint, and Key holds only within the request
+	AfterGap                                       // from a header that left out calls just before this one
+	TimedOut                                       // with Failed: the caller stopped waiting, so the call may still have taken effect
+	LocalKey                                       // Key and Value rest on a secret of this process, so other instances name the key differently
+	SizeOnly                                       // the source has no fingerprints, so Value stands for the size alone
+	Deduced                                        // the source shows no replies, so a read's result is what its node must have held
+	Unacknowledged                                 // the source does not show whether the store accepted this write
+	Connection                                     // Parent names a connection and not a request
+	Pooled                                         // with Connection: requests share connections, so Parent does not group one request's calls
+	FromReplica                                    // a replica served the read
 )
 
 // flagNames is in the order of the bits.

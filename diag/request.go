@@ -10,6 +10,7 @@ import (
 type Request struct {
 	Start, End   Time
 	Method       string // JSON-RPC method; empty when unknown or when there is none
+	Tool         string // the name of the tool that tools/call named; empty when unknown
 	ID           string // JSON-RPC id; empty for a notification
 	Session      ID     // the session id that it carried; for initialize, the one issued
 	Seq          uint64
@@ -57,6 +58,8 @@ const (
 	GuessedSession                          // Session is the one last issued, as the request was not shown
 	Foreign                                 // from instrumentation that knows only the OpenTelemetry conventions
 	NotMCP                                  // other traffic through the same middleware
+	FailuresOnly                            // from a log that leaves out the requests that went well
+	HandlerOnly                             // from a span that starts once the session is accepted, so the source cannot show refusals
 )
 
 // Outcome is how an exchange ended. Zero means that it could not be seen.

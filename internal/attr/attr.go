@@ -21,6 +21,7 @@ const (
 // Attributes of a request span.
 const (
 	Method         = "mcp.method.name"
+	Tool           = "gen_ai.tool.name"
 	RequestID      = "jsonrpc.request.id"
 	Verb           = "http.request.method"
 	Status         = "http.response.status_code"
@@ -49,6 +50,8 @@ const (
 	Shadow      = "mcpdiag.shadow"
 	Append      = "mcpdiag.append"
 	Opaque      = "mcpdiag.opaque"
+	Store       = "mcpdiag.store"
+	LocalKey    = "mcpdiag.local_key"
 )
 
 // Fields of a log record, beside the request's attributes.
@@ -59,8 +62,10 @@ const (
 
 // Values with a meaning of their own.
 const (
-	ClientView = "client"   // of View
-	Canceled   = "canceled" // of ErrorType
+	ClientView = "client"     // of View
+	Canceled   = "canceled"   // of ErrorType
+	Timeout    = "timeout"    // of ErrorType
+	ToolError  = "tool_error" // of ErrorType
 )
 
 // OpFlags lists the boolean attributes of an operation.

@@ -128,7 +128,7 @@ func (r *Reader) replay(n *node, rep replication) {
 	}
 	salt := uint64(diag.Pseudonym(n.name))
 	for _, c := range n.commands {
-		op := diag.Op{Kind: c.kind, Key: c.key ^ diag.ID(instance), Instance: instance, Start: c.at - shift, TTL: c.ttl, Flags: diag.Inferred}
+		op := diag.Op{Kind: c.kind, Key: c.key ^ diag.ID(instance), Instance: instance, Start: c.at - shift, TTL: c.ttl, Flags: diag.Deduced}
 		op.End, op.Span = op.Start, r.newSpanID()
 		shown := c
 		if op.Mutates() {

@@ -100,7 +100,7 @@ func (d *decoder) addOp() {
 	case op.Absent() || op.Kind == diag.Exists:
 		op.Value, op.Size = 0, diag.NoSize
 	case op.Value == 0 && op.Size >= 0:
-		op.Value, op.Flags = diag.ID(op.Size)+1, op.Flags|diag.Inferred
+		op.Value, op.Flags = diag.ID(op.Size)+1, op.Flags|diag.SizeOnly
 	}
 	d.history.Ops.Append(*op)
 }
