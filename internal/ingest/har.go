@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/go-faster/jx"
@@ -104,7 +103,5 @@ func (d *decoder) addHAREntry(e *harEntry) {
 
 // isMCP tells MCP from the other traffic of a page, other JSON-RPC included.
 func isMCP(x *wire.Exchange) bool {
-	method := x.Request.Message.Method
-	return x.Verb != diag.OtherVerb && (x.Session != "" || x.Issued != "" || x.Version != "" ||
-		method == "initialize" || method == "ping" || strings.Contains(method, "/"))
+	return x.HasMCPHeaders() && x.Verb != diag.OtherVerb || x.IsMCP() && wire.IsMCPMethod(x.Request.Message.Method)
 }

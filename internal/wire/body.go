@@ -99,6 +99,7 @@ type RequestBody struct {
 	scanner  scanner
 	calls    ids
 	messages int
+	tagged   bool // a message has the member "jsonrpc"
 	replies  bool // the client answers a request of the server
 }
 
@@ -109,6 +110,7 @@ func (b *RequestBody) Write(p []byte) (int, error) {
 }
 
 func (b *RequestBody) add(m *Message) {
+	b.tagged = b.tagged || m.Tagged
 	if m.Method == "" && !m.IsResult && !m.IsError {
 		return
 	}
@@ -127,6 +129,13 @@ func (b *RequestBody) Ended() bool { return b.scanner.complete() || b.scanner.mo
 
 // Known reports whether the body was seen whole and holds JSON-RPC.
 func (b *RequestBody) Known() bool { return b.scanner.complete() && b.messages > 0 }
+
+// isJSONRPC reports whether the bytes so far are JSON-RPC. A REST body may have
+// a "method" too, so it takes the member "jsonrpc" or a call of one of MCP's methods.
+func (b *RequestBody) isJSONRPC() bool {
+	unfinished := &b.scanner.message
+	return b.tagged || unfinished.Tagged || b.Message.HasID && IsMCPMethod(b.Message.Method)
+}
 
 // Calls reports whether the body is known to hold a message that needs a response.
 func (b *RequestBody) Calls() bool { return b.Known() && b.Message.HasID }

@@ -87,7 +87,7 @@ func (x *Exchange) Write(p []byte) (int, error) {
 // Describe fills in what the exchange tells about r.
 func (x *Exchange) Describe(r *diag.Request) {
 	m := &x.Request.Message
-	r.Method, r.ID, r.Verb = Printable(m.Method), Printable(m.ID), x.Verb
+	r.Method, r.Tool, r.ID, r.Verb = Printable(m.Method), m.Tool(), Printable(m.ID), x.Verb
 	r.Status, r.Content, r.BodySize = uint16(x.Response.status), x.Response.content, diag.SizeOf(x.Response.Size)
 	r.Outcome, r.Reason = x.Judge()
 	if id := x.SessionID(); id == x.Session && x.Pseudonym != 0 {

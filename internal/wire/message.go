@@ -11,6 +11,7 @@ import (
 
 // Message is the envelope of one JSON-RPC message.
 type Message struct {
+	Tagged bool // it has the member "jsonrpc"
 	Method string
 	ID     string
 	HasID  bool   // an id other than null
@@ -29,6 +30,14 @@ type Message struct {
 	Text      string // error.message; it may quote secrets, so it is only matched
 }
 
+// Tool returns the name of the tool that the message calls, if it calls one.
+func (m *Message) Tool() string {
+	if m.Method != "tools/call" {
+		return ""
+	}
+	return Printable(m.Name)
+}
+
 // place is a position in a message that the scanner cares about.
 type place uint8
 
@@ -40,6 +49,7 @@ const (
 	inMeta
 	inResult
 	inError
+	atTag
 	atMethod
 	atID
 	atName
@@ -56,6 +66,8 @@ func (p place) member(key []byte) place {
 	switch p {
 	case inMessage:
 		switch string(key) {
+		case "jsonrpc":
+			return atTag
 		case "method":
 			return atMethod
 		case "id":
@@ -112,6 +124,8 @@ func (m *Message) set(at place, token []byte, quoted, cut bool) {
 		text = unescape(token)
 	}
 	switch at {
+	case atTag:
+		m.Tagged = true
 	case atMethod:
 		m.Method = string(text)
 	case atID:
