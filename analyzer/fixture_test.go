@@ -53,7 +53,7 @@ func millis(text string) diag.Time {
 
 func parseFixture(t *testing.T, text string) *fixture {
 	f := &fixture{requests: map[string]*diag.Request{}, headers: map[string]diag.Line{}, seq: map[diag.Instance]uint64{}}
-	for line := range strings.Lines(text) {
+	for _, line := range strings.Split(text, "\n") {
 		line, comment, _ := strings.Cut(line, "//")
 		words := strings.Fields(line)
 		var op *diag.Op

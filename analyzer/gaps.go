@@ -154,7 +154,8 @@ func (p *pass) late(reg *register, read *access) bool {
 		return false
 	}
 	if reg.exported == nil {
-		reg.exported = new(p.exportedUntil(reg))
+		until := p.exportedUntil(reg)
+		reg.exported = &until
 	}
 	return read.End > *reg.exported
 }

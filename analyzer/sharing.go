@@ -26,7 +26,8 @@ func (p *pass) apart(reg *register, a, b call) bool {
 		return false
 	}
 	if reg.handedOver == nil {
-		reg.handedOver = new(handsOver(reg))
+		handedOver := handsOver(reg)
+		reg.handedOver = &handedOver
 	}
 	return !*reg.handedOver
 }

@@ -1,7 +1,6 @@
 package diag
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -9,6 +8,8 @@ import (
 	"time"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/mcpdiag/mcpdiag/internal/random"
 )
 
 // Time is nanoseconds since the Unix epoch on the recording process's clock.
@@ -104,7 +105,7 @@ type Source struct {
 // NewSource returns a source with a random instance id. Programs need one
 // only to run several instances in a single process.
 func NewSource() *Source {
-	instance := ParseInstance([]byte(rand.Text()))
+	instance := ParseInstance([]byte(random.Text()))
 	return &Source{instance: instance, name: instance.String()}
 }
 

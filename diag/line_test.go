@@ -131,7 +131,8 @@ func BenchmarkParseLine(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
-			for p := []byte(text); b.Loop(); {
+			p := []byte(text)
+			for range b.N {
 				diag.ParseLine(p)
 			}
 		})

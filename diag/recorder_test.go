@@ -1,6 +1,7 @@
 package diag_test
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -20,7 +21,7 @@ const session = "0123456789abcdef"
 // one after another. A call that ends in "!" fails, and one that starts with
 // "|" overlaps the one before.
 func play(r *diag.Recorder, key, script string) {
-	for call := range strings.FieldsSeq(script) {
+	for _, call := range strings.Fields(script) {
 		e := diag.Entry{Op: diag.Op{Size: diag.NoSize, Start: diag.Time(10 * r.LastSeq())}}
 		e.End = e.Start + 5
 		call, overlaps := strings.CutPrefix(call, "|")
@@ -126,7 +127,7 @@ func TestRecorderIsInertWhenNilOrClosed(t *testing.T) {
 	closed := newRecorder()
 	play(closed, session, "r=a")
 	closed.Close()
-	for _, r := range []*diag.Recorder{closed, diag.FromContext(t.Context())} {
+	for _, r := range []*diag.Recorder{closed, diag.FromContext(context.Background())} {
 		r.SetSession(session)
 		e := diag.Entry{Op: diag.Op{Kind: diag.Read}}
 		if r.Add("key", false, &e) != diag.Unrecorded || r.Line(nil) != nil || r.Session() != 0 || r.Span() != nil ||
@@ -144,10 +145,12 @@ func TestConcurrentCallsAreNumberedInOrder(t *testing.T) {
 	r := diag.NewRecorder(diag.NewSource(), true)
 	var wg sync.WaitGroup
 	for i := range 8 {
-		wg.Go(func() {
+		wg.Add(1)
+		go func() {
+			defer wg.Done()
 			play(r, fmt.Sprint(i), strings.Repeat("r=a w=b r=a ", 50))
 			r.Line(nil)
-		})
+		}()
 	}
 	wg.Wait()
 	line := r.Line(nil)
@@ -174,7 +177,7 @@ func TestIDs(t *testing.T) {
 }
 
 func TestServerPackagesHaveLightImports(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps",
+	out, err := exec.CommandContext(context.Background(), "go", "list", "-deps",
 		"-f", "{{if not .Standard}}{{.Module.Path}}{{end}}", ".", "../storewrap", "../httpmw").Output()
 	if err != nil {
 		t.Fatal(err)
@@ -182,7 +185,7 @@ func TestServerPackagesHaveLightImports(t *testing.T) {
 	// The OpenTelemetry API and what it needs, and the hash.
 	allowed := regexp.MustCompile(`^(go\.opentelemetry\.io/(otel(/trace|/metric|/log)?|auto/sdk)|golang\.org/x/sys|` +
 		`github\.com/(mcpdiag/mcpdiag|go-logr/(logr|stdr)|cespare/xxhash/v2|zeebo/xxh3|klauspost/cpuid/v2))$`)
-	for module := range strings.FieldsSeq(string(out)) {
+	for _, module := range strings.Fields(string(out)) {
 		if !allowed.MatchString(module) {
 			t.Errorf("a server that wraps its store would compile %s", module)
 		}

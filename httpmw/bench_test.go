@@ -31,7 +31,8 @@ func benchmarkReply(b *testing.B, contentType string, writes ...[]byte) {
 	b.ReportAllocs()
 	body := strings.NewReader(call)
 	r := httptest.NewRequest(http.MethodPost, "/", body)
-	for b.Loop() {
+	b.ResetTimer()
+	for range b.N {
 		body.Reset(call)
 		h.ServeHTTP(&httptest.ResponseRecorder{}, r) // with no Body, it keeps nothing
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
-var quiet = httpmw.WithLogger(slog.New(slog.DiscardHandler))
+var quiet = httpmw.WithLogger(slog.New(slog.NewTextHandler(io.Discard, nil)))
 
 func rpcError(id string, code int, message string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%q}}`, id, code, message)

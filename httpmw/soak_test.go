@@ -39,8 +39,10 @@ func TestSoak(t *testing.T) {
 		"exporter stalled": func(testEnded <-chan struct{}) error { <-testEnded; return nil },
 	} {
 		t.Run(name, func(t *testing.T) {
+			ended := make(chan struct{})
+			defer close(ended)
 			// A short queue keeps what it holds below the margin.
-			tp := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporterFunc(func(context.Context) error { return export(t.Context().Done()) }),
+			tp := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporterFunc(func(context.Context) error { return export(ended) }),
 				sdktrace.WithMaxQueueSize(16), sdktrace.WithMaxExportBatchSize(16)))
 			t.Cleanup(func() { _ = tp.Shutdown(context.Background()) })
 			send := soakServer(t, tp)
@@ -78,7 +80,7 @@ func soakServer(t *testing.T, tp *sdktrace.TracerProvider) func(n int) {
 			sent++
 			id := fmt.Sprintf("%032d", sent)
 			w := httptest.NewRecorder()
-			r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "/", strings.NewReader(`{"id":"`+id+`","method":"`+id+`"}`))
+			r, _ := http.NewRequestWithContext(context.Background(), http.MethodPost, "/", strings.NewReader(`{"id":"`+id+`","method":"`+id+`"}`))
 			r.Header.Set("Mcp-Session-Id", id)
 			if h.ServeHTTP(w, r); !strings.Contains(w.Body.String(), "result") || !strings.Contains(w.Header().Get(diag.HeaderName), "[buf]") {
 				t.Fatalf("request %d: %v %s", sent, w.Header(), w.Body)

@@ -202,7 +202,7 @@ func TestRequestsAreCountedWithBoundedAttributes(t *testing.T) {
 	}
 	g.post("not=mcp", "Mcp-Session-Id", "")
 	var data metricdata.ResourceMetrics
-	if err := reader.Collect(t.Context(), &data); err != nil {
+	if err := reader.Collect(context.Background(), &data); err != nil {
 		t.Fatal(err)
 	}
 	metric, got := data.ScopeMetrics[0].Metrics[0], map[string]int64{}

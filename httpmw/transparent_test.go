@@ -257,13 +257,27 @@ func TestWorkThatOutlivesTheHandler(t *testing.T) {
 	inEveryStack(t, func(g *rig, wrap func(http.HandlerFunc) http.Handler) {
 		var late sync.WaitGroup
 		h := wrap(func(w http.ResponseWriter, r *http.Request) {
-			late.Go(func() { g.work(r) })
-			late.Go(func() { g.await(r.Context().Done()); g.work(r); _ = r.Body.Close() })
+			late.Add(1)
+			go func() {
+				defer late.Done()
+				g.work(r)
+			}()
+			late.Add(1)
+			go func() {
+				defer late.Done()
+				g.await(r.Context().Done())
+				g.work(r)
+				_ = r.Body.Close()
+			}()
 			r.Header.Set("Traceparent", "changed")
 			refuseUnread(w, r)
 		})
 		g.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			late.Go(func() { equal(g, "untouched", r.Pattern == "" && r.MultipartForm == nil, true) })
+			late.Add(1)
+			go func() {
+				defer late.Done()
+				equal(g, "untouched", r.Pattern == "" && r.MultipartForm == nil, true)
+			}()
 			h.ServeHTTP(w, r)
 		})).post(call)
 		late.Wait()

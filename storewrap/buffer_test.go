@@ -1,3 +1,5 @@
+//go:build go1.25
+
 package storewrap_test
 
 import (
@@ -26,7 +28,7 @@ func TestBufferHidesALaggingReplicaFromItsOwnRequestOnly(t *testing.T) {
 	r.expect(store, "")
 	r.expectHeader("read(id)=3B write(id)=5B read(id)=5B[buf] delete(id) read(id)[buf,miss]")
 
-	r.ctx = t.Context() // outside any request
+	r.ctx = context.Background() // outside any request
 	r.write(store, "newer")
 	r.expect(store, "old")
 }
@@ -119,14 +121,16 @@ func TestBufferNeverLies(t *testing.T) {
 				for range 1 + rng.IntN(3) {
 					ctx := context.WithValue(r.ctx, fate{}, fate{millis(5), millis(5), rng.IntN(12)})
 					store, key, value, ttl, delay := stores[rng.IntN(3)], fmt.Sprint(rng.IntN(2)), []byte("abc")[:rng.IntN(4)], 10*millis(4), millis(5)
-					wg.Go(func() {
+					wg.Add(1)
+					go func() {
+						defer wg.Done()
 						if time.Sleep(delay); len(value) == 3 {
 							_ = store.Delete(ctx, key)
 						} else {
 							_ = store.Write(ctx, key, value, ttl)
 						}
 						clear(value)
-					})
+					}()
 				}
 				wg.Wait()
 				for range 3 {
@@ -175,7 +179,8 @@ func BenchmarkBuffer(b *testing.B) {
 		b.Run(fmt.Sprint(size, "B"), func(b *testing.B) {
 			store, value, r := storewrap.Wrap(discard, buffered), make([]byte, size), newRequest(b)
 			b.ReportAllocs()
-			for i := 0; b.Loop(); i++ {
+			b.ResetTimer()
+			for i := range b.N {
 				if i%8 == 0 {
 					r = newRequest(b)
 				}

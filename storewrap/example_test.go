@@ -58,14 +58,16 @@ func ExampleUpdate() {
 	ctx, store, locks := context.Background(), storewrap.Wrap(newMemory()), storewrap.NewLocker(storewrap.LockLimits{})
 	var requests sync.WaitGroup
 	for range 5 {
-		requests.Go(func() {
+		requests.Add(1)
+		go func() {
+			defer requests.Done()
 			err := storewrap.Update(ctx, store, locks, "abc", time.Hour, func(value []byte, _ bool) ([]byte, error) {
 				return append(value, '*'), nil
 			})
 			if err != nil {
 				log.Print(err)
 			}
-		})
+		}()
 	}
 	requests.Wait()
 	value, _, _ := store.Read(ctx, "abc")

@@ -1,3 +1,5 @@
+//go:build go1.25
+
 package storewrap_test
 
 import (
@@ -51,8 +53,8 @@ func TestFuncsWithoutFunctions(t *testing.T) {
 	if _, ok := store.(storewrap.Exister); ok {
 		t.Error("the wrapper has a method that the store lacks")
 	}
-	_, _, readErr := store.Read(t.Context(), "k")
-	for _, err := range []error{readErr, store.Write(t.Context(), "k", nil, 0), store.Delete(t.Context(), "k")} {
+	_, _, readErr := store.Read(context.Background(), "k")
+	for _, err := range []error{readErr, store.Write(context.Background(), "k", nil, 0), store.Delete(context.Background(), "k")} {
 		if !errors.Is(err, errors.ErrUnsupported) {
 			t.Errorf("got %v", err)
 		}
@@ -89,7 +91,7 @@ func TestSpanOfACallWithoutTheMiddleware(t *testing.T) {
 		spans, tp := traced()
 		m := newMemory()
 		m.hook = func(string) error { time.Sleep(3 * time.Millisecond); return errRefused }
-		ctx, parent := tp.Tracer("app").Start(t.Context(), "job")
+		ctx, parent := tp.Tracer("app").Start(context.Background(), "job")
 		_ = storewrap.Wrap(m, storewrap.WithTracerProvider(tp)).Write(ctx, session, []byte("hello"), time.Minute)
 
 		span := spans.Ended()[0]
@@ -142,7 +144,7 @@ func TestStaleReadsAreCounted(t *testing.T) {
 		r.expect(store, want)
 	}
 	var data metricdata.ResourceMetrics
-	if err := reader.Collect(t.Context(), &data); err != nil {
+	if err := reader.Collect(context.Background(), &data); err != nil {
 		t.Fatal(err)
 	}
 	metric, byShadow := data.ScopeMetrics[0].Metrics[0], map[bool]int64{}

@@ -1,3 +1,5 @@
+//go:build go1.25
+
 package storewrap_test
 
 import (
@@ -22,14 +24,16 @@ func TestUpdateLosesNothing(t *testing.T) {
 	store, locks := storewrap.Wrap(m, buffered), storewrap.NewLocker(storewrap.LockLimits{Lease: time.Hour, Wait: time.Hour})
 	var wg sync.WaitGroup
 	for range 48 {
-		wg.Go(func() {
+		wg.Add(1)
+		go func() {
+			defer wg.Done()
 			r := newRequest(t)
 			for range 5 { // each load must pass over this request's last save
 				if err := storewrap.Update(r.ctx, store, locks, session, 0, appendX); err != nil {
 					t.Error(err)
 				}
 			}
-		})
+		}()
 	}
 	wg.Wait()
 	if got := len(m.items[session].value); got != 240 {
@@ -42,7 +46,7 @@ func TestUpdateOutlastsAStuckHolder(t *testing.T) {
 		store, locks := storewrap.Wrap(newMemory()), storewrap.NewLocker(storewrap.LockLimits{})
 		answered, stuck := make(chan struct{}), make(chan error)
 		go func() {
-			stuck <- storewrap.Update(t.Context(), store, locks, session, 0, func([]byte, bool) ([]byte, error) {
+			stuck <- storewrap.Update(context.Background(), store, locks, session, 0, func([]byte, bool) ([]byte, error) {
 				<-answered // by a request that needs the same lock
 				return []byte("late"), nil
 			})
@@ -90,7 +94,7 @@ func TestFailedUpdateSavesNothingAndUnlocks(t *testing.T) {
 					err = cause.(error)
 				}
 			}()
-			return storewrap.Update(t.Context(), m, locks, session, 0, modify)
+			return storewrap.Update(context.Background(), m, locks, session, 0, modify)
 		}
 		failed, panicked := update(func([]byte, bool) ([]byte, error) { return nil, errRefused }), update(func([]byte, bool) ([]byte, error) { panic(errRefused) })
 		m.hook = func(string) error { return errRefused }
@@ -107,7 +111,7 @@ func TestFailedUpdateSavesNothingAndUnlocks(t *testing.T) {
 
 func TestExpiredLeaseCannotFreeItsSuccessor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, locks := t.Context(), storewrap.NewLocker(storewrap.LockLimits{Lease: 3 * time.Second, Wait: 2 * time.Second})
+		ctx, locks := context.Background(), storewrap.NewLocker(storewrap.LockLimits{Lease: 3 * time.Second, Wait: 2 * time.Second})
 		first, _ := locks.Lock(ctx, session)
 		time.Sleep(4 * time.Second)
 		second, _ := locks.Lock(ctx, session)
@@ -122,7 +126,7 @@ func TestExpiredLeaseCannotFreeItsSuccessor(t *testing.T) {
 }
 
 func TestOutboxHandsEachReplyToItsOwnRequestOnce(t *testing.T) {
-	ctx, outbox := t.Context(), storewrap.NewOutbox(time.Hour)
+	ctx, outbox := context.Background(), storewrap.NewOutbox(time.Hour)
 	addresses := [][2]string{{"a", "1"}, {"a", "2"}, {"b", "1"}, {"a1", ""}}
 	var taken atomic.Int32
 	var wg sync.WaitGroup
@@ -131,13 +135,15 @@ func TestOutboxHandsEachReplyToItsOwnRequestOnce(t *testing.T) {
 		_ = outbox.Put(ctx, to[0], to[1], reply)
 		clear(reply)
 		for range 8 {
-			wg.Go(func() {
+			wg.Add(1)
+			go func() {
+				defer wg.Done()
 				if got, found, _ := outbox.Take(ctx, to[0], to[1]); found {
 					if taken.Add(1); string(got) != fmt.Sprint(to) {
 						t.Errorf("%v got %q", to, got)
 					}
 				}
-			})
+			}()
 		}
 	}
 	if wg.Wait(); int(taken.Load()) != len(addresses) {
@@ -147,7 +153,7 @@ func TestOutboxHandsEachReplyToItsOwnRequestOnce(t *testing.T) {
 
 func TestOutboxExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, outbox := t.Context(), storewrap.NewOutbox(0)
+		ctx, outbox := context.Background(), storewrap.NewOutbox(0)
 		_ = outbox.Put(ctx, session, "forgotten", nil)
 		_ = outbox.Put(ctx, session, "replaced", nil)
 		time.Sleep(40 * time.Second)
@@ -165,9 +171,10 @@ func BenchmarkUpdate(b *testing.B) {
 	for name, goroutines := range map[string]int{"alone": 0, "contended": 24} {
 		b.Run(name, func(b *testing.B) {
 			locks := storewrap.NewLocker(storewrap.LockLimits{})
-			update := func() { _ = storewrap.Update(b.Context(), discard, locks, session, 0, appendX) }
+			update := func() { _ = storewrap.Update(context.Background(), discard, locks, session, 0, appendX) }
 			if b.ReportAllocs(); goroutines == 0 {
-				for b.Loop() {
+				b.ResetTimer()
+				for range b.N {
 					update()
 				}
 				return

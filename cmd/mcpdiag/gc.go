@@ -19,7 +19,7 @@ const (
 
 var (
 	leastRoom   atomic.Uint64
-	startPacing = sync.OnceFunc(func() { repace(struct{}{}) })
+	startPacing = sync.OnceFunc(func() { repace(nil) })
 )
 
 // paceGC sets the room for garbage, unless the user has.
@@ -33,9 +33,9 @@ func paceGC(least uint64) {
 
 // repace runs after each collection, since the size of a pipe or a compressed
 // file does not foretell that of the heap.
-func repace(struct{}) {
+func repace(**byte) {
 	setGCPercent()
-	runtime.AddCleanup(new(*byte), repace, struct{}{})
+	runtime.SetFinalizer(new(*byte), repace)
 }
 
 func setGCPercent() {

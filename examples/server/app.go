@@ -3,11 +3,12 @@ package main
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
@@ -30,7 +31,7 @@ func (a app) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var err error
 	found := true
 	if call.Method == "initialize" {
-		id := rand.Text()
+		id := uuid.NewString()
 		w.Header().Set("Mcp-Session-Id", id)
 		err = a.sessions.Write(r.Context(), id, call.Params, 0)
 	} else {

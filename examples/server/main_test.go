@@ -33,7 +33,7 @@ func TestHeadersShowAndSpansAreFlushedOnExit(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, interrupt := context.WithCancel(t.Context())
+	ctx, interrupt := context.WithCancel(context.Background())
 	stopped := make(chan error, 1)
 	go func() { stopped <- run(ctx, listener) }()
 
@@ -42,7 +42,7 @@ func TestHeadersShowAndSpansAreFlushedOnExit(t *testing.T) {
 		{`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{}}`, "write(id)=2B"},
 		{`{"jsonrpc":"2.0","id":2,"method":"tools/list"}`, "read(id)=2B"},
 	} {
-		r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+listener.Addr().String()+"/mcp", strings.NewReader(step.body))
+		r, _ := http.NewRequestWithContext(context.Background(), http.MethodPost, "http://"+listener.Addr().String()+"/mcp", strings.NewReader(step.body))
 		r.Header.Set("Mcp-Session-Id", session)
 		resp, err := http.DefaultClient.Do(r)
 		if err != nil {

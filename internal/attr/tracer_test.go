@@ -1,6 +1,7 @@
 package attr_test
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -19,7 +20,7 @@ import (
 func TestGlobalProviderMayBeSetLate(t *testing.T) {
 	// The global provider is first set once per process, so this takes a fresh one.
 	if os.Getenv("FRESH_PROCESS") == "" {
-		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run", "^"+t.Name()+"$")
+		cmd := exec.CommandContext(context.Background(), os.Args[0], "-test.run", "^"+t.Name()+"$")
 		cmd.Env = append(os.Environ(), "FRESH_PROCESS=1")
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, out)

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpdiag/mcpdiag/internal/random"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
@@ -49,7 +49,7 @@ func newTraffic() *traffic {
 		e.request = httptest.NewRequest(http.MethodPost, "/mcp", bytes.NewReader(e.call))
 		e.request.Header = http.Header{
 			"Accept": {"application/json, text/event-stream"}, "Content-Type": {"application/json"}, "User-Agent": {"node"},
-			"Mcp-Protocol-Version": {"2025-11-25"}, "Mcp-Session-Id": {rand.Text() + "0123456789"},
+			"Mcp-Protocol-Version": {"2025-11-25"}, "Mcp-Session-Id": {random.Text() + "0123456789"},
 		}
 		t.exchanges = append(t.exchanges, e)
 	}

@@ -1,3 +1,5 @@
+//go:build go1.25
+
 package collect_test
 
 import (
@@ -77,10 +79,10 @@ func TestRealExporter(t *testing.T) {
 		for _, compression := range []otlptracehttp.Compression{otlptracehttp.NoCompression, otlptracehttp.GzipCompression} {
 			out, failures := &disk{full: 2}, 0
 			server := httptest.NewServer(collect.NewHandler(out, func(error) { failures++ }))
-			exporter := must(otlptracehttp.New(t.Context(), otlptracehttp.WithEndpointURL(server.URL+collect.Path),
+			exporter := must(otlptracehttp.New(context.Background(), otlptracehttp.WithEndpointURL(server.URL+collect.Path),
 				otlptracehttp.WithEncoding(encoding), otlptracehttp.WithCompression(compression),
 				otlptracehttp.WithRetry(otlptracehttp.RetryConfig{Enabled: true, InitialInterval: time.Millisecond, MaxInterval: time.Millisecond, MaxElapsedTime: time.Minute})))
-			err := exporter.ExportSpans(t.Context(), requests(3))
+			err := exporter.ExportSpans(context.Background(), requests(3))
 			server.Close()
 			if n := spantest.Analyze(t, out.data).Summary.Requests; err != nil || n != 3 || failures != 2 || bytes.Count(out.data, []byte("\n")) != 1 {
 				t.Errorf("encoding %d, compression %d: %v, %d requests, %d failures", encoding, compression, err, n, failures)
@@ -195,13 +197,14 @@ func (c *capture) UploadTraces(_ context.Context, batch []*tracepb.ResourceSpans
 
 func BenchmarkBatch(b *testing.B) {
 	var c capture
-	must(0, otlptrace.NewUnstarted(&c).ExportSpans(b.Context(), requests(512)))
+	must(0, otlptrace.NewUnstarted(&c).ExportSpans(context.Background(), requests(512)))
 	for media, body := range map[string][]byte{protobufType: must(proto.Marshal(&c.data)), jsonType: must(otlpfile.Line(&c.data))} {
 		b.Run(media, func(b *testing.B) {
 			handler := collect.NewHandler(io.Discard, nil)
 			b.SetBytes(int64(len(body)))
 			b.ReportAllocs()
-			for b.Loop() {
+			b.ResetTimer()
+			for range b.N {
 				if w := post(handler, media, "", bytes.NewReader(body)); w.Code != http.StatusOK {
 					b.Fatal(w.Code)
 				}

@@ -68,7 +68,9 @@ func TestKillLosesNoAcknowledgedBatch(t *testing.T) {
 		url, kill := startReceiver(t, "RECEIVE_INTO="+path)
 		var senders sync.WaitGroup
 		for sender := range 4 {
-			senders.Go(func() {
+			senders.Add(1)
+			go func() {
+				defer senders.Done()
 				defer kill()
 				for n := range 8 {
 					name := fmt.Sprint(run, sender, n)
@@ -77,7 +79,7 @@ func TestKillLosesNoAcknowledgedBatch(t *testing.T) {
 					}
 					acknowledged.Store(name, true)
 				}
-			})
+			}()
 		}
 		senders.Wait()
 	}

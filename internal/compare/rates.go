@@ -89,9 +89,10 @@ func judge(rows []Row, run int) {
 	}
 	for _, r := range rows {
 		before, cell := r.Cells[0].Failed, &r.Cells[run]
-		cell.P = new(fisher(before, cell.Failed))
+		p := fisher(before, cell.Failed)
+		cell.P = &p
 		switch {
-		case *cell.P >= alpha/float64(max(tests, 1)):
+		case p >= alpha/float64(max(tests, 1)):
 			cell.Change = Noise
 		case cell.Failed.Share() > before.Share():
 			cell.Change = Higher

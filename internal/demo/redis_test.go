@@ -2,6 +2,7 @@ package demo_test
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"net"
 	"net/http"
@@ -57,7 +58,7 @@ func (c cluster) drive(t *testing.T, levels ...int) (seen, traced *analyzer.Repo
 		instances[i] = httpmw.NewHandler(server, httpmw.WithTracerProvider(spans.Provider), httpmw.WithSource(diag.NewSource()))
 	}
 	server := httptest.NewServer(demo.RoundRobin(instances...))
-	result, err := probe.Run(t.Context(), probe.Config{
+	result, err := probe.Run(context.Background(), probe.Config{
 		URL: server.URL, Revision: "2025-06-18", Tool: demo.Tool, Calls: 96, Mixed: true, Concurrency: levels, Timeout: time.Minute,
 	})
 	if server.Close(); err != nil || result.Stopped != nil {
@@ -98,7 +99,9 @@ func laggingReplica(t *testing.T, primary *redistest.Server) *redistest.Server {
 	}
 	var links sync.WaitGroup
 	t.Cleanup(func() { _ = listener.Close(); links.Wait() })
-	links.Go(func() {
+	links.Add(1)
+	go func() {
+		defer links.Done()
 		for {
 			down, err := listener.Accept()
 			if err != nil {
@@ -108,10 +111,20 @@ func laggingReplica(t *testing.T, primary *redistest.Server) *redistest.Server {
 			if err != nil {
 				return
 			}
-			links.Go(func() { _, _ = io.Copy(up, down); _ = up.Close() })
-			links.Go(func() { _, _ = io.Copy(&stalling{w: down}, up); _ = down.Close() })
+			links.Add(1)
+			go func() {
+				defer links.Done()
+				_, _ = io.Copy(up, down)
+				_ = up.Close()
+			}()
+			links.Add(1)
+			go func() {
+				defer links.Done()
+				_, _ = io.Copy(&stalling{w: down}, up)
+				_ = down.Close()
+			}()
 		}
-	})
+	}()
 	linked := *primary
 	linked.Addr = listener.Addr().String()
 	return redistest.StartReplica(t, &linked)
@@ -161,7 +174,7 @@ func TestRaceOnRedis(t *testing.T) {
 }
 
 func setMaxMemory(t *testing.T, client *redis.Client, bytes int) {
-	if err := client.ConfigSet(t.Context(), "maxmemory", strconv.Itoa(bytes)).Err(); err != nil {
+	if err := client.ConfigSet(context.Background(), "maxmemory", strconv.Itoa(bytes)).Err(); err != nil {
 		t.Error(err)
 	}
 }
@@ -172,12 +185,16 @@ func TestOutOfMemoryOnRedis(t *testing.T) {
 	admin := primary.Client(t)
 	// The limit falls below what Redis uses as soon as a session exists.
 	var watcher sync.WaitGroup
-	watcher.Go(func() {
-		for admin.DBSize(t.Context()).Val() == 0 && t.Context().Err() == nil {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	watcher.Add(1)
+	go func() {
+		defer watcher.Done()
+		for admin.DBSize(ctx).Val() == 0 && ctx.Err() == nil {
 			time.Sleep(time.Millisecond)
 		}
 		setMaxMemory(t, admin, 1)
-	})
+	}()
 	cluster{primary: primary}.wantCause(t, 1, analyzer.FailedWrite)
 	watcher.Wait()
 	setMaxMemory(t, admin, 0)
@@ -187,7 +204,7 @@ func TestOutOfMemoryOnRedis(t *testing.T) {
 func runScenario(t *testing.T, s demo.Scenario, client redis.UniversalClient) {
 	var terminal report.Terminal
 	var out strings.Builder
-	if err := s.Run(t.Context(), client, &terminal, func() error { return terminal.Flush(&out) }); err != nil {
+	if err := s.Run(context.Background(), client, &terminal, func() error { return terminal.Flush(&out) }); err != nil {
 		t.Fatal(err)
 	}
 	before, after, _ := strings.Cut(out.String(), "With the cure")
@@ -212,14 +229,14 @@ func TestScenarios(t *testing.T) {
 func TestScenariosLeaveRedisAsItWas(t *testing.T) {
 	t.Parallel()
 	client := redistest.Start(t).Client(t)
-	client.Set(t.Context(), "theirs", "1", 0)
+	client.Set(context.Background(), "theirs", "1", 0)
 	for _, s := range demo.Scenarios {
 		if s.OnRedis {
 			runScenario(t, s, client)
 		}
 	}
-	stats := client.Info(t.Context(), "commandstats").Val()
-	if keys := client.Keys(t.Context(), "*").Val(); !slices.Equal(keys, []string{"theirs"}) || strings.Contains(stats, "config") || !strings.Contains(stats, "cmdstat_get:") {
+	stats := client.Info(context.Background(), "commandstats").Val()
+	if keys := client.Keys(context.Background(), "*").Val(); !slices.Equal(keys, []string{"theirs"}) || strings.Contains(stats, "config") || !strings.Contains(stats, "cmdstat_get:") {
 		t.Errorf("keys %v after\n%s", keys, stats)
 	}
 }

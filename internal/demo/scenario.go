@@ -2,7 +2,6 @@
 package demo
 
 import (
-	"crypto/rand"
 	"io"
 	mathrand "math/rand/v2"
 	"net/http"
@@ -15,6 +14,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/httpmw"
+	"github.com/mcpdiag/mcpdiag/internal/random"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 	"github.com/mcpdiag/mcpdiag/storewrap/goredis"
 )
@@ -117,7 +117,7 @@ type stage struct {
 }
 
 func newStage(tracers trace.TracerProvider, client redis.UniversalClient) *stage {
-	return &stage{tracers, client, "mcpdiag-demo:" + rand.Text()[:8] + ":"}
+	return &stage{tracers, client, "mcpdiag-demo:" + random.Text()[:8] + ":"}
 }
 
 // shared returns Redis if there is one, and else the embedded store.

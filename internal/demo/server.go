@@ -3,7 +3,6 @@ package demo
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -11,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpdiag/mcpdiag/internal/random"
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
@@ -94,7 +94,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fail(w, http.StatusBadRequest, "Parse error")
 		return
 	case m.Method == "initialize":
-		id = rand.Text()
+		id = random.Text()
 		w.Header().Set(wire.SessionHeader, id)
 	case id == "":
 		fail(w, http.StatusBadRequest, "Missing session ID")

@@ -28,7 +28,8 @@ func BenchmarkRead(b *testing.B) {
 				input := inputs[name](i * 44)
 				b.SetBytes(int64(len(input)))
 				b.ReportAllocs()
-				for b.Loop() {
+				b.ResetTimer()
+				for range b.N {
 					if h := read(input).History(); h.Requests.Len()+h.Ops.Len() == 0 {
 						b.Fatal("nothing was read")
 					}

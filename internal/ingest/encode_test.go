@@ -35,7 +35,7 @@ type (
 
 // incident loads recorded spans without the code under test.
 func incident(name string) (all spans) {
-	for line := range bytes.Lines(recording(name, "traces.jsonl")) {
+	for _, line := range bytes.Split(bytes.TrimSpace(recording(name, "traces.jsonl")), []byte("\n")) {
 		var batch struct {
 			ResourceSpans []struct {
 				ScopeSpans []struct {

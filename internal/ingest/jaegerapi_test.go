@@ -2,6 +2,7 @@ package ingest_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -44,7 +45,7 @@ func cappedJaeger(t *testing.T, s spans, limit int) string {
 
 func readJaeger(t *testing.T, url, service string, s spans) (*ingest.Reader, error) {
 	var r ingest.Reader
-	return &r, r.ReadJaeger(t.Context(), url, service, s[0].StartTime.Add(-time.Hour), s[0].StartTime.Add(time.Hour))
+	return &r, r.ReadJaeger(context.Background(), url, service, s[0].StartTime.Add(-time.Hour), s[0].StartTime.Add(time.Hour))
 }
 
 func TestJaegerCoversTheWindow(t *testing.T) {

@@ -112,8 +112,8 @@ func TestLogs(t *testing.T) {
 			logger(&out).Info("started", "read(fd)", 3)
 			recorder := serveAll(t, httpmw.WithLogger(logger(&out)))
 			var docker []byte
-			for line := range bytes.Lines(out.Bytes()) {
-				docker = fmt.Appendf(docker, "{\"log\":%q,\"stream\":\"stderr\"}\n", line)
+			for _, line := range bytes.Split(bytes.TrimSpace(out.Bytes()), []byte("\n")) {
+				docker = fmt.Appendf(docker, "{\"log\":%q,\"stream\":\"stderr\"}\n", string(line)+"\n")
 			}
 			for _, log := range [][]byte{out.Bytes(), around("a banner\n", "")(out.Bytes()), docker} {
 				wantDigest(t, analyze(t, log), "2 requests, 8 calls; 2 suspected stale-read error; 2 confirmed dropped-response error")

@@ -3,6 +3,7 @@ package ingest_test
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -25,7 +26,7 @@ func monitor(t *testing.T, server *redistest.Server) (stop func() []byte) {
 	lines := bufio.NewReader(conn)
 	log := must(lines.ReadBytes('\n'))
 	return func() []byte {
-		server.Client(t).Echo(t.Context(), "the end")
+		server.Client(t).Echo(context.Background(), "the end")
 		for !bytes.HasSuffix(log, []byte("\"the end\"\r\n")) {
 			log = append(log, must(lines.ReadBytes('\n'))...)
 		}
@@ -46,21 +47,23 @@ func TestMonitorOfHealthyPool(t *testing.T) {
 					stop, locks := monitor(t, server), make([]sync.Mutex, sessions)
 					var workers sync.WaitGroup
 					for worker := range 4 {
-						workers.Go(func() {
+						workers.Add(1)
+						go func() {
+							defer workers.Done()
 							rng := rand.New(rand.NewPCG(uint64(worker), 0))
 							for request := range 40 {
 								n := rng.IntN(sessions)
 								locks[n].Lock()
 								for i, step := range steps {
 									if key := fmt.Sprint(canary, n); step == 'r' {
-										client.Get(t.Context(), key)
+										client.Get(context.Background(), key)
 									} else {
-										client.Set(t.Context(), key, value(worker*1e4+request*10+i), 0)
+										client.Set(context.Background(), key, value(worker*1e4+request*10+i), 0)
 									}
 								}
 								locks[n].Unlock()
 							}
-						})
+						}()
 					}
 					workers.Wait()
 					if r := analyze(t, stop()); r.Summary.StoreOps != 160*len(steps) || len(r.Errors()) > 0 {
@@ -74,7 +77,7 @@ func TestMonitorOfHealthyPool(t *testing.T) {
 
 func TestMonitorShowsSavesOverEachOther(t *testing.T) {
 	server := redistest.Start(t)
-	ctx, a, b, stop := t.Context(), server.Client(t), server.Client(t), monitor(t, server)
+	ctx, a, b, stop := context.Background(), server.Client(t), server.Client(t), monitor(t, server)
 	a.Set(ctx, canary, value(0), 0)
 	a.Get(ctx, canary)
 	b.Get(ctx, canary)
@@ -91,7 +94,7 @@ func TestMonitorShowsSavesOverEachOther(t *testing.T) {
 // With a buffer, a request's reload never reaches Redis.
 func TestMonitorOfRequestsThatSaveTwice(t *testing.T) {
 	server := redistest.Start(t)
-	ctx, clients, stop := t.Context(), []*redis.Client{server.Client(t), server.Client(t)}, monitor(t, server)
+	ctx, clients, stop := context.Background(), []*redis.Client{server.Client(t), server.Client(t)}, monitor(t, server)
 	for round := range 20 {
 		for step := range 6 {
 			if client := clients[step%2]; step < 2 {
@@ -109,7 +112,7 @@ func TestMonitorOfRequestsThatSaveTwice(t *testing.T) {
 func TestMonitorOfReplica(t *testing.T) {
 	primary := redistest.Start(t)
 	replica := redistest.StartReplica(t, primary)
-	ctx, writer, reader := t.Context(), primary.Client(t), replica.Client(t)
+	ctx, writer, reader := context.Background(), primary.Client(t), replica.Client(t)
 	for _, lags := range []bool{false, true} {
 		stopPrimary, stopReplica := monitor(t, primary), monitor(t, replica)
 		for n := range 5 {

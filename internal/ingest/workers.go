@@ -16,13 +16,15 @@ func (in *input) startWorkers() *workers {
 	n := min(runtime.GOMAXPROCS(0), 16)
 	w := &workers{jobs: make(chan func(*decoder)), free: make(chan []byte, n+2)}
 	for range n {
-		w.done.Go(func() {
+		w.done.Add(1)
+		go func() {
+			defer w.done.Done()
 			d := in.newDecoder()
 			for job := range w.jobs {
 				job(d)
 				in.keep(d)
 			}
-		})
+		}()
 	}
 	return w
 }

@@ -33,7 +33,7 @@ func ParseHeaders(specs []string) (http.Header, error) {
 func addHeader(h http.Header, spec string) error {
 	if path, ok := strings.CutPrefix(spec, "@"); ok {
 		text, err := readText(path)
-		for line := range strings.Lines(text) {
+		for _, line := range strings.Split(text, "\n") {
 			if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
 				name, value, _ := strings.Cut(line, ":")
 				err = errors.Join(err, addField(h, name, value))

@@ -130,9 +130,9 @@ type schema struct {
 // parseAnswer finds the result in a JSON body or an event stream.
 func parseAnswer(body []byte) answer {
 	candidates := [][]byte{body}
-	for event := range bytes.SplitSeq(bytes.ReplaceAll(body, []byte("\r\n"), []byte("\n")), []byte("\n\n")) {
+	for _, event := range bytes.Split(bytes.ReplaceAll(body, []byte("\r\n"), []byte("\n")), []byte("\n\n")) {
 		var data []byte
-		for line := range bytes.Lines(event) {
+		for _, line := range bytes.SplitAfter(event, []byte("\n")) {
 			if rest, ok := bytes.CutPrefix(line, []byte("data:")); ok {
 				data = append(data, rest...)
 			}

@@ -1,7 +1,7 @@
 package probe_test
 
 import (
-	"crypto/rand"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/internal/probe"
+	"github.com/mcpdiag/mcpdiag/internal/random"
 )
 
 // mock is a stateful server that a test bends out of shape.
@@ -90,7 +91,7 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		m.sessions, m.methods = map[string]time.Time{}, map[string]int{}
 	}
 	if c.Method == "initialize" {
-		id = rand.Text()
+		id = random.Text()
 		m.sessions[id] = time.Now()
 	}
 	m.methods[c.Method]++
@@ -132,7 +133,7 @@ func start(t *testing.T, h http.Handler) string {
 
 func run(t *testing.T, config probe.Config) (*probe.Result, *analyzer.Report) {
 	t.Helper()
-	result, err := probe.Run(t.Context(), config)
+	result, err := probe.Run(context.Background(), config)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -169,8 +170,10 @@ func sideBySide(t *testing.T) *subtests { return &subtests{t: t, slots: make(cha
 
 func (s *subtests) run(name string, test func(*testing.T)) {
 	s.slots <- struct{}{}
-	s.Go(func() {
+	s.Add(1)
+	go func() {
+		defer s.Done()
 		defer func() { <-s.slots }()
 		s.t.Run(name, test)
-	})
+	}()
 }

@@ -156,11 +156,13 @@ func (c *client) together(ctx context.Context, workers, n int, call func(i int))
 	var next atomic.Int64
 	var all sync.WaitGroup
 	for range workers {
-		all.Go(func() {
+		all.Add(1)
+		go func() {
+			defer all.Done()
 			for i := next.Add(1); i <= int64(n) && ctx.Err() == nil; i = next.Add(1) {
 				call(int(i - 1))
 			}
-		})
+		}()
 	}
 	all.Wait()
 }

@@ -41,7 +41,7 @@ func TestDemoScenarios(t *testing.T) {
 	for _, s := range demo.Scenarios {
 		t.Run(s.Name, func(t *testing.T) {
 			t.Parallel()
-			live, err := s.Start(t.Context(), "127.0.0.1:0", nil, false)
+			live, err := s.Start(context.Background(), "127.0.0.1:0", nil, false)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -89,7 +89,7 @@ func TestStopsEarly(t *testing.T) {
 		down.URL: "no answer from", always(401): "--header", always(403): "--header", always(404): "endpoint?", silent: "nothing came back", "localhost": "must look like",
 	} {
 		requests.Store(0)
-		if _, err := probe.Run(t.Context(), probe.Config{URL: url, Timeout: 200 * time.Millisecond}); err == nil || !strings.Contains(err.Error(), want) || requests.Load() > 4 {
+		if _, err := probe.Run(context.Background(), probe.Config{URL: url, Timeout: 200 * time.Millisecond}); err == nil || !strings.Contains(err.Error(), want) || requests.Load() > 4 {
 			t.Errorf("after %d requests: %v, want %q", requests.Load(), err, want)
 		}
 	}
@@ -125,7 +125,7 @@ func TestEndlessStreamIsGivenUp(t *testing.T) {
 
 func TestInterruptDeletesSessions(t *testing.T) {
 	t.Parallel()
-	ctx, cancel := context.WithCancel(t.Context())
+	ctx, cancel := context.WithCancel(context.Background())
 	m := sometimes(func(http.ResponseWriter, *call) bool { cancel(); return false })
 	result, err := probe.Run(ctx, probe.Config{URL: start(t, m)})
 	if err != nil || result.Stopped == nil || spell(result.Report()) != "" || m.open() > 0 {

@@ -39,7 +39,8 @@ func BenchmarkRoundTrip(b *testing.B) {
 			b.Run(size+"/"+name, func(b *testing.B) {
 				front := httptest.NewServer(handler)
 				defer front.Close()
-				for b.Loop() {
+				b.ResetTimer()
+				for range b.N {
 					response, err := http.Post(front.URL, "application/json", strings.NewReader(`{"id":1,"method":"tools/call"}`))
 					if err != nil {
 						b.Fatal(err)

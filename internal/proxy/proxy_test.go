@@ -56,11 +56,11 @@ func TestRealClientAndServer(t *testing.T) {
 		return nil, nil, r.Session.Ping(ctx, nil) // needs the stream to reach the client unbuffered
 	})
 	front, spans := startProxy(t, start(t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s }, nil)).URL+"/mcp", false)
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).Connect(t.Context(), &mcp.StreamableClientTransport{Endpoint: front.URL}, nil)
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).Connect(context.Background(), &mcp.StreamableClientTransport{Endpoint: front.URL}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "ask"}); err != nil || result.IsError {
+	if result, err := session.CallTool(context.Background(), &mcp.CallToolParams{Name: "ask"}); err != nil || result.IsError {
 		t.Fatal(result, err)
 	}
 	_ = session.Close()
@@ -76,12 +76,12 @@ func TestDiagnosesFromTheUpstreamHeaders(t *testing.T) {
 			if s.Name != name {
 				continue
 			}
-			live, err := s.Start(t.Context(), "0", nil, false)
+			live, err := s.Start(context.Background(), "0", nil, false)
 			if err != nil {
 				t.Fatal(err)
 			}
 			front, spans := startProxy(t, live.URL, true)
-			result, err := probe.Run(t.Context(), probe.Config{URL: front.URL + "/mcp", Calls: 60})
+			result, err := probe.Run(context.Background(), probe.Config{URL: front.URL + "/mcp", Calls: 60})
 			if err != nil {
 				t.Fatal(err)
 			}

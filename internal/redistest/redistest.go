@@ -3,6 +3,7 @@ package redistest
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -98,15 +99,15 @@ func StartReplica(t testing.TB, primary *Server) *Server {
 	replica := Start(t, "--replicaof", host, port)
 	from, to := primary.Client(t), replica.Client(t)
 	Await(t, "the replica's first sync", func() bool {
-		return strings.Contains(to.Info(t.Context(), "replication").Val(), "master_link_status:up")
+		return strings.Contains(to.Info(context.Background(), "replication").Val(), "master_link_status:up")
 	})
 	// The primary streams writes only after the replica's first acknowledgement.
 	// A message travels the same way, and leaves no key behind.
-	subscription := to.Subscribe(t.Context(), "redistest")
+	subscription := to.Subscribe(context.Background(), "redistest")
 	defer subscription.Close()
 	messages := subscription.Channel()
 	Await(t, "replication", func() bool {
-		from.Publish(t.Context(), "redistest", "")
+		from.Publish(context.Background(), "redistest", "")
 		return len(messages) > 0
 	})
 	return replica

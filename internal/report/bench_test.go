@@ -23,7 +23,8 @@ func BenchmarkRender(b *testing.B) {
 		"compare html": func() error { return report.ComparisonHTML(io.Discard, compared(before, after)) },
 	} {
 		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
+			b.ResetTimer()
+			for range b.N {
 				if err := render(); err != nil {
 					b.Fatal(err)
 				}

@@ -1,6 +1,7 @@
 package report_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"html"
@@ -87,7 +88,7 @@ func browse(t *testing.T, frames []frame) []view {
 		args = append(args, "--no-sandbox")
 	}
 	var stderr strings.Builder
-	cmd := exec.CommandContext(t.Context(), chromium, append(args, server.URL)...)
+	cmd := exec.CommandContext(context.Background(), chromium, append(args, server.URL)...)
 	cmd.Stderr = &stderr
 	dom, err := cmd.Output()
 	body := regexp.MustCompile(`<body>(.*)</body>`).FindSubmatch(dom)

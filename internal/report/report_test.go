@@ -46,7 +46,7 @@ func TestTheUsualIncidentFitsOneScreen(t *testing.T) {
 	if lines := strings.Count(out, "\n"); lines > 24 {
 		t.Errorf("%d lines:\n%s", lines, out)
 	}
-	for line := range strings.SplitSeq(out, "\n") {
+	for _, line := range strings.Split(out, "\n") {
 		if len(line) > 100 {
 			t.Errorf("%d columns: %s", len(line), line)
 		}

@@ -45,9 +45,17 @@ func (t *Terminal) Heading(title string) {
 
 // Prose writes an indented, wrapped paragraph, unless it is empty.
 func (t *Terminal) Prose(text string) {
-	for line := range strings.Lines(wordwrap.WrapString(Plain(text), width-2)) {
-		t.Line(strings.TrimSuffix(line, "\n"))
+	for _, line := range splitLines(wordwrap.WrapString(Plain(text), width-2)) {
+		t.Line(line)
 	}
+}
+
+// splitLines returns the lines of text without their ends.
+func splitLines(text string) []string {
+	if text == "" {
+		return nil
+	}
+	return strings.Split(strings.TrimSuffix(text, "\n"), "\n")
 }
 
 // Line writes an indented line as it is.
@@ -64,8 +72,8 @@ func (t *Terminal) Table(rows [][]string) {
 		fmt.Fprintln(w)
 	}
 	_ = w.Flush() // a bytes.Buffer does not fail
-	for line := range strings.Lines(aligned.String()) {
-		if line = strings.TrimRight(line, " \n"); strings.Contains(line, guiltyMark) {
+	for _, line := range splitLines(aligned.String()) {
+		if line = strings.TrimRight(line, " "); strings.Contains(line, guiltyMark) {
 			line = t.paint(line, color.FgRed)
 		}
 		fmt.Fprintf(&t.buf, "  %s\n", line)

@@ -102,8 +102,8 @@ func (t *Terminal) finding(f *analyzer.Finding) {
 	t.Prose(f.Advice.Limits)
 	if f.Advice.Reproduce != "" {
 		t.Heading("Reproduce")
-		for line := range strings.Lines(f.Advice.Reproduce) {
-			t.Line(strings.TrimSuffix(line, "\n"))
+		for _, line := range splitLines(f.Advice.Reproduce) {
+			t.Line(line)
 		}
 	}
 }

@@ -37,8 +37,9 @@ func BenchmarkLoadAndSave(b *testing.B) {
 		} {
 			b.Run(fmt.Sprint(size, "B/", name), func(b *testing.B) {
 				b.ReportAllocs()
-				for b.Loop() {
-					if err := request(diag.NewContext(b.Context(), diag.NewRecorder(diag.Process(), false))); err != nil {
+				b.ResetTimer()
+				for range b.N {
+					if err := request(diag.NewContext(context.Background(), diag.NewRecorder(diag.Process(), false))); err != nil {
 						b.Fatal(err)
 					}
 				}

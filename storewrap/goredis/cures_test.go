@@ -22,7 +22,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestStore(t *testing.T) {
-	ctx, client := t.Context(), redistest.Start(t).Client(t)
+	ctx, client := context.Background(), redistest.Start(t).Client(t)
 	store := goredis.NewStore(client)
 	expect := func(want string, wantFound bool) {
 		t.Helper()
@@ -48,7 +48,7 @@ func TestStore(t *testing.T) {
 }
 
 func TestStoreReadsFromReplica(t *testing.T) {
-	ctx, primary := t.Context(), redistest.Start(t)
+	ctx, primary := context.Background(), redistest.Start(t)
 	replica := redistest.StartReplica(t, primary).Client(t)
 	store := goredis.NewStore(primary.Client(t), goredis.ReadFrom(replica))
 	must(t, store.Write(ctx, "k", []byte("old"), 0))
@@ -68,19 +68,21 @@ func TestLockerExcludesAcrossInstances(t *testing.T) {
 	instances := []storewrap.Locker{goredis.NewLocker(server.Client(t), "", limits), goredis.NewLocker(server.Client(t), "", limits)}
 	var group sync.WaitGroup
 	for i := range contenders {
-		group.Go(func() {
+		group.Add(1)
+		go func() {
+			defer group.Done()
 			for range rounds {
-				err := storewrap.Update(t.Context(), store, instances[i%2], "k", 0, func(order []byte, _ bool) ([]byte, error) {
+				err := storewrap.Update(context.Background(), store, instances[i%2], "k", 0, func(order []byte, _ bool) ([]byte, error) {
 					return strconv.AppendInt(order, int64(i%2), 10), nil
 				})
 				if err != nil {
 					t.Error(err)
 				}
 			}
-		})
+		}()
 	}
 	group.Wait()
-	order, _, err := store.Read(t.Context(), "k")
+	order, _, err := store.Read(context.Background(), "k")
 	if len(order) != contenders*rounds {
 		t.Fatalf("%d of %d updates survived, %v", len(order), contenders*rounds, err)
 	}
@@ -91,21 +93,23 @@ func TestLockerDoesNotStarveAnInstance(t *testing.T) {
 	server := redistest.Start(t)
 	limits := storewrap.LockLimits{Lease: time.Minute, Wait: time.Minute}
 	busy, quiet := goredis.NewLocker(server.Client(t), "", limits), goredis.NewLocker(server.Client(t), "", limits)
-	ctx, stop := context.WithCancel(t.Context())
+	ctx, stop := context.WithCancel(context.Background())
 	var group sync.WaitGroup
 	defer group.Wait()
 	defer stop()
 	var turns atomic.Int64
 	for range 24 {
-		group.Go(func() {
+		group.Add(1)
+		go func() {
+			defer group.Done()
 			for ctx.Err() == nil {
 				if lease, err := busy.Lock(ctx, "k"); err == nil {
 					turns.Add(1)
 					time.Sleep(5 * time.Millisecond)
-					lease.Release(t.Context())
+					lease.Release(context.Background())
 				}
 			}
-		})
+		}()
 	}
 	redistest.Await(t, "the busy instance", func() bool { return turns.Load() > 0 })
 	for range 10 {
@@ -117,7 +121,7 @@ func TestLockerDoesNotStarveAnInstance(t *testing.T) {
 }
 
 func TestLockerWaitIsBounded(t *testing.T) {
-	ctx, server := t.Context(), redistest.Start(t)
+	ctx, server := context.Background(), redistest.Start(t)
 	limits := storewrap.LockLimits{Lease: time.Hour, Wait: 20 * time.Millisecond}
 	here, there := goredis.NewLocker(server.Client(t), "", limits), goredis.NewLocker(server.Client(t), "", limits)
 	lease, err := here.Lock(ctx, "k")
@@ -141,7 +145,7 @@ func TestLockerWaitIsBounded(t *testing.T) {
 }
 
 func TestLockerOutlivesDeadHolder(t *testing.T) {
-	ctx, server := t.Context(), redistest.Start(t)
+	ctx, server := context.Background(), redistest.Start(t)
 	dead, err := goredis.NewLocker(server.Client(t), "", storewrap.LockLimits{Lease: 200 * time.Millisecond}).Lock(ctx, "k")
 	must(t, err)
 	heir, err := goredis.NewLocker(server.Client(t), "", storewrap.LockLimits{Lease: time.Hour}).Lock(ctx, "k")
@@ -155,14 +159,14 @@ func TestLockerOutlivesDeadHolder(t *testing.T) {
 
 func TestLockerReportsRefusal(t *testing.T) {
 	client := redistest.Start(t, "--maxmemory", "1").Client(t)
-	_, err := goredis.NewLocker(client, "", storewrap.LockLimits{}).Lock(t.Context(), "k")
+	_, err := goredis.NewLocker(client, "", storewrap.LockLimits{}).Lock(context.Background(), "k")
 	if err == nil || errors.Is(err, storewrap.ErrLockTimeout) {
 		t.Errorf("Lock = %v, want the server's error", err)
 	}
 }
 
 func TestOutboxHandsEachReplyToOneTaker(t *testing.T) {
-	ctx, server := t.Context(), redistest.Start(t)
+	ctx, server := context.Background(), redistest.Start(t)
 	boxes := []storewrap.Outbox{goredis.NewOutbox(server.Client(t), "", 0), goredis.NewOutbox(server.Client(t), "", 0)}
 	addresses := [][2]string{{"a:b", "c"}, {"a", "b:c"}, {"a", "1"}, {"b", "1"}}
 	for i, to := range addresses {
@@ -171,7 +175,9 @@ func TestOutboxHandsEachReplyToOneTaker(t *testing.T) {
 	var group sync.WaitGroup
 	var taken atomic.Int64
 	for n := range 48 {
-		group.Go(func() {
+		group.Add(1)
+		go func() {
+			defer group.Done()
 			i := n / 2 % len(addresses)
 			reply, found, err := boxes[n%2].Take(ctx, addresses[i][0], addresses[i][1])
 			if err != nil || found && int(reply[0]) != i {
@@ -180,7 +186,7 @@ func TestOutboxHandsEachReplyToOneTaker(t *testing.T) {
 			if found {
 				taken.Add(1)
 			}
-		})
+		}()
 	}
 	group.Wait()
 	if int(taken.Load()) != len(addresses) {
@@ -189,7 +195,7 @@ func TestOutboxHandsEachReplyToOneTaker(t *testing.T) {
 }
 
 func TestOutboxExpires(t *testing.T) {
-	ctx, client := t.Context(), redistest.Start(t).Client(t)
+	ctx, client := context.Background(), redistest.Start(t).Client(t)
 	must(t, goredis.NewOutbox(client, "", 10*time.Millisecond).Put(ctx, "s", "1", []byte("reply")))
 	redistest.Await(t, "the reply to expire", func() bool { return client.DBSize(ctx).Val() == 0 })
 }

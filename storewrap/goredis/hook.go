@@ -148,7 +148,7 @@ func (s *step) endChange(reply any, err error) {
 // storeFailed tells a server that is out of reach or refuses writes from an
 // answer such as "no such key".
 func storeFailed(err error) bool {
-	if _, answered := errors.AsType[redis.Error](err); !answered {
+	if !errors.As(err, new(redis.Error)) {
 		return err != nil
 	}
 	return slices.ContainsFunc([]string{"OOM", "READONLY", "MISCONF", "NOREPLICAS", "NOPERM", "LOADING", "MASTERDOWN", "CLUSTERDOWN"},

@@ -2,7 +2,6 @@ package goredis_test
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/random"
 	"github.com/mcpdiag/mcpdiag/internal/redistest"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 	"github.com/mcpdiag/mcpdiag/storewrap/goredis"
@@ -33,7 +33,7 @@ func hooked(t *testing.T, server *redistest.Server, opts ...storewrap.Option) *r
 func record(t *testing.T, do func(context.Context)) diag.Line {
 	recorder := diag.NewRecorder(nil, false)
 	recorder.SetSession(sid)
-	do(diag.NewContext(t.Context(), recorder))
+	do(diag.NewContext(context.Background(), recorder))
 	return recorder.Line(nil)
 }
 
@@ -158,7 +158,7 @@ func TestHookCommands(t *testing.T) {
 			must(t, goredis.NewOutbox(c, "", 0).Put(ctx, sid, "1", nil))
 		}, "read(id)=3B write(id)=3B"},
 	} {
-		must(t, errors.Join(other.FlushAll(t.Context()).Err(), other.Set(t.Context(), sid, "old", 0).Err()))
+		must(t, errors.Join(other.FlushAll(context.Background()).Err(), other.Set(context.Background(), sid, "old", 0).Err()))
 		line := record(t, tc.do)
 		for i := range line {
 			line[i].Wait = 0
@@ -197,7 +197,7 @@ type (
 func (m jsonMap) MarshalBinary() ([]byte, error)   { return json.Marshal(m) }
 func (m binaryMap) MarshalBinary() ([]byte, error) { return fmt.Append(nil, map[string]int(m)), nil }
 func (p point) MarshalBinary() ([]byte, error)     { return []byte{p.X, p.Y}, nil }
-func (sealed) MarshalBinary() ([]byte, error)      { return []byte(rand.Text()), nil }
+func (sealed) MarshalBinary() ([]byte, error)      { return []byte(random.Text()), nil }
 
 func TestHookFingerprintsEveryArgumentType(t *testing.T) {
 	c := hooked(t, redistest.Start(t))

@@ -79,8 +79,7 @@ func (l *lease) acquire(ctx context.Context, deadline time.Time) error {
 
 // redisFailed tells an outage from a lock that is somebody else's.
 func redisFailed(err error) bool {
-	_, failed := errors.AsType[*redsync.RedisError](err)
-	return failed
+	return errors.As(err, new(*redsync.RedisError))
 }
 
 func (l *lease) Renew(ctx context.Context) error {

@@ -1,7 +1,6 @@
 package goredis_test
 
 import (
-	"crypto/rand"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -12,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/mcpdiag/mcpdiag/httpmw"
+	"github.com/mcpdiag/mcpdiag/internal/random"
 	"github.com/mcpdiag/mcpdiag/internal/redistest"
 	"github.com/mcpdiag/mcpdiag/internal/spantest"
 	"github.com/mcpdiag/mcpdiag/storewrap"
@@ -25,7 +25,7 @@ func TestHealthyTraceIsCleanAndKeepsSecrets(t *testing.T) {
 	spans := spantest.New(t)
 	client.AddHook(goredis.NewHook(storewrap.WithTracerProvider(spans.Provider)))
 	handler := httpmw.NewHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx, own := r.Context(), "secret-key:"+rand.Text()
+		ctx, own := r.Context(), "secret-key:"+random.Text()
 		// An old value comes back, by a command that does not show it.
 		client.Set(ctx, own, value+"!", 0)
 		client.Set(ctx, own, value, 0)
@@ -42,12 +42,14 @@ func TestHealthyTraceIsCleanAndKeepsSecrets(t *testing.T) {
 	headers := make([]http.Header, requests)
 	var group sync.WaitGroup
 	for i := range headers {
-		group.Go(func() {
+		group.Add(1)
+		go func() {
+			defer group.Done()
 			r, w := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`)), httptest.NewRecorder()
 			r.Header.Set("Mcp-Session-Id", sid)
 			handler.ServeHTTP(w, r)
 			headers[i] = w.Header()
-		})
+		}()
 	}
 	group.Wait()
 

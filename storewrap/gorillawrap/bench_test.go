@@ -21,7 +21,8 @@ func BenchmarkLoadAndSave(b *testing.B) {
 		for name, store := range map[string]sessions.Store{"bare": bare, "wrapped": gorillawrap.Wrap(bare)} {
 			b.Run(fmt.Sprint(size, "B/", name), func(b *testing.B) {
 				value, cookie := strings.Repeat("x", size), ""
-				for b.Loop() {
+				b.ResetTimer()
+				for range b.N {
 					r, w := httptest.NewRequest(http.MethodPost, "/", nil), httptest.NewRecorder()
 					r.Header.Set("Cookie", cookie)
 					session, err := store.Get(r, "app")

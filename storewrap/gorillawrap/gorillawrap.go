@@ -94,8 +94,8 @@ func (w *wrapped) idIn(cookie *http.Cookie) string {
 
 // meansAbsent reports whether err is a missing file, or an expired or foreign cookie.
 func meansAbsent(err error) bool {
-	cookieErr, ok := errors.AsType[securecookie.Error](err)
-	return ok && cookieErr.IsDecode() || errors.Is(err, fs.ErrNotExist)
+	var cookieErr securecookie.Error
+	return errors.As(err, &cookieErr) && cookieErr.IsDecode() || errors.Is(err, fs.ErrNotExist)
 }
 
 func (w *wrapped) Save(r *http.Request, rw http.ResponseWriter, session *sessions.Session) error {

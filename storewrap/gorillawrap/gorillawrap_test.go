@@ -1,6 +1,7 @@
 package gorillawrap_test
 
 import (
+	"context"
 	"encoding/gob"
 	"net/http"
 	"net/http/httptest"
@@ -28,7 +29,7 @@ type browser struct {
 func (b *browser) visit(change func(*sessions.Session)) diag.Line {
 	b.t.Helper()
 	recorder := diag.NewRecorder(nil, false)
-	r, w := httptest.NewRequestWithContext(diag.NewContext(b.t.Context(), recorder), http.MethodPost, "/", nil), httptest.NewRecorder()
+	r, w := httptest.NewRequestWithContext(diag.NewContext(context.Background(), recorder), http.MethodPost, "/", nil), httptest.NewRecorder()
 	if b.cookie != nil {
 		r.AddCookie(b.cookie)
 	}
@@ -88,7 +89,7 @@ func TestFingerprintSurvivesTheStore(t *testing.T) {
 	gob.Register(profile{})
 	b := &browser{t: t, store: gorillawrap.Wrap(sessions.NewFilesystemStore(t.TempDir(), signingKey))}
 	saved := b.visit(func(s *sessions.Session) {
-		s.Values["v"] = &profile{Name: "ada", Tags: []string{}, Scores: map[string]int{"a": 1, "b": 2}, Count: new(0), Seen: time.Now(), cache: 1}
+		s.Values["v"] = &profile{Name: "ada", Tags: []string{}, Scores: map[string]int{"a": 1, "b": 2}, Count: new(int), Seen: time.Now(), cache: 1}
 		for i := range 20 {
 			s.Values[i] = []byte{}
 		}

@@ -2,7 +2,6 @@ package gosdk
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"iter"
 	"sync"
@@ -10,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/random"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
@@ -34,7 +34,7 @@ func (s stream) standalone() bool { return s.id == "" }
 
 func (e *eventStore) begin(ctx context.Context, kind diag.OpKind, s stream) storewrap.Call {
 	if s == (stream{}) {
-		s.id = rand.Text() // the key seeds the fingerprint, so it must be hard to guess
+		s.id = random.Text() // the key seeds the fingerprint, so it must be hard to guess
 	}
 	call := e.observer.Begin(ctx, kind, "events:"+s.session+":"+s.id)
 	call.Mark(diag.Append)

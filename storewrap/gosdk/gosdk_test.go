@@ -25,7 +25,7 @@ func linked(ctx context.Context, header http.Header) (recorder *diag.Recorder) {
 
 func TestLinkIgnoresAClientsToken(t *testing.T) {
 	initialize := diag.NewRecorder(diag.NewSource(), false)
-	session := diag.NewContext(t.Context(), initialize)
+	session := diag.NewContext(context.Background(), initialize)
 	serve := func(header http.Header, do func(*http.Request)) {
 		r := httptest.NewRequest(http.MethodPost, "/", nil)
 		r.Header = header
@@ -66,12 +66,12 @@ func empty(m *sync.Map) bool {
 
 func TestEventStore(t *testing.T) {
 	recorder, inner := diag.NewRecorder(nil, false), mcp.NewMemoryEventStore(nil)
-	ctx, end := context.WithCancel(diag.NewContext(t.Context(), recorder))
+	ctx, end := context.WithCancel(diag.NewContext(context.Background(), recorder))
 	defer end()
 	store := WrapEventStore(inner)
 	if err := errors.Join(store.Open(ctx, "session", "stream"),
 		store.Append(ctx, "session", "stream", []byte("1")),
-		store.Append(t.Context(), "session", "stream", []byte("22"))); err != nil {
+		store.Append(context.Background(), "session", "stream", []byte("22"))); err != nil {
 		t.Fatal(err)
 	}
 	replay := func() (text string, err error) {

@@ -1,6 +1,7 @@
 package gosdk_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -75,7 +76,11 @@ func interop(t *testing.T, m mode, connect connector) {
 	}
 	var group sync.WaitGroup
 	for _, tool := range savers {
-		group.Go(func() { expect(tool, secretValue+tool) })
+		group.Add(1)
+		go func() {
+			defer group.Done()
+			expect(tool, secretValue+tool)
+		}()
 	}
 	group.Wait()
 	if !m.json { // a JSON response has no room for the server's own messages
@@ -157,10 +162,10 @@ func TestPoolWithoutAffinity(t *testing.T) {
 			}))
 			defer site.Close()
 			for range 6 {
-				session, err := mcp.NewClient(&mcp.Implementation{Name: "client"}, nil).Connect(t.Context(),
+				session, err := mcp.NewClient(&mcp.Implementation{Name: "client"}, nil).Connect(context.Background(),
 					&mcp.StreamableClientTransport{Endpoint: site.URL, DisableStandaloneSSE: true}, &mcp.ClientSessionOptions{ProtocolVersion: legacyVersion})
 				if err == nil {
-					_, err = session.CallTool(t.Context(), &mcp.CallToolParams{Name: savers[0]})
+					_, err = session.CallTool(context.Background(), &mcp.CallToolParams{Name: savers[0]})
 					_ = session.Close()
 				}
 				if !errors.Is(err, mcp.ErrSessionMissing) {

@@ -7,7 +7,6 @@ package gosdk
 
 import (
 	"context"
-	"crypto/rand"
 	"net/http"
 	"sync"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/httpmw"
+	"github.com/mcpdiag/mcpdiag/internal/random"
 )
 
 // linkHeader names the request inside the process. Headers are all that the
@@ -28,7 +28,7 @@ var running sync.Map
 // NewHandler is [httpmw.NewHandler] for a server that has [Link].
 func NewHandler(next http.Handler, opts ...httpmw.Option) http.Handler {
 	return httpmw.NewHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		token := rand.Text()
+		token := random.Text()
 		running.Store(token, r.Context())
 		defer running.Delete(token)
 		// The request is httpmw's own copy, but its header is still the server's.

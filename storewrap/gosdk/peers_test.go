@@ -156,12 +156,12 @@ func connectGoSDK(t *testing.T, url string, legacy bool, onProgress func()) clie
 		ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			return &mcp.ElicitResult{Action: "accept"}, nil
 		},
-	}).Connect(t.Context(), &mcp.StreamableClientTransport{Endpoint: url}, &opts)
+	}).Connect(context.Background(), &mcp.StreamableClientTransport{Endpoint: url}, &opts)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return client{func(tool string) (string, error) {
-		result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Meta: mcp.Meta{"progressToken": tool}})
+		result, err := session.CallTool(context.Background(), &mcp.CallToolParams{Name: tool, Meta: mcp.Meta{"progressToken": tool}})
 		if err != nil {
 			return "", err
 		}
@@ -190,14 +190,14 @@ func connectMCPGo(t *testing.T, url string, legacy bool, onProgress func()) clie
 			onProgress()
 		}
 	})
-	if err := c.Start(t.Context()); err != nil {
+	if err := c.Start(context.Background()); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := c.Initialize(t.Context(), mark.InitializeRequest{Params: mark.InitializeParams{ClientInfo: mark.Implementation{Name: "client", Version: "1"}}}); err != nil {
+	if _, err := c.Initialize(context.Background(), mark.InitializeRequest{Params: mark.InitializeParams{ClientInfo: mark.Implementation{Name: "client", Version: "1"}}}); err != nil {
 		t.Fatal(err)
 	}
 	return client{func(tool string) (string, error) {
-		result, err := c.CallTool(t.Context(), mark.CallToolRequest{Params: mark.CallToolParams{Name: tool, Meta: &mark.Meta{ProgressToken: tool}}})
+		result, err := c.CallTool(context.Background(), mark.CallToolRequest{Params: mark.CallToolParams{Name: tool, Meta: &mark.Meta{ProgressToken: tool}}})
 		if err != nil {
 			return "", err
 		}

@@ -1,6 +1,7 @@
 package mcpgo_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -22,7 +23,7 @@ func TestManagers(t *testing.T) {
 	} {
 		recorder := diag.NewRecorder(nil, false)
 		resolver := mcpgo.WrapResolver(server.NewDefaultSessionIdManagerResolver(inner))
-		manager := resolver.ResolveSessionIdManager(httptest.NewRequestWithContext(diag.NewContext(t.Context(), recorder), http.MethodPost, "/", nil))
+		manager := resolver.ResolveSessionIdManager(httptest.NewRequestWithContext(diag.NewContext(context.Background(), recorder), http.MethodPost, "/", nil))
 		id := manager.Generate()
 		_, _ = manager.Validate(id)
 		_, _ = manager.Terminate(id)
@@ -40,7 +41,7 @@ func TestManagers(t *testing.T) {
 
 func TestEventStore(t *testing.T) {
 	recorder := diag.NewRecorder(nil, false)
-	ctx, store := diag.NewContext(t.Context(), recorder), mcpgo.WrapEventStore(server.NewInMemoryEventStore())
+	ctx, store := diag.NewContext(context.Background(), recorder), mcpgo.WrapEventStore(server.NewInMemoryEventStore())
 	first, _ := store.StoreEvent(ctx, "session", "stream", json.RawMessage("1"))
 	_, _ = store.StoreEvent(ctx, "session", "stream", json.RawMessage("22"))
 	var replayed string

@@ -1,6 +1,7 @@
 package scswrap_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -20,8 +21,9 @@ func BenchmarkLoadAndSave(b *testing.B) {
 			b.Run(fmt.Sprint(size, "B/", name), func(b *testing.B) {
 				manager := &scs.SessionManager{Store: store, Codec: scs.GobCodec{}, Lifetime: time.Hour}
 				value, token := make([]byte, size), ""
-				for b.Loop() {
-					ctx, err := manager.Load(diag.NewContext(b.Context(), diag.NewRecorder(diag.Process(), false)), token)
+				b.ResetTimer()
+				for range b.N {
+					ctx, err := manager.Load(diag.NewContext(context.Background(), diag.NewRecorder(diag.Process(), false)), token)
 					if err == nil {
 						manager.Put(ctx, "state", value)
 						token, _, err = manager.Commit(ctx)

@@ -17,7 +17,7 @@ import (
 
 func request(t *testing.T) (context.Context, *diag.Recorder) {
 	recorder := diag.NewRecorder(nil, false)
-	return diag.NewContext(t.Context(), recorder), recorder
+	return diag.NewContext(context.Background(), recorder), recorder
 }
 
 func TestManagerLoadsSavesAndDestroys(t *testing.T) {
