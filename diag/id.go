@@ -4,12 +4,12 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"sync/atomic"
+	"math"
+	"math/rand/v2"
 	"time"
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/mcpdiag/mcpdiag/internal/random"
 )
 
 // Time is nanoseconds since the Unix epoch on the recording process's clock.
@@ -94,31 +94,12 @@ func (i Instance) String() string {
 	return ID(i).String()[8:]
 }
 
-// Source numbers the requests and operations of one instance, sampled or not,
-// so that a gap in the numbers shows missing evidence.
-type Source struct {
-	instance Instance
-	name     string
-	seq      atomic.Uint64
-}
+// Source is the identity of one instance. A program needs one only to run
+// several instances in a single process: see httpmw.WithSource.
+type Source struct{ instance Instance }
 
-// NewSource returns a source with a random instance id. Programs need one
-// only to run several instances in a single process.
-func NewSource() *Source {
-	instance := ParseInstance([]byte(random.Text()))
-	return &Source{instance: instance, name: instance.String()}
-}
-
-var process = NewSource()
-
-// Process returns the source of this process.
-func Process() *Source { return process }
+// NewSource returns a source with a random instance id.
+func NewSource() *Source { return &Source{1 + rand.N[Instance](math.MaxUint32)} }
 
 // Instance returns the source's id.
 func (s *Source) Instance() Instance { return s.instance }
-
-// String returns the id as it appears in headers and spans.
-func (s *Source) String() string { return s.name }
-
-// Next returns the next sequence number, starting at 1.
-func (s *Source) Next() uint64 { return s.seq.Add(1) }

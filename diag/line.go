@@ -16,6 +16,9 @@ const (
 // maxHeader keeps the header, with its name, under 1 KiB.
 const maxHeader = 1000
 
+// maxEntries is more entries than fit in a header.
+const maxEntries = 128
+
 // Entry is one operation of a [Line].
 type Entry struct {
 	Op
@@ -56,9 +59,9 @@ func (l Line) Compact(r *Request) string {
 	return string(l.encode(buf[:0], r))
 }
 
-// evidence calls mark for suspicious entry i and for the entries that a
+// Evidence calls mark for suspicious entry i and for the entries that a
 // reader needs beside it: the write before it and the read before that.
-func (l Line) evidence(i int, mark func(int)) {
+func (l Line) Evidence(i int, mark func(int)) {
 	mark(i)
 	write := l[i].Mutates()
 	for j := i - 1; j >= 0; j-- {
@@ -85,7 +88,7 @@ func (l Line) cut(n int) Line {
 	}
 	mark(len(l) - 1)
 	if first := slices.IndexFunc(l, func(e Entry) bool { return e.Suspicious() }); first >= 0 {
-		l.evidence(first, mark)
+		l.Evidence(first, mark)
 	}
 	for i := range l {
 		if l[i].Suspicious() {
@@ -94,7 +97,7 @@ func (l Line) cut(n int) Line {
 	}
 	for i := range l {
 		if n > 0 && l[i].Suspicious() {
-			l.evidence(i, mark)
+			l.Evidence(i, mark)
 		}
 	}
 	for i := range l {

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
@@ -15,7 +16,7 @@ type exchange struct {
 	seq      uint64
 	show     bool // the request may see the headers
 	reported bool // a counter or a reporter wants the outcome
-	recorder *diag.Recorder
+	recorder *capture.Recorder
 	outer    context.Context
 	ctx      layer[exchange]
 	span     *lazySpan

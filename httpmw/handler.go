@@ -10,8 +10,8 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/attr"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 )
 
 // NewHandler records each request: its JSON-RPC method, id and outcome, and
@@ -38,12 +38,12 @@ type handler struct {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{handler: h, outer: r.Context(), seq: h.source.Next(), recorder: diag.NewRecorder(h.source, h.compact)}
+	x := &exchange{handler: h, outer: r.Context(), seq: h.source.Next(), recorder: capture.NewRecorder(h.source, h.compact)}
 	x.w = writer{next: w, in: x, body: &x.body}
 	x.show = !h.upstream && (h.admit == nil || slices.ContainsFunc(h.admit, func(admit func(*http.Request) bool) bool { return admit(r) }))
 	x.seen.SetRequest(r.Method, r.URL, r.Header)
 	x.recorder.SetSession(x.seen.Session)
-	x.ctx = layer[exchange]{diag.NewContext(x.outer, x.recorder), x}
+	x.ctx = layer[exchange]{capture.NewContext(x.outer, x.recorder), x}
 	if !h.tracer.Idle() {
 		x.span = newLazySpan(x, r.Header)
 		x.recorder.SetSpan(x.span)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/httpmw"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
@@ -28,7 +29,7 @@ func TestHeaderNeedsNoOptionAndNoTracer(t *testing.T) {
 		g.store = storewrap.Wrap(replica)
 		got := g.serve(httpmw.NewHandler(g.working(func(http.ResponseWriter, *http.Request) {}))).post(call)
 		equal(g, "header", got.header.Get(diag.HeaderName), staleLine)
-		equal(g, "instance", got.header.Get(diag.InstanceHeaderName), diag.Process().String())
+		equal(g, "instance", got.header.Get(diag.InstanceHeaderName), capture.Process().String())
 		equal(g, "trailers", len(got.trailer), 0)
 		equal(g, "length", got.header.Get("Content-Length"), "0")
 	})
@@ -147,8 +148,8 @@ func TestUpstreamsHeaderPassesAndIsRecorded(t *testing.T) {
 	overBothProtocols(t, "", func(g *rig) {
 		got := g.run(httputil.NewSingleHostReverseProxy(target).ServeHTTP, httpmw.WithUpstream()).post(call)
 		equal(g, "trailer", got.trailer.Get(diag.HeaderName), staleLine)
-		equal(g, "instance", strings.Join(got.header[diag.InstanceHeaderName], ","), source.String())
+		equal(g, "instance", strings.Join(got.header[diag.InstanceHeaderName], ","), source.Instance().String())
 		g.expect("mcpdiag.view", "client", "mcpdiag.outcome", "dropped", "mcpdiag.seq", "",
-			"http.response.header.x-mcp-diag", staleLine, "http.response.header.x-mcp-diag-instance", source.String())
+			"http.response.header.x-mcp-diag", staleLine, "http.response.header.x-mcp-diag-instance", source.Instance().String())
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/attr"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 )
 
 // TokenHeader is the request header that [WithToken] checks.
@@ -23,7 +24,7 @@ type Option func(*config)
 type config struct {
 	tracers   trace.TracerProvider
 	meters    metric.MeterProvider
-	source    *diag.Source
+	source    *capture.Source
 	admit     []func(*http.Request) bool
 	reporters []Reporter
 	logger    *slog.Logger
@@ -33,7 +34,7 @@ type config struct {
 }
 
 func newConfig(opts []Option) config {
-	c := config{source: diag.Process()}
+	c := config{source: capture.Process()}
 	for _, opt := range opts {
 		opt(&c)
 	}
@@ -53,7 +54,7 @@ func WithMeterProvider(provider metric.MeterProvider) Option {
 // WithSource makes the handler an instance of its own, for a process that
 // runs several.
 func WithSource(source *diag.Source) Option {
-	return func(c *config) { c.source = source }
+	return func(c *config) { c.source = capture.SourceOf(source.Instance()) }
 }
 
 // WithHeaderIf shows the diagnostic headers only to requests that admit

@@ -40,14 +40,14 @@ func TestRequestSpan(t *testing.T) {
 			"mcp.method.name": "tools/call", "jsonrpc.request.id": "7", "mcp.session.id": pseudonym, "mcp.protocol.version": "2025-11-25",
 			"gen_ai.tool.name": "search", "gen_ai.operation.name": "execute_tool", "http.request.method": "POST",
 			"http.response.status_code": "200", "http.response.body.size": "36", "mcpdiag.content_type": jsonType,
-			"mcpdiag.outcome": "ok", "mcpdiag.instance": source.String(), "mcpdiag.seq": "1",
+			"mcpdiag.outcome": "ok", "mcpdiag.instance": source.Instance().String(), "mcpdiag.seq": "1",
 		}))
 		equal(g, "attributes", len(span.Attributes()), 13)
 		equal(g, "span", fmt.Sprint(span.Name(), " ", span.SpanKind(), span.Status().Code), "tools/call search server Unset")
 		previous := span.StartTime()
 		for i, op := range g.spans.Ended()[:3] {
 			got := attributes(op)
-			equal(g, "call", fmt.Sprint(got["mcpdiag.seq"], got["mcpdiag.instance"], got["mcp.session.id"]), fmt.Sprint(i+2, source.String(), pseudonym))
+			equal(g, "call", fmt.Sprint(got["mcpdiag.seq"], got["mcpdiag.instance"], got["mcp.session.id"]), fmt.Sprint(i+2, source.Instance().String(), pseudonym))
 			equal(g, "parent", op.Parent().SpanID(), span.SpanContext().SpanID())
 			equal(g, "in order", op.StartTime().Before(previous) || op.EndTime().After(span.EndTime()), false)
 			previous = op.EndTime()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 )
 
 const (
@@ -47,7 +48,7 @@ type held struct {
 	value []byte
 }
 
-func bufferOf(r *diag.Recorder, create bool) *buffer {
+func bufferOf(r *capture.Recorder, create bool) *buffer {
 	var newBuffer func() any
 	if create {
 		newBuffer = func() any { return &buffer{slots: map[string]*slot{}} }

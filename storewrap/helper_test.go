@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
@@ -83,14 +83,14 @@ func lagging(primary *memory) storewrap.Store {
 // request makes the calls of one request on the session's key.
 type request struct {
 	testing.TB
-	*diag.Recorder
+	*capture.Recorder
 	ctx context.Context
 }
 
 func newRequest(t testing.TB) request {
-	r := diag.NewRecorder(diag.NewSource(), false)
+	r := capture.NewRecorder(capture.NewSource(), false)
 	r.SetSession(session)
-	return request{t, r, diag.NewContext(context.Background(), r)}
+	return request{t, r, capture.NewContext(context.Background(), r)}
 }
 
 func (r request) write(store storewrap.Store, value string) {

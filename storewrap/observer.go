@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/attr"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 )
 
 // Observer is the recording core under [Wrap] and the adapters. Use it for a
@@ -43,7 +44,7 @@ func NewObserver(opts ...Option) *Observer {
 type Call struct {
 	observer *Observer
 	ctx      context.Context
-	recorder *diag.Recorder
+	recorder *capture.Recorder
 	raw, key string // without and with the namespace
 	start    time.Time
 	entry    diag.Entry
@@ -51,7 +52,7 @@ type Call struct {
 
 // Begin starts the clock. Call it just before the store is asked.
 func (o *Observer) Begin(ctx context.Context, kind diag.OpKind, key string) (c Call) {
-	c.observer, c.ctx, c.recorder, c.raw, c.key = o, ctx, diag.FromContext(ctx), key, o.namespace+key
+	c.observer, c.ctx, c.recorder, c.raw, c.key = o, ctx, capture.FromContext(ctx), key, o.namespace+key
 	c.start = c.recorder.Now()
 	c.entry.Kind, c.entry.Size = kind, diag.NoSize
 	if kind == diag.Read {
@@ -110,7 +111,7 @@ func (c *Call) End(err error) {
 	if e.Is(diag.Stale) && o.stale != nil {
 		o.stale.Add(c.ctx, 1, metric.WithAttributes(attr.List{}.Flag(attr.Shadow, e.Is(diag.Shadow))...))
 	}
-	if receipt != diag.Carried && !o.tracer.Idle() {
+	if receipt != capture.Carried && !o.tracer.Idle() {
 		if parent, sampled := c.parent(receipt); sampled {
 			c.emit(parent, err, took)
 		}

@@ -11,11 +11,12 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/attr"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 )
 
 // parent returns the context under which the call's span starts.
-func (c *Call) parent(receipt diag.Receipt) (_ context.Context, sampled bool) {
-	if receipt == diag.Unrecorded && c.recorder != nil {
+func (c *Call) parent(receipt capture.Receipt) (_ context.Context, sampled bool) {
+	if receipt == capture.Unrecorded && c.recorder != nil {
 		// The context outlived its request, whose span must not adopt the call.
 		return trace.ContextWithSpanContext(c.ctx, trace.SpanContext{}), true
 	}

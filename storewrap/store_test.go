@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
@@ -99,7 +100,7 @@ func TestSpanOfACallWithoutTheMiddleware(t *testing.T) {
 		if want := map[string]string{
 			"mcpdiag.op": "write", "mcpdiag.key": diag.Pseudonym(session).String(), "mcpdiag.size": "5", "mcpdiag.ttl_ms": "60000",
 			"mcpdiag.fp": diag.Fingerprint(session, []byte("hello")).String(), "error.type": "*errors.errorString",
-			"mcpdiag.instance": diag.Process().String(), "mcpdiag.seq": fmt.Sprint(diag.Process().Next() - 1),
+			"mcpdiag.instance": capture.Process().String(), "mcpdiag.seq": fmt.Sprint(capture.Process().Next() - 1),
 		}; !maps.Equal(got, want) {
 			t.Errorf(" got %v\nwant %v", got, want)
 		}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/internal/redistest"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 	"github.com/mcpdiag/mcpdiag/storewrap/goredis"
@@ -39,7 +39,7 @@ func BenchmarkLoadAndSave(b *testing.B) {
 				b.ReportAllocs()
 				b.ResetTimer()
 				for range b.N {
-					if err := request(diag.NewContext(context.Background(), diag.NewRecorder(diag.Process(), false))); err != nil {
+					if err := request(capture.NewContext(context.Background(), capture.NewRecorder(capture.Process(), false))); err != nil {
 						b.Fatal(err)
 					}
 				}

@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/internal/random"
 	"github.com/mcpdiag/mcpdiag/internal/redistest"
 	"github.com/mcpdiag/mcpdiag/storewrap"
@@ -31,9 +32,9 @@ func hooked(t *testing.T, server *redistest.Server, opts ...storewrap.Option) *r
 
 // record returns what the header of a request that runs do would show.
 func record(t *testing.T, do func(context.Context)) diag.Line {
-	recorder := diag.NewRecorder(nil, false)
+	recorder := capture.NewRecorder(nil, false)
 	recorder.SetSession(sid)
-	do(diag.NewContext(context.Background(), recorder))
+	do(capture.NewContext(context.Background(), recorder))
 	return recorder.Line(nil)
 }
 

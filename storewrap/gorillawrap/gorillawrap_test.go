@@ -13,6 +13,7 @@ import (
 	"github.com/gorilla/sessions"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/storewrap/gorillawrap"
 )
 
@@ -28,8 +29,8 @@ type browser struct {
 // visit loads the session and, unless change is nil, changes and saves it.
 func (b *browser) visit(change func(*sessions.Session)) diag.Line {
 	b.t.Helper()
-	recorder := diag.NewRecorder(nil, false)
-	r, w := httptest.NewRequestWithContext(diag.NewContext(context.Background(), recorder), http.MethodPost, "/", nil), httptest.NewRecorder()
+	recorder := capture.NewRecorder(nil, false)
+	r, w := httptest.NewRequestWithContext(capture.NewContext(context.Background(), recorder), http.MethodPost, "/", nil), httptest.NewRecorder()
 	if b.cookie != nil {
 		r.AddCookie(b.cookie)
 	}

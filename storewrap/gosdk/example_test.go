@@ -9,7 +9,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 	"github.com/mcpdiag/mcpdiag/storewrap/gosdk"
 )
@@ -21,7 +21,7 @@ func Example() {
 	server := mcp.NewServer(&mcp.Implementation{Name: "shop"}, nil)
 	mcp.AddTool(server, &mcp.Tool{Name: "cart"}, func(ctx context.Context, req *mcp.CallToolRequest, _ any) (*mcp.CallToolResult, any, error) {
 		_, _, err := store.Read(ctx, "cart:"+req.Session.ID())
-		fmt.Println(diag.FromContext(ctx).Line(nil)) // what X-Mcp-Diag will show
+		fmt.Println(capture.FromContext(ctx).Line(nil)) // what X-Mcp-Diag will show
 		return nil, nil, err
 	})
 

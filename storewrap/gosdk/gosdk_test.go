@@ -12,25 +12,26 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 )
 
 // linked returns the recorder that Link gives a handler.
-func linked(ctx context.Context, header http.Header) (recorder *diag.Recorder) {
+func linked(ctx context.Context, header http.Header) (recorder *capture.Recorder) {
 	_, _ = Link(func(ctx context.Context, _ string, _ mcp.Request) (mcp.Result, error) {
-		recorder = diag.FromContext(ctx)
+		recorder = capture.FromContext(ctx)
 		return nil, nil
 	})(ctx, "tools/call", &mcp.CallToolRequest{Extra: &mcp.RequestExtra{Header: header}})
 	return recorder
 }
 
 func TestLinkIgnoresAClientsToken(t *testing.T) {
-	initialize := diag.NewRecorder(diag.NewSource(), false)
-	session := diag.NewContext(context.Background(), initialize)
+	initialize := capture.NewRecorder(capture.NewSource(), false)
+	session := capture.NewContext(context.Background(), initialize)
 	serve := func(header http.Header, do func(*http.Request)) {
 		r := httptest.NewRequest(http.MethodPost, "/", nil)
 		r.Header = header
 		NewHandler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-			if linked(session, r.Header) != diag.FromContext(r.Context()) {
+			if linked(session, r.Header) != capture.FromContext(r.Context()) {
 				t.Error("the handler got another request's recorder")
 			}
 			do(r)
@@ -49,7 +50,7 @@ func TestLinkIgnoresAClientsToken(t *testing.T) {
 		t.Error("the token outlived its request")
 	}
 	late := linked(session, seen)
-	if late.Add("key", false, new(diag.Entry)) != diag.Unrecorded || late.Source() != initialize.Source() {
+	if late.Add("key", false, new(diag.Entry)) != capture.Unrecorded || late.Source() != initialize.Source() {
 		t.Error("a late call must belong to its instance, and to no request")
 	}
 	if linked(session, nil) != initialize {
@@ -65,8 +66,8 @@ func empty(m *sync.Map) bool {
 }
 
 func TestEventStore(t *testing.T) {
-	recorder, inner := diag.NewRecorder(nil, false), mcp.NewMemoryEventStore(nil)
-	ctx, end := context.WithCancel(diag.NewContext(context.Background(), recorder))
+	recorder, inner := capture.NewRecorder(nil, false), mcp.NewMemoryEventStore(nil)
+	ctx, end := context.WithCancel(capture.NewContext(context.Background(), recorder))
 	defer end()
 	store := WrapEventStore(inner)
 	if err := errors.Join(store.Open(ctx, "session", "stream"),

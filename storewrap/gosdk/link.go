@@ -13,8 +13,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/httpmw"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/internal/random"
 )
 
@@ -57,16 +57,16 @@ func Link(next mcp.MethodHandler) mcp.MethodHandler {
 // within moves ctx to the request whose context is under key. If that request
 // has ended, as a notification's may have, calls belong to no request.
 func within(ctx context.Context, requests *sync.Map, key any) context.Context {
-	current := diag.FromContext(ctx)
+	current := capture.FromContext(ctx)
 	found, _ := requests.Load(key)
 	request, ok := found.(context.Context)
 	switch {
-	case ok && diag.FromContext(request) != current:
-		return trace.ContextWithSpan(diag.NewContext(ctx, diag.FromContext(request)), trace.SpanFromContext(request))
+	case ok && capture.FromContext(request) != current:
+		return trace.ContextWithSpan(capture.NewContext(ctx, capture.FromContext(request)), trace.SpanFromContext(request))
 	case !ok && current != nil:
-		ended := diag.NewRecorder(current.Source(), false)
+		ended := capture.NewRecorder(current.Source(), false)
 		ended.Close()
-		return diag.NewContext(ctx, ended)
+		return capture.NewContext(ctx, ended)
 	}
 	return ctx
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/server"
 
-	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/storewrap/mcpgo"
 )
 
@@ -21,9 +21,9 @@ func TestManagers(t *testing.T) {
 		"write(k1)[opaque] exists(k1)[opaque] delete(k1)[opaque] exists(k1)[opaque]":      &server.StatelessGeneratingSessionIdManager{},
 		"write(k1)[opaque] exists(k1)[opaque] delete(k1)[opaque] exists(k1)[miss,opaque]": &server.InsecureStatefulSessionIdManager{},
 	} {
-		recorder := diag.NewRecorder(nil, false)
+		recorder := capture.NewRecorder(nil, false)
 		resolver := mcpgo.WrapResolver(server.NewDefaultSessionIdManagerResolver(inner))
-		manager := resolver.ResolveSessionIdManager(httptest.NewRequestWithContext(diag.NewContext(context.Background(), recorder), http.MethodPost, "/", nil))
+		manager := resolver.ResolveSessionIdManager(httptest.NewRequestWithContext(capture.NewContext(context.Background(), recorder), http.MethodPost, "/", nil))
 		id := manager.Generate()
 		_, _ = manager.Validate(id)
 		_, _ = manager.Terminate(id)
@@ -40,8 +40,8 @@ func TestManagers(t *testing.T) {
 }
 
 func TestEventStore(t *testing.T) {
-	recorder := diag.NewRecorder(nil, false)
-	ctx, store := diag.NewContext(context.Background(), recorder), mcpgo.WrapEventStore(server.NewInMemoryEventStore())
+	recorder := capture.NewRecorder(nil, false)
+	ctx, store := capture.NewContext(context.Background(), recorder), mcpgo.WrapEventStore(server.NewInMemoryEventStore())
 	first, _ := store.StoreEvent(ctx, "session", "stream", json.RawMessage("1"))
 	_, _ = store.StoreEvent(ctx, "session", "stream", json.RawMessage("22"))
 	var replayed string

@@ -9,7 +9,7 @@ import (
 	"github.com/alexedwards/scs/v2"
 	"github.com/alexedwards/scs/v2/memstore"
 
-	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/storewrap/scswrap"
 )
 
@@ -23,7 +23,7 @@ func BenchmarkLoadAndSave(b *testing.B) {
 				value, token := make([]byte, size), ""
 				b.ResetTimer()
 				for range b.N {
-					ctx, err := manager.Load(diag.NewContext(context.Background(), diag.NewRecorder(diag.Process(), false)), token)
+					ctx, err := manager.Load(capture.NewContext(context.Background(), capture.NewRecorder(capture.Process(), false)), token)
 					if err == nil {
 						manager.Put(ctx, "state", value)
 						token, _, err = manager.Commit(ctx)

@@ -11,13 +11,14 @@ import (
 	"github.com/alexedwards/scs/v2/memstore"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 	"github.com/mcpdiag/mcpdiag/storewrap/scswrap"
 )
 
-func request(t *testing.T) (context.Context, *diag.Recorder) {
-	recorder := diag.NewRecorder(nil, false)
-	return diag.NewContext(context.Background(), recorder), recorder
+func request(t *testing.T) (context.Context, *capture.Recorder) {
+	recorder := capture.NewRecorder(nil, false)
+	return capture.NewContext(context.Background(), recorder), recorder
 }
 
 func TestManagerLoadsSavesAndDestroys(t *testing.T) {

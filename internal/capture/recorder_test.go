@@ -1,18 +1,15 @@
-package diag_test
+package capture_test
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
-	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 )
 
 const session = "0123456789abcdef"
@@ -20,7 +17,7 @@ const session = "0123456789abcdef"
 // play records calls such as "w=new", "r=old", "r" (a miss) and "d" on the key,
 // one after another. A call that ends in "!" fails, and one that starts with
 // "|" overlaps the one before.
-func play(r *diag.Recorder, key, script string) {
+func play(r *capture.Recorder, key, script string) {
 	for _, call := range strings.Fields(script) {
 		e := diag.Entry{Op: diag.Op{Size: diag.NoSize, Start: diag.Time(10 * r.LastSeq())}}
 		e.End = e.Start + 5
@@ -43,8 +40,8 @@ func play(r *diag.Recorder, key, script string) {
 	}
 }
 
-func newRecorder() *diag.Recorder {
-	r := diag.NewRecorder(diag.NewSource(), false)
+func newRecorder() *capture.Recorder {
+	r := capture.NewRecorder(capture.NewSource(), false)
 	r.SetSession(session)
 	return r
 }
@@ -91,7 +88,7 @@ func TestWhichKeysTheHeaderShows(t *testing.T) {
 		{"s1", "user:s1", true, ""}, // a short id could be chosen to match a stranger's key
 		{"", "", false, "delete(k1)"},
 	} {
-		r := diag.NewRecorder(nil, false)
+		r := capture.NewRecorder(nil, false)
 		r.Add(c.key, c.private, &diag.Entry{Op: diag.Op{Kind: diag.Delete, Size: diag.NoSize}})
 		r.SetSession(c.session) // late, as for initialize
 		if got := r.Line(nil).String(); got != c.want {
@@ -105,7 +102,7 @@ func TestRecorderIsBoundedAndKeepsEvidence(t *testing.T) {
 	play(r, session, "r=a w=bb r=a")
 	play(r, "other", strings.Repeat("r=x ", 5000))
 	line := r.Line(nil)
-	if calls, _ := tally(line); len(line) > 128 || calls != 5003 {
+	if calls := tally(line); len(line) > 128 || calls != 5003 {
 		t.Errorf("%d entries stand for %d calls", len(line), calls)
 	}
 	if want := "read(id)=1B write(id)=2B read(id)=1B[stale] +"; !strings.HasPrefix(line.String(), want) {
@@ -127,10 +124,10 @@ func TestRecorderIsInertWhenNilOrClosed(t *testing.T) {
 	closed := newRecorder()
 	play(closed, session, "r=a")
 	closed.Close()
-	for _, r := range []*diag.Recorder{closed, diag.FromContext(context.Background())} {
+	for _, r := range []*capture.Recorder{closed, capture.FromContext(context.Background())} {
 		r.SetSession(session)
 		e := diag.Entry{Op: diag.Op{Kind: diag.Read}}
-		if r.Add("key", false, &e) != diag.Unrecorded || r.Line(nil) != nil || r.Session() != 0 || r.Span() != nil ||
+		if r.Add("key", false, &e) != capture.Unrecorded || r.Line(nil) != nil || r.Session() != 0 || r.Span() != nil ||
 			r.Attachment(func() any { return 1 }) != nil {
 			t.Error("it recorded something")
 		}
@@ -142,7 +139,7 @@ func TestRecorderIsInertWhenNilOrClosed(t *testing.T) {
 }
 
 func TestConcurrentCallsAreNumberedInOrder(t *testing.T) {
-	r := diag.NewRecorder(diag.NewSource(), true)
+	r := capture.NewRecorder(capture.NewSource(), true)
 	var wg sync.WaitGroup
 	for i := range 8 {
 		wg.Add(1)
@@ -154,50 +151,15 @@ func TestConcurrentCallsAreNumberedInOrder(t *testing.T) {
 	}
 	wg.Wait()
 	line := r.Line(nil)
-	if calls, _ := tally(line); calls != 1200 || r.LastSeq() != 1200 || len(r.Carried(nil)) != 64 ||
+	if calls := tally(line); calls != 1200 || r.LastSeq() != 1200 || len(r.Carried(nil)) != 64 ||
 		!slices.IsSortedFunc(line, func(a, b diag.Entry) int { return int(a.Seq) - int(b.Seq) }) {
 		t.Errorf("%d calls, last %d, %d carried", calls, r.LastSeq(), len(r.Carried(nil)))
 	}
 }
 
-func TestIDs(t *testing.T) {
-	for _, secret := range []string{session, strings.Repeat("long", 99)} {
-		sum := sha256.Sum256([]byte(secret))
-		want := hex.EncodeToString(sum[:8])
-		if id, _ := diag.ParseID([]byte(want)); id != diag.Pseudonym(secret) || id.String() != want {
-			t.Errorf("pseudonym %s, want %s", diag.Pseudonym(secret), want)
-		}
+func tally(line diag.Line) (calls int) {
+	for _, e := range line {
+		calls += 1 + e.Omitted
 	}
-	if diag.Fingerprint("a", []byte("yes")) == diag.Fingerprint("b", []byte("yes")) || diag.Fingerprint("", nil) == 0 {
-		t.Error("a fingerprint must depend on its key, and never be zero")
-	}
-	if s := diag.NewSource(); diag.ParseInstance([]byte(s.String())) != s.Instance() || s.Instance() == diag.Process().Instance() {
-		t.Errorf("instance %s", s)
-	}
-}
-
-func TestServerPackagesHaveLightImports(t *testing.T) {
-	out, err := exec.CommandContext(context.Background(), "go", "list", "-deps",
-		"-f", "{{if not .Standard}}{{.Module.Path}}{{end}}", ".", "../storewrap", "../httpmw").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
-	// The OpenTelemetry API and what it needs, and the hash.
-	allowed := regexp.MustCompile(`^(go\.opentelemetry\.io/(otel(/trace|/metric|/log)?|auto/sdk)|golang\.org/x/sys|` +
-		`github\.com/(mcpdiag/mcpdiag|go-logr/(logr|stdr)|cespare/xxhash/v2|zeebo/xxh3|klauspost/cpuid/v2))$`)
-	for _, module := range strings.Fields(string(out)) {
-		if !allowed.MatchString(module) {
-			t.Errorf("a server that wraps its store would compile %s", module)
-		}
-	}
-}
-
-func ExampleParseLine() {
-	for _, call := range diag.ParseLine([]byte("X-Mcp-Diag: read(id)=142B write(id)=42533B read(id)=142B[stale]")) {
-		fmt.Println(call.Kind, call.Size, call.Suspicious())
-	}
-	// Output:
-	// read 142 false
-	// write 42533 false
-	// read 142 true
+	return calls
 }

@@ -1,4 +1,5 @@
-package diag
+// Package capture collects the store calls of each request while a server runs.
+package capture
 
 import (
 	"cmp"
@@ -9,6 +10,8 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/mcpdiag/mcpdiag/diag"
 )
 
 const (
@@ -33,8 +36,8 @@ type Recorder struct {
 	mu        sync.Mutex
 	closed    bool
 	session   string
-	pseudonym ID // of session, once asked for
-	line      Line
+	pseudonym diag.ID // of session, once asked for
+	line      diag.Line
 	notes     []note // one per entry of line
 	pinned    int
 	attached  any
@@ -50,7 +53,7 @@ type note struct {
 }
 
 // NewRecorder returns a recorder whose request is numbered by source. With
-// compact set, it carries calls for [Line.Compact] in place of a span each.
+// compact set, it carries calls for [diag.Line.Compact] in place of a span each.
 func NewRecorder(source *Source, compact bool) *Recorder {
 	return &Recorder{source: source, compact: compact, start: time.Now()}
 }
@@ -100,7 +103,7 @@ func (r *Recorder) SetSession(id string) {
 }
 
 // Session returns the pseudonym of the session id, if it is known yet.
-func (r *Recorder) Session() ID {
+func (r *Recorder) Session() diag.ID {
 	if !r.lock() {
 		return 0
 	}
@@ -108,9 +111,9 @@ func (r *Recorder) Session() ID {
 	return r.sessionPseudonym()
 }
 
-func (r *Recorder) sessionPseudonym() ID {
+func (r *Recorder) sessionPseudonym() diag.ID {
 	if r.pseudonym == 0 {
-		r.pseudonym = Pseudonym(r.session)
+		r.pseudonym = diag.Pseudonym(r.session)
 	}
 	return r.pseudonym
 }
@@ -158,11 +161,11 @@ const (
 // Add records a finished call on the raw key, and fills in its pseudonym,
 // instance, sequence number and the flags that follow from earlier calls. A
 // private call reaches the header only if its key holds the session id.
-func (r *Recorder) Add(key string, private bool, e *Entry) Receipt {
+func (r *Recorder) Add(key string, private bool, e *diag.Entry) Receipt {
 	source := r.Source()
 	e.Instance = source.Instance()
 	if !r.lock() {
-		e.Key, e.Seq = Pseudonym(key), source.Next()
+		e.Key, e.Seq = diag.Pseudonym(key), source.Next()
 		return Unrecorded
 	}
 	defer r.mu.Unlock()
@@ -173,14 +176,14 @@ func (r *Recorder) Add(key string, private bool, e *Entry) Receipt {
 	case key == r.session:
 		e.Key = r.sessionPseudonym()
 	default:
-		e.Key = Pseudonym(key)
+		e.Key = diag.Pseudonym(key)
 	}
-	e.Flags |= r.line.compare(e)
+	e.Flags |= compare(r.line, e)
 
 	switch len(r.line) {
 	case 0:
 		room := new(struct {
-			line  [3]Entry
+			line  [3]diag.Entry
 			notes [3]note
 		})
 		r.line, r.notes = room.line[:0], room.notes[:0]
@@ -195,7 +198,7 @@ func (r *Recorder) Add(key string, private bool, e *Entry) Receipt {
 		return Carried
 	}
 	if e.Suspicious() {
-		r.line.evidence(last, r.pin)
+		r.line.Evidence(last, r.pin)
 	}
 	return Recorded
 }
@@ -228,16 +231,16 @@ func (r *Recorder) holdsSession(key string) bool {
 }
 
 // ownKey returns the pseudonym of the key that the header calls "id".
-func (r *Recorder) ownKey() (own ID) {
+func (r *Recorder) ownKey() (own diag.ID) {
 	for i, n := range r.notes {
-		if r.line[i].Is(Append) || r.session == "" {
+		if r.line[i].Is(diag.Append) || r.session == "" {
 			continue
 		}
 		// A short id still names the key that it ends, after a separator.
 		prefix, ends := strings.CutSuffix(n.key, r.session)
-		if r.holdsSession(n.key) || ends && !n.private && (prefix == "" || !isWord(prefix[len(prefix)-1])) {
+		if r.holdsSession(n.key) || ends && !n.private && (prefix == "" || strings.ContainsAny(prefix[len(prefix)-1:], ":/-|# ")) {
 			// A key whose values can be compared goes before an SDK's own bookkeeping.
-			if !r.line[i].Is(Opaque) {
+			if !r.line[i].Is(diag.Opaque) {
 				return r.line[i].Key
 			}
 			own = cmp.Or(own, r.line[i].Key)
@@ -247,7 +250,7 @@ func (r *Recorder) ownKey() (own ID) {
 }
 
 // Line appends the calls that a header may show to dst.
-func (r *Recorder) Line(dst Line) Line {
+func (r *Recorder) Line(dst diag.Line) diag.Line {
 	return r.selection(dst, func(n note) bool { return !n.private || r.holdsSession(n.key) })
 }
 
@@ -264,11 +267,11 @@ func (r *Recorder) LastSeq() uint64 {
 }
 
 // Carried appends the calls that the request's span carries to dst.
-func (r *Recorder) Carried(dst Line) Line {
+func (r *Recorder) Carried(dst diag.Line) diag.Line {
 	return r.selection(dst, func(n note) bool { return n.carried })
 }
 
-func (r *Recorder) selection(dst Line, wanted func(note) bool) Line {
+func (r *Recorder) selection(dst diag.Line, wanted func(note) bool) diag.Line {
 	if !r.lock() {
 		return dst
 	}
@@ -281,7 +284,7 @@ func (r *Recorder) selection(dst Line, wanted func(note) bool) Line {
 		dst = append(dst, r.line[i])
 		e := &dst[len(dst)-1]
 		if e.Omitted, omitted = omitted, 0; own != 0 && e.Key == own {
-			e.Flags |= Own
+			e.Flags |= diag.Own
 		}
 	}
 	return dst
