@@ -58,24 +58,46 @@ func (l *localLock) take(ctx context.Context, wait time.Duration) error {
 	}
 }
 
-// localLease is held for as long as its timer is running.
+// localLease is held while its timer runs, or while it is pinned.
 type localLease struct {
 	locker *localLocker
 	lock   *localLock
 	key    string
+
+	mu     sync.Mutex
 	expiry *time.Timer
+	pinned bool
 }
 
 func (l *localLease) Renew(context.Context) error {
-	if !l.expiry.Stop() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.pinned:
+	case l.expiry.Stop():
+		l.expiry.Reset(l.locker.limits.Lease)
+	default:
 		return ErrLockLost
 	}
-	l.expiry.Reset(l.locker.limits.Lease)
 	return nil
 }
 
+// Pin keeps the lock until Release. Its holder cannot die without its waiters.
+func (l *localLease) Pin(context.Context) (time.Duration, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.pinned && !l.expiry.Stop() {
+		return 0, ErrLockLost
+	}
+	l.pinned = true
+	return l.locker.limits.Lease, nil
+}
+
 func (l *localLease) Release(context.Context) {
-	if l.expiry.Stop() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.pinned || l.expiry.Stop() {
+		l.pinned = false
 		l.free()
 	}
 }

@@ -3,6 +3,7 @@ package storewrap
 import (
 	"bytes"
 	"context"
+	"errors"
 	"sync"
 	"time"
 )
@@ -10,8 +11,13 @@ import (
 // DefaultOutboxTTL is how long an outbox keeps a reply when given no other limit.
 const DefaultOutboxTTL = time.Minute
 
+// ErrNoSession is an outbox's answer to an empty session id. Request ids are
+// unique only within one client, so clients would get each other's replies.
+var ErrNoSession = errors.New("storewrap: the outbox needs a session id, or another id that belongs to one client")
+
 // Outbox keeps replies outside the session's value, each under its own
 // request, so that parallel requests cannot take or erase each other's.
+// Both methods fail with [ErrNoSession] if session is empty.
 type Outbox interface {
 	// Put stores the reply to a request, in place of any earlier one.
 	Put(ctx context.Context, session, requestID string, reply []byte) error
@@ -42,6 +48,9 @@ type memoryOutbox struct {
 }
 
 func (o *memoryOutbox) Put(_ context.Context, session, requestID string, reply []byte) error {
+	if session == "" {
+		return ErrNoSession
+	}
 	to, l := address{session, requestID}, &letter{reply: bytes.Clone(reply)}
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -58,6 +67,9 @@ func (o *memoryOutbox) Put(_ context.Context, session, requestID string, reply [
 }
 
 func (o *memoryOutbox) Take(_ context.Context, session, requestID string) ([]byte, bool, error) {
+	if session == "" {
+		return nil, false, ErrNoSession
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	reply, found := o.remove(address{session, requestID})

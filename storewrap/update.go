@@ -15,13 +15,14 @@ var (
 )
 
 // Locker hands out one lock per key. Locks are leases: one that is held too
-// long, or whose holder died, passes to the next in line.
+// long, or whose holder died, passes to the next in line. [Update] renews
+// the lease for as long as its save takes.
 type Locker interface {
 	// Lock waits a bounded time, and then fails with [ErrLockTimeout].
 	Lock(ctx context.Context, key string) (Lease, error)
 }
 
-// Lease is a held lock.
+// Lease is a held lock. Its methods may be called concurrently.
 type Lease interface {
 	// Renew restarts the lease, or fails with [ErrLockLost].
 	Renew(ctx context.Context) error
@@ -52,12 +53,19 @@ func (l LockLimits) OrDefault() LockLimits {
 type waitKey struct{}
 
 // Update loads a key, passes its value to modify and saves the result, all
-// under the key's lock. The load bypasses the buffer and records the wait. It
-// must reach the primary: a lock cannot make a replica current.
+// under the key's lock. The load bypasses the buffer and records the wait.
 //
 // Keep modify short, and await a client's answer between two updates. If
 // modify outlasts the lease, waiting requests go ahead, and Update returns
 // [ErrLockLost] and does not save over them.
+//
+// The lock is kept for as long as the save takes. A save that has begun obeys
+// the deadline of ctx, but is not canceled with it.
+//
+// The store of package goredis loads from the primary, and has Redis refuse a
+// save that arrives after a later update has loaded. Any other store must read
+// from its primary. When its save stalls, the lock is kept for up to three
+// more leases, since a copy of that save may still be on its way.
 func Update(ctx context.Context, store Store, locks Locker, key string, ttl time.Duration,
 	modify func(value []byte, found bool) ([]byte, error),
 ) error {
@@ -72,19 +80,17 @@ func Update(ctx context.Context, store Store, locks Locker, key string, ttl time
 		}
 		return err
 	}
-	defer lease.Release(context.WithoutCancel(ctx))
+	held := &hold{lease: lease, ctx: context.WithoutCancel(ctx)}
+	defer held.release()
 
-	value, found, err := store.Read(loadCtx, key)
+	value, found, err := store.Read(held.fence.Loading(loadCtx), key)
 	if err != nil {
 		return err
 	}
 	if value, err = modify(value, found); err != nil {
 		return err
 	}
-	if err := lease.Renew(ctx); err != nil {
-		return err
-	}
-	return store.Write(ctx, key, value, ttl)
+	return held.save(ctx, func(ctx context.Context) error { return store.Write(ctx, key, value, ttl) })
 }
 
 // failLoad records the load that never got its lock.

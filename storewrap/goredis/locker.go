@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-redsync/redsync/v4"
 	pool "github.com/go-redsync/redsync/v4/redis/goredis/v9"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/mcpdiag/mcpdiag/internal/fence"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
@@ -41,10 +43,7 @@ func (l *locker) Lock(ctx context.Context, key string) (storewrap.Lease, error) 
 	if err != nil {
 		return nil, err
 	}
-	held := &lease{
-		turn:  turn,
-		mutex: l.mutexes.NewMutex(l.prefix+key, redsync.WithExpiry(l.limits.Lease), redsync.WithTimeoutFactor(1)),
-	}
+	held := &lease{locker: l, turn: turn, mutex: l.mutex(l.prefix+key, l.limits.Lease, "")}
 	// A waiter that had to queue pauses like one that polls. Otherwise a busy
 	// instance would pass the lock among its own and starve the others.
 	time.Sleep(min(time.Since(start).Truncate(50*time.Microsecond), retryDelay()))
@@ -55,9 +54,16 @@ func (l *locker) Lock(ctx context.Context, key string) (storewrap.Lease, error) 
 	return held, nil
 }
 
+// mutex returns a handle on a lock. A value names a lock that is held already.
+func (l *locker) mutex(name string, expiry time.Duration, value string) *redsync.Mutex {
+	return l.mutexes.NewMutex(name, redsync.WithExpiry(expiry), redsync.WithTimeoutFactor(1), redsync.WithValue(value))
+}
+
 type lease struct {
-	turn  storewrap.Lease
-	mutex *redsync.Mutex
+	locker *locker
+	turn   storewrap.Lease
+	mutex  *redsync.Mutex
+	pinned atomic.Bool
 }
 
 func (l *lease) acquire(ctx context.Context, deadline time.Time) error {
@@ -82,8 +88,19 @@ func redisFailed(err error) bool {
 	return errors.As(err, new(*redsync.RedisError))
 }
 
+// Pin lengthens the lease, so that it outlasts a stall that also holds up renewals.
+func (l *lease) Pin(ctx context.Context) (time.Duration, error) {
+	l.pinned.Store(true)
+	return l.locker.limits.Lease, l.Renew(ctx)
+}
+
 func (l *lease) Renew(ctx context.Context) error {
-	extended, err := l.mutex.ExtendContext(own(ctx))
+	expiry := l.locker.limits.Lease
+	if l.pinned.Load() {
+		expiry *= fence.SaveLeases
+	}
+	// A handle has one expiry, and is not safe for concurrent use.
+	extended, err := l.locker.mutex(l.mutex.Name(), expiry, l.mutex.Value()).ExtendContext(own(ctx))
 	switch {
 	case extended:
 		_ = l.turn.Renew(ctx)

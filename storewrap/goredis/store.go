@@ -6,10 +6,16 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/mcpdiag/mcpdiag/internal/fence"
 )
 
 // Store is a storewrap.Store and Exister over Redis strings. It records
 // nothing, even on a client that has the hook: pass it to storewrap.Wrap.
+//
+// Under storewrap.Update it loads from the primary and fences the save: Redis
+// refuses a save that arrives after a later update has loaded the key. That
+// works through any wrapper that passes the context on.
 type Store struct {
 	primary, reader redis.UniversalClient
 }
@@ -33,16 +39,22 @@ func NewStore(primary redis.UniversalClient, opts ...StoreOption) *Store {
 
 // Read sends GET.
 func (s *Store) Read(ctx context.Context, key string) ([]byte, bool, error) {
-	return bytesOf(s.reader.Get(own(ctx), key))
+	if update := fence.OfLoad(ctx); update != nil {
+		return s.loadFenced(ctx, update, key)
+	}
+	return bytesOf(s.reader.Get(own(ctx), key).Result())
 }
 
 // Write sends SET. A negative ttl has run out already, so it deletes the key.
 func (s *Store) Write(ctx context.Context, key string, value []byte, ttl time.Duration) error {
-	if ttl < 0 {
-		return s.Delete(ctx, key)
-	}
 	if ttl > 0 {
 		ttl = max(ttl, time.Millisecond)
+	}
+	if token, claimed := fence.Enforce(ctx, fence.Target{Store: s, Key: key}); claimed {
+		return s.saveFenced(ctx, token, key, value, ttl)
+	}
+	if ttl < 0 {
+		return s.Delete(ctx, key)
 	}
 	return s.primary.Set(own(ctx), key, value, ttl).Err()
 }
@@ -58,8 +70,7 @@ func (s *Store) Exists(ctx context.Context, key string) (bool, error) {
 	return n > 0, err
 }
 
-func bytesOf(cmd *redis.StringCmd) (value []byte, found bool, err error) {
-	text, err := cmd.Result()
+func bytesOf(text string, err error) ([]byte, bool, error) {
 	switch {
 	case errors.Is(err, redis.Nil):
 		return nil, false, nil
