@@ -10,7 +10,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/diag"
-	"github.com/mcpdiag/mcpdiag/internal/ingest"
+	"github.com/mcpdiag/mcpdiag/internal/decode"
 )
 
 type incident struct {
@@ -34,7 +34,7 @@ func eachIncident(t *testing.T, test func(*testing.T, incident)) {
 			if err == nil {
 				err = json.Unmarshal(text, &in)
 			}
-			var reader ingest.Reader
+			var reader decode.Reader
 			if err == nil {
 				err = reader.ReadFile(filepath.Join(filepath.Dir(path), "traces.jsonl.gz"))
 			}

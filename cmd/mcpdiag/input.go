@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
-	"github.com/mcpdiag/mcpdiag/internal/ingest"
+	"github.com/mcpdiag/mcpdiag/internal/decode"
 	"github.com/mcpdiag/mcpdiag/internal/report"
 )
 
@@ -17,7 +17,7 @@ import (
 const largeInput = 32 << 20
 
 // evidence is the inputs of one analysis.
-type evidence struct{ ingest.Reader }
+type evidence struct{ decode.Reader }
 
 func registerSkew(cmd *cobra.Command, skew *time.Duration) {
 	cmd.Flags().DurationVar(skew, "skew", analyzer.DefaultSkew, "how far the clocks of two instances may differ")
@@ -27,12 +27,12 @@ func newEvidence(skew time.Duration) (*evidence, error) {
 	if skew < 0 {
 		return nil, errors.New("--skew cannot be negative")
 	}
-	return &evidence{ingest.Reader{Skew: skew}}, nil
+	return &evidence{decode.Reader{Skew: skew}}, nil
 }
 
 // read reads files, folders and "-".
 func (e *evidence) read(cmd *cobra.Command, paths []string) error {
-	files, size, err := ingest.Files(paths)
+	files, size, err := decode.Files(paths)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/collect"
-	"github.com/mcpdiag/mcpdiag/internal/ingest"
+	"github.com/mcpdiag/mcpdiag/internal/decode"
 	"github.com/mcpdiag/mcpdiag/internal/probe"
 	"github.com/mcpdiag/mcpdiag/internal/report"
 	"github.com/mcpdiag/mcpdiag/internal/serve"
@@ -86,7 +86,7 @@ func (l *Live) Stop() (*analyzer.Report, error) {
 	if err := l.stopTracing(); err != nil {
 		return nil, err
 	}
-	var reader ingest.Reader
+	var reader decode.Reader
 	reader.Read("the demo's traces", &l.traces)
 	return analyzer.Analyze(reader.History(), analyzer.WithSkew(0)), errors.Join(reader.Damage...) // one process has one clock
 }

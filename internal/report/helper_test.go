@@ -9,7 +9,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/internal/compare"
-	"github.com/mcpdiag/mcpdiag/internal/ingest"
+	"github.com/mcpdiag/mcpdiag/internal/decode"
 	"github.com/mcpdiag/mcpdiag/internal/report"
 )
 
@@ -21,7 +21,7 @@ const obeyed = "\x1b\a\r\u009b\u202e"
 
 func incident(t testing.TB, name string) *analyzer.Report {
 	t.Helper()
-	var in ingest.Reader
+	var in decode.Reader
 	if err := in.ReadFile(filepath.Join("..", "..", "testdata", "incidents", name, "traces.jsonl.gz")); err != nil || len(in.Damage) > 0 {
 		t.Fatal(err, in.Damage)
 	}

@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
-	"github.com/mcpdiag/mcpdiag/internal/ingest"
+	"github.com/mcpdiag/mcpdiag/internal/decode"
 	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
 )
 
@@ -50,7 +50,7 @@ func (r *Recorder) Analyze(t testing.TB, opts ...analyzer.Option) *analyzer.Repo
 // Analyze decodes and analyzes an input, which must be undamaged.
 func Analyze(t testing.TB, input []byte, opts ...analyzer.Option) *analyzer.Report {
 	t.Helper()
-	reader := ingest.Reader{Skew: analyzer.DefaultSkew}
+	reader := decode.Reader{Skew: analyzer.DefaultSkew}
 	reader.Read("input", bytes.NewReader(input))
 	if len(reader.Damage) > 0 {
 		t.Fatal(reader.Damage)

@@ -1,6 +1,6 @@
-// Package ingest decodes whatever users' tooling exports into a [diag.History].
+// Package decode decodes whatever users' tooling exports into a [diag.History].
 // It tells formats apart by content, and their quirks end here.
-package ingest
+package decode
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package ingest_test
+package decode_test
 
 import (
 	"bytes"
@@ -13,7 +13,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/stdout/stdouttrace"
 
-	"github.com/mcpdiag/mcpdiag/internal/ingest"
+	"github.com/mcpdiag/mcpdiag/internal/decode"
 )
 
 // records are the formats whose files are a series of records.
@@ -126,7 +126,7 @@ func TestDamageNamesThePlace(t *testing.T) {
 func TestReadErrorIsDamage(t *testing.T) {
 	broken := errors.New("the disk is gone")
 	for _, input := range []string{string(otlpLine(threeCalls())), string(frame(protobuf(threeCalls()))), monitorLog, textLog, ""} {
-		var r ingest.Reader
+		var r decode.Reader
 		r.Read("input", io.MultiReader(strings.NewReader(input), iotest.ErrReader(broken)))
 		if !errors.Is(errors.Join(r.Damage...), broken) {
 			t.Errorf("%.20q: damage %v", input, r.Damage)
@@ -156,7 +156,7 @@ func TestLimits(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			var r ingest.Reader
+			var r decode.Reader
 			r.Read("input", c.input)
 			if got := fmt.Sprint(r.Damage); !strings.Contains(got, c.want) || len(r.Damage) > 20 {
 				t.Errorf("damage %s, want %s", got, c.want)

@@ -1,4 +1,4 @@
-package ingest_test
+package decode_test
 
 import (
 	"bytes"
@@ -19,7 +19,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
-	"github.com/mcpdiag/mcpdiag/internal/ingest"
+	"github.com/mcpdiag/mcpdiag/internal/decode"
 	"github.com/mcpdiag/mcpdiag/internal/redistest"
 )
 
@@ -43,8 +43,8 @@ func cappedJaeger(t *testing.T, s spans, limit int) string {
 	return server.URL + "/base"
 }
 
-func readJaeger(t *testing.T, url, service string, s spans) (*ingest.Reader, error) {
-	var r ingest.Reader
+func readJaeger(t *testing.T, url, service string, s spans) (*decode.Reader, error) {
+	var r decode.Reader
 	return &r, r.ReadJaeger(context.Background(), url, service, s[0].StartTime.Add(-time.Hour), s[0].StartTime.Add(time.Hour))
 }
 

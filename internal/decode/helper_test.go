@@ -1,4 +1,4 @@
-package ingest_test
+package decode_test
 
 import (
 	"bytes"
@@ -14,7 +14,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
-	"github.com/mcpdiag/mcpdiag/internal/ingest"
+	"github.com/mcpdiag/mcpdiag/internal/decode"
 )
 
 // canary stands in the tests' session ids, keys and values.
@@ -27,17 +27,17 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func read(inputs ...[]byte) *ingest.Reader {
-	r := &ingest.Reader{Skew: analyzer.DefaultSkew}
+func read(inputs ...[]byte) *decode.Reader {
+	r := &decode.Reader{Skew: analyzer.DefaultSkew}
 	for i, input := range inputs {
 		r.Read(fmt.Sprint("input", i+1), bytes.NewReader(input))
 	}
 	return r
 }
 
-func cutOff(r *ingest.Reader) bool { return told(r, "cut off") }
+func cutOff(r *decode.Reader) bool { return told(r, "cut off") }
 
-func told(r *ingest.Reader, text string) bool {
+func told(r *decode.Reader, text string) bool {
 	return slices.ContainsFunc(r.Notices, func(notice string) bool { return strings.Contains(notice, text) })
 }
 

@@ -1,4 +1,4 @@
-package ingest_test
+package decode_test
 
 import (
 	"bytes"
@@ -16,7 +16,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
-	"github.com/mcpdiag/mcpdiag/internal/ingest"
+	"github.com/mcpdiag/mcpdiag/internal/decode"
 )
 
 func TestSameFindingsInEveryFormat(t *testing.T) {
@@ -66,7 +66,7 @@ func TestShortReads(t *testing.T) {
 	s := incident("replica-stall")[:40]
 	want := digest(analyze(t, otlpLine(s)))
 	for name, encode := range formats {
-		var r ingest.Reader
+		var r decode.Reader
 		r.Read(name, iotest.DataErrReader(iotest.HalfReader(bytes.NewReader(encode(s)))))
 		if got := digest(analyzer.Analyze(r.History())); got != want || r.Damage != nil {
 			t.Errorf("%s: %s, damage %v; want %s", name, got, r.Damage, want)
@@ -135,11 +135,11 @@ func TestFiles(t *testing.T) {
 		must(0, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
 		must(0, os.WriteFile(filepath.Join(dir, name), []byte("{}"), 0o600))
 	}
-	files, size, err := ingest.Files([]string{dir, "-", filepath.Join(dir, "a.json")})
+	files, size, err := decode.Files([]string{dir, "-", filepath.Join(dir, "a.json")})
 	if want := []string{filepath.Join(dir, "a.json"), filepath.Join(dir, "sub/b.json"), "-"}; err != nil || size != 4 || !slices.Equal(files, want) {
 		t.Errorf("got %q, %d bytes, %v", files, size, err)
 	}
-	if _, _, err := ingest.Files([]string{filepath.Join(dir, "absent")}); !os.IsNotExist(err) {
+	if _, _, err := decode.Files([]string{filepath.Join(dir, "absent")}); !os.IsNotExist(err) {
 		t.Errorf("a missing file: %v", err)
 	}
 }
