@@ -139,7 +139,7 @@ func (g *rig) run(h http.HandlerFunc, opts ...httpmw.Option) *rig {
 }
 
 func (g *rig) request(body io.Reader, header ...string) *http.Request {
-	r, _ := http.NewRequestWithContext(g.Context(), http.MethodPost, g.server.URL, body)
+	r, _ := http.NewRequestWithContext(context.Background(), http.MethodPost, g.server.URL, body)
 	setHeaders(r.Header, append([]string{"Mcp-Session-Id", session}, header...))
 	return r
 }

@@ -44,7 +44,11 @@ func newCounter(meters metric.MeterProvider) *counter {
 }
 
 func (c *counter) enabled(ctx context.Context) bool {
-	return c.requests != nil && c.requests.Enabled(ctx)
+	// Counters of older OpenTelemetry releases cannot say whether anyone reads them.
+	if requests, ok := c.requests.(interface{ Enabled(context.Context) bool }); ok {
+		return requests.Enabled(ctx)
+	}
+	return c.requests != nil
 }
 
 func (c *counter) add(ctx context.Context, r *diag.Request) {

@@ -93,7 +93,7 @@ func TestGuessedContentTypeIsRecorded(t *testing.T) {
 
 func TestClientThatLeftIsNoDrop(t *testing.T) {
 	inEveryStack(t, func(g *rig, wrap func(http.HandlerFunc) http.Handler) {
-		ctx, leave := context.WithCancel(g.Context())
+		ctx, leave := context.WithCancel(context.Background())
 		g.serve(wrap(g.working(func(_ http.ResponseWriter, r *http.Request) {
 			leave()
 			g.await(r.Context().Done())

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 
 	"github.com/mcpdiag/mcpdiag/internal/demo"
@@ -103,7 +102,7 @@ func connect(ctx context.Context, url string) (redis.UniversalClient, error) {
 	if err != nil { // its text quotes the URL, which may hold a password
 		return nil, errors.New("--redis must look like redis://localhost:6379")
 	}
-	logging.Disable()
+	redis.SetLogger(noRedisLog{})
 	client := redis.NewClient(options)
 	if err := client.Ping(ctx).Err(); err != nil {
 		return nil, errors.Join(fmt.Errorf("redis at %s: %w", options.Addr, err), client.Close())
@@ -112,7 +111,7 @@ func connect(ctx context.Context, url string) (redis.UniversalClient, error) {
 }
 
 func (f *demoFlags) serve(ctx context.Context, s *demo.Scenario, client redis.UniversalClient, t *report.Terminal, flush func() error) error {
-	live, err := s.Start(ctx, f.listen, client, f.cured)
+	live, err := s.Start(f.listen, client, f.cured)
 	if err != nil {
 		return err
 	}
@@ -135,3 +134,8 @@ func (f *demoFlags) serve(ctx context.Context, s *demo.Scenario, client redis.Un
 	t.Report(r)
 	return flush()
 }
+
+// noRedisLog keeps go-redis from printing the errors that it also returns.
+type noRedisLog struct{}
+
+func (noRedisLog) Printf(context.Context, string, ...any) {}

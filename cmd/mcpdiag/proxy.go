@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
@@ -22,6 +21,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/httpmw"
 	"github.com/mcpdiag/mcpdiag/internal/collect"
 	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
+	"github.com/mcpdiag/mcpdiag/internal/otlpsend"
 	"github.com/mcpdiag/mcpdiag/internal/proxy"
 	"github.com/mcpdiag/mcpdiag/internal/serve"
 )
@@ -95,7 +95,7 @@ func (f *proxyFlags) serve(ctx context.Context, stderr io.Writer) error {
 			return errors.New("--export must look like http://localhost:4318")
 		}
 		endpoint := strings.TrimSuffix(strings.TrimSuffix(f.export, collect.Path), "/") + collect.Path
-		exporter, err := otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(endpoint))
+		exporter, err := otlpsend.NewExporter(endpoint)
 		if err != nil {
 			return err
 		}

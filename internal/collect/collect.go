@@ -3,6 +3,7 @@ package collect
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"mime"
@@ -14,9 +15,7 @@ import (
 
 	"github.com/go-faster/jx"
 	"github.com/klauspost/compress/gzip"
-	"google.golang.org/genproto/googleapis/rpc/status"
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
 )
@@ -138,11 +137,11 @@ func spansLine(batch []byte) (line []byte, err error) {
 
 // refuse answers with the Status message that OTLP asks for. Exporters retry a 503.
 func refuse(w http.ResponseWriter, media string, code int, message string) {
-	marshal := proto.Marshal
+	const messageField = 2
+	body := protowire.AppendString(protowire.AppendTag(nil, messageField, protowire.BytesType), message)
 	if media == jsonType {
-		marshal = protojson.Marshal
+		body, _ = json.Marshal(map[string]string{"message": message}) // strings always encode
 	}
-	body, _ := marshal(&status.Status{Message: message}) // a constant message always encodes
 	w.WriteHeader(code)
 	_, _ = w.Write(body)
 }

@@ -21,7 +21,6 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
@@ -30,7 +29,6 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/internal/collect"
 	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
-	"github.com/mcpdiag/mcpdiag/internal/spantest"
 )
 
 const protobufType, jsonType = "application/x-protobuf", "application/json"
@@ -72,23 +70,6 @@ func (d *disk) Write(p []byte) (int, error) {
 	}
 	d.data = append(d.data, p...)
 	return len(p), nil
-}
-
-func TestRealExporter(t *testing.T) {
-	for _, encoding := range []otlptracehttp.Encoding{otlptracehttp.EncodingProtobuf, otlptracehttp.EncodingJSON} {
-		for _, compression := range []otlptracehttp.Compression{otlptracehttp.NoCompression, otlptracehttp.GzipCompression} {
-			out, failures := &disk{full: 2}, 0
-			server := httptest.NewServer(collect.NewHandler(out, func(error) { failures++ }))
-			exporter := must(otlptracehttp.New(context.Background(), otlptracehttp.WithEndpointURL(server.URL+collect.Path),
-				otlptracehttp.WithEncoding(encoding), otlptracehttp.WithCompression(compression),
-				otlptracehttp.WithRetry(otlptracehttp.RetryConfig{Enabled: true, InitialInterval: time.Millisecond, MaxInterval: time.Millisecond, MaxElapsedTime: time.Minute})))
-			err := exporter.ExportSpans(context.Background(), requests(3))
-			server.Close()
-			if n := spantest.Analyze(t, out.data).Summary.Requests; err != nil || n != 3 || failures != 2 || bytes.Count(out.data, []byte("\n")) != 1 {
-				t.Errorf("encoding %d, compression %d: %v, %d requests, %d failures", encoding, compression, err, n, failures)
-			}
-		}
-	}
 }
 
 func post(handler http.Handler, media, encoding string, body io.Reader) *httptest.ResponseRecorder {

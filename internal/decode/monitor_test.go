@@ -121,7 +121,7 @@ func TestMonitorOfReplica(t *testing.T) {
 			reader.Get(ctx, canary)
 		}
 		if lags {
-			reader.ReplicaOf(ctx, "NO", "ONE")
+			reader.Do(ctx, "REPLICAOF", "NO", "ONE")
 			writer.Set(ctx, canary, value(99), 0)
 			reader.Get(ctx, canary)
 		}

@@ -10,13 +10,13 @@ import (
 	"sync"
 
 	"github.com/redis/go-redis/v9"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/collect"
 	"github.com/mcpdiag/mcpdiag/internal/decode"
+	"github.com/mcpdiag/mcpdiag/internal/otlpsend"
 	"github.com/mcpdiag/mcpdiag/internal/probe"
 	"github.com/mcpdiag/mcpdiag/internal/report"
 	"github.com/mcpdiag/mcpdiag/internal/serve"
@@ -56,13 +56,13 @@ func (t *traces) Write(line []byte) (int, error) {
 }
 
 // Start serves the scenario on addr, over Redis if client is not nil and the scenario can.
-func (s *Scenario) Start(ctx context.Context, addr string, client redis.UniversalClient, cured bool) (*Live, error) {
+func (s *Scenario) Start(addr string, client redis.UniversalClient, cured bool) (*Live, error) {
 	live := new(Live)
 	var err error
 	if live.receiver, err = serve.Start(anyPort, collect.NewHandler(&live.traces, func(error) {})); err != nil {
 		return nil, err
 	}
-	exporter, err := otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(live.receiver.URL+collect.Path))
+	exporter, err := otlpsend.NewExporter(live.receiver.URL + collect.Path)
 	if err != nil {
 		live.receiver.Stop()
 		return nil, err
@@ -97,7 +97,7 @@ func (s *Scenario) Run(ctx context.Context, client redis.UniversalClient, t *rep
 	t.Heading("Scenario " + s.Name)
 	t.Prose(s.Setting)
 	for _, cured := range []bool{false, true} {
-		live, err := s.Start(ctx, anyPort, client, cured)
+		live, err := s.Start(anyPort, client, cured)
 		if err != nil {
 			return err
 		}

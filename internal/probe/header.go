@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 
-	"golang.org/x/net/http/httpguts"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -56,8 +56,15 @@ func addHeader(h http.Header, spec string) error {
 	return addField(h, name, value)
 }
 
+// The forms of a header's name and value, from RFC 9110.
+var (
+	fieldName  = regexp.MustCompile("^[0-9A-Za-z!#$%&'*+.^_`|~-]+$")
+	fieldValue = regexp.MustCompile(`^[^\x00-\x08\x0a-\x1f\x7f]+$`)
+)
+
 func addField(h http.Header, name, value string) error {
-	if value = strings.TrimSpace(value); !httpguts.ValidHeaderFieldName(name) || value == "" || !httpguts.ValidHeaderFieldValue(value) {
+	value = strings.TrimSpace(value)
+	if !fieldName.MatchString(name) || !fieldValue.MatchString(value) {
 		return errors.New(`write it as "Name: value", with the value on one line`)
 	}
 	h.Add(name, value)

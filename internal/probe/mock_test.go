@@ -1,20 +1,16 @@
 package probe_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/mcpdiag/mcpdiag/analyzer"
-	"github.com/mcpdiag/mcpdiag/internal/probe"
+	"github.com/mcpdiag/mcpdiag/internal/probetest"
 	"github.com/mcpdiag/mcpdiag/internal/random"
 )
 
@@ -125,39 +121,11 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func start(t *testing.T, h http.Handler) string {
-	server := httptest.NewServer(h)
-	t.Cleanup(server.Close)
-	return server.URL + "/mcp"
-}
-
-func run(t *testing.T, config probe.Config) (*probe.Result, *analyzer.Report) {
-	t.Helper()
-	result, err := probe.Run(context.Background(), config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return result, result.Report()
-}
-
-// spell lists findings as "kind", "kind?" if suspected and "(kind)" if a warning, in order.
-func spell(r *analyzer.Report) string {
-	var list []string
-	for _, f := range r.Findings {
-		text := string(f.Kind)
-		if f.Confidence == analyzer.Suspected {
-			text += "?"
-		}
-		if f.Severity == analyzer.Warning {
-			text = "(" + text + ")"
-		}
-		list = append(list, text)
-	}
-	if len(list) > 1 {
-		slices.Sort(list[1:])
-	}
-	return strings.Join(list, " ")
-}
+var (
+	start = probetest.Start
+	run   = probetest.Run
+	spell = probetest.Spell
+)
 
 // subtests runs more at once than t.Parallel would, since a probe mostly waits.
 type subtests struct {

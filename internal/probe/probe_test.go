@@ -41,7 +41,7 @@ func TestDemoScenarios(t *testing.T) {
 	for _, s := range demo.Scenarios {
 		t.Run(s.Name, func(t *testing.T) {
 			t.Parallel()
-			live, err := s.Start(context.Background(), "127.0.0.1:0", nil, false)
+			live, err := s.Start("127.0.0.1:0", nil, false)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -27,7 +27,9 @@ func (r *Result) Save(w io.Writer) error {
 				Name: record.Label(), SpanKind: trace.SpanKindClient, StartTime: record.Start.Std(), EndTime: record.End.Std(),
 				SpanContext: trace.NewSpanContext(trace.SpanContextConfig{TraceID: record.Trace, SpanID: record.Span, TraceFlags: trace.FlagsSampled}),
 				Attributes:  attr.List{}.Request(&record.Request, record.Content.String()).Text(attr.Header, record.Calls.String()),
-				Resource:    source, InstrumentationScope: instrumentation.Scope{Name: attr.Scope},
+				Resource:    source,
+				//nolint:staticcheck,nolintlint // its successor came after the oldest OpenTelemetry that is supported
+				InstrumentationLibrary: instrumentation.Scope{Name: attr.Scope},
 			}
 		}
 		if err := exporter.ExportSpans(context.Background(), spans.Snapshots()); err != nil {

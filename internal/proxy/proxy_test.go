@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/httpmw"
 	"github.com/mcpdiag/mcpdiag/internal/demo"
@@ -50,33 +48,13 @@ func post(t *testing.T, url, host string) (status int, header http.Header, body 
 	return response.StatusCode, response.Header, string(text)
 }
 
-func TestRealClientAndServer(t *testing.T) {
-	s := mcp.NewServer(&mcp.Implementation{Name: "test", Version: "1"}, nil)
-	mcp.AddTool(s, &mcp.Tool{Name: "ask"}, func(ctx context.Context, r *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
-		return nil, nil, r.Session.Ping(ctx, nil) // needs the stream to reach the client unbuffered
-	})
-	front, spans := startProxy(t, start(t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s }, nil)).URL+"/mcp", false)
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).Connect(context.Background(), &mcp.StreamableClientTransport{Endpoint: front.URL}, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if result, err := session.CallTool(context.Background(), &mcp.CallToolParams{Name: "ask"}); err != nil || result.IsError {
-		t.Fatal(result, err)
-	}
-	_ = session.Close()
-	front.Stop()
-	if report := spans.Analyze(t); len(report.Findings) > 0 || report.Summary.Requests < 5 {
-		t.Errorf("%+v in %+v", report.Findings, report.Summary)
-	}
-}
-
 func TestDiagnosesFromTheUpstreamHeaders(t *testing.T) {
 	for name, want := range map[string]analyzer.Kind{"stale-read": analyzer.StaleRead, "pool": analyzer.NoSessionAffinity} {
 		for _, s := range demo.Scenarios {
 			if s.Name != name {
 				continue
 			}
-			live, err := s.Start(context.Background(), "0", nil, false)
+			live, err := s.Start("0", nil, false)
 			if err != nil {
 				t.Fatal(err)
 			}

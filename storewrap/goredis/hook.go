@@ -166,7 +166,7 @@ func replyOf(cmd redis.Cmder) any {
 		reply = cmd.Val()
 	case *redis.StatusCmd:
 		reply = cmd.Val()
-	case *redis.ZeroCopyStringCmd:
+	case interface{ Bytes() []byte }: // the reply to GetToBuffer, which older releases lack
 		reply = string(cmd.Bytes())
 	case *redis.IntCmd:
 		reply = cmd.Val()

@@ -61,7 +61,6 @@ func TestHookCommands(t *testing.T) {
 			c.Do(ctx, "psetex", sid, 90000, "x")
 			c.Do(ctx, "mget", sid)
 		}, "read(id)=3B write(id)=1B read(id)=1B"},
-		{"buffer", func(ctx context.Context) { c.GetToBuffer(ctx, sid, make([]byte, 16)) }, "read(id)=3B"},
 		{"several keys", func(ctx context.Context) {
 			c.MGet(ctx, "none", sid)
 			c.MSet(ctx, sid, "a", "none", "bc")
@@ -135,10 +134,10 @@ func TestHookCommands(t *testing.T) {
 		{"MULTI by hand", func(ctx context.Context) {
 			conn := c.Conn()
 			defer conn.Close()
-			conn.Do(ctx, "multi")
+			must(t, conn.Process(ctx, redis.NewCmd(ctx, "multi")))
 			conn.Get(ctx, sid)
 			conn.Set(ctx, sid, "x", 0)
-			conn.Do(ctx, "discard")
+			must(t, conn.Process(ctx, redis.NewCmd(ctx, "discard")))
 		}, "read(id)[opaque] write(id)[opaque]"},
 		{"out of memory", func(ctx context.Context) {
 			other.ConfigSet(ctx, "maxmemory", "1")

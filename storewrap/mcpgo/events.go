@@ -3,22 +3,31 @@ package mcpgo
 import (
 	"context"
 	"encoding/json"
-	"errors"
-
-	"github.com/mark3labs/mcp-go/server"
+	"strings"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
+// EventStore is mcp-go's server.EventStore. It is declared here too, so that
+// this package builds with releases before 0.57, which lack it.
+type EventStore interface {
+	StoreEvent(ctx context.Context, sessionID, streamID string, message json.RawMessage) (eventID string, err error)
+	ReplayEventsAfter(ctx context.Context, sessionID, lastEventID string, send func(eventID string, message json.RawMessage) error) (streamID string, err error)
+	PurgeSession(ctx context.Context, sessionID string) error
+}
+
+// unknownEventID is the text of server.ErrUnknownEventID, which those releases also lack.
+const unknownEventID = "unknown event ID"
+
 // WrapEventStore records appends, replays and purges. They are marked as
 // appends, which replace no value.
-func WrapEventStore(store server.EventStore, opts ...storewrap.Option) server.EventStore {
+func WrapEventStore(store EventStore, opts ...storewrap.Option) EventStore {
 	return &eventStore{store, storewrap.NewObserver(opts...)}
 }
 
 type eventStore struct {
-	inner    server.EventStore
+	inner    EventStore
 	observer *storewrap.Observer
 }
 
@@ -46,7 +55,7 @@ func (e *eventStore) ReplayEventsAfter(ctx context.Context, sessionID, lastEvent
 		return sendErr
 	})
 	switch {
-	case errors.Is(err, server.ErrUnknownEventID):
+	case err != nil && strings.Contains(err.Error(), unknownEventID):
 		call.EndLookup(false, nil)
 	case sendErr != nil: // the client's failure, not the store's
 		call.End(nil)

@@ -15,8 +15,7 @@ import (
 
 func Example() {
 	handler := httpmw.NewHandler(server.NewStreamableHTTPServer(server.NewMCPServer("shop", "1.0"),
-		mcpgo.WithSessionIDManager(&server.InsecureStatefulSessionIdManager{}),
-		server.WithEventStore(mcpgo.WrapEventStore(server.NewInMemoryEventStore()))))
+		mcpgo.WithSessionIDManager(&server.InsecureStatefulSessionIdManager{})))
 
 	request := httptest.NewRequest(http.MethodPost, "/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`))
 	request.Header.Set("Content-Type", "application/json")

@@ -1,4 +1,4 @@
-package probe_test
+package interop_test
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/internal/demo"
 	"github.com/mcpdiag/mcpdiag/internal/probe"
+	"github.com/mcpdiag/mcpdiag/internal/probetest"
 )
 
 func goSDK(opts mcp.StreamableHTTPOptions) http.Handler {
@@ -36,7 +37,15 @@ func three(instance func() http.Handler) http.Handler {
 	return demo.RoundRobin(instance(), instance(), instance())
 }
 
-func TestGoSDKs(t *testing.T) {
+// withoutSessionID is a gateway that drops the session id of each request.
+func withoutSessionID(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Header.Del("Mcp-Session-Id")
+		next.ServeHTTP(w, r)
+	})
+}
+
+func TestProbeOnGoSDKs(t *testing.T) {
 	stateful := func() http.Handler { return goSDK(mcp.StreamableHTTPOptions{}) }
 	stateless := func() http.Handler { return goSDK(mcp.StreamableHTTPOptions{Stateless: true}) }
 	mcpGoStateful := func() http.Handler { return mcpGo(server.WithStateful(true)) }
@@ -50,33 +59,33 @@ func TestGoSDKs(t *testing.T) {
 		"go-sdk event store":      {goSDK(mcp.StreamableHTTPOptions{EventStore: mcp.NewMemoryEventStore(nil)}), ""},
 		"go-sdk stateless pool":   {three(stateless), ""},
 		"go-sdk pool":             {three(stateful), refused},
-		"go-sdk, header stripped": {without(true, false, stateful()), "session-header-stripped"},
+		"go-sdk, header stripped": {withoutSessionID(stateful()), "session-header-stripped"},
 		"mcp-go":                  {mcpGo(), ""},
 		"mcp-go stateful":         {mcpGoStateful(), ""},
 		"mcp-go stateless":        {mcpGo(server.WithStateLess(true)), ""},
 		"mcp-go pool":             {three(mcpGoStateful), refused},
-		"mcp-go, header stripped": {without(true, false, mcpGoStateful()), "session-header-stripped?"},
+		"mcp-go, header stripped": {withoutSessionID(mcpGoStateful()), "session-header-stripped"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			url := start(t, c.server)
+			url := probetest.Start(t, c.server)
 			for _, config := range []probe.Config{{URL: url}, {URL: url, Tool: "echo", Args: []byte(`{"region":"zürich"}`)}} {
-				if _, report := run(t, config); spell(report) != c.want || report.Overall.Unknown > 0 {
-					t.Errorf("tool %q: found %q, want %q; %v", config.Tool, spell(report), c.want, report.Notices)
+				if _, report := probetest.Run(t, config); probetest.Spell(report) != c.want || report.Overall.Unknown > 0 {
+					t.Errorf("tool %q: found %q, want %q; %v", config.Tool, probetest.Spell(report), c.want, report.Notices)
 				}
 			}
 		})
 	}
 }
 
-func TestEveryRevision(t *testing.T) {
-	url := start(t, goSDK(mcp.StreamableHTTPOptions{Stateless: true}))
+func TestProbeInEveryRevision(t *testing.T) {
+	url := probetest.Start(t, goSDK(mcp.StreamableHTTPOptions{Stateless: true}))
 	for _, revision := range probe.Revisions {
 		t.Run(revision, func(t *testing.T) {
 			t.Parallel()
-			_, report := run(t, probe.Config{URL: url, Revision: revision, Concurrency: []int{2}})
-			if spell(report) != "" || !slices.ContainsFunc(report.Notices, func(n string) bool { return strings.HasPrefix(n, "spoke "+revision) }) {
-				t.Errorf("found %q; %v", spell(report), report.Notices)
+			_, report := probetest.Run(t, probe.Config{URL: url, Revision: revision, Concurrency: []int{2}})
+			if probetest.Spell(report) != "" || !slices.ContainsFunc(report.Notices, func(n string) bool { return strings.HasPrefix(n, "spoke "+revision) }) {
+				t.Errorf("found %q; %v", probetest.Spell(report), report.Notices)
 			}
 		})
 	}

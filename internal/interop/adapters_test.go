@@ -1,4 +1,4 @@
-package gosdk_test
+package interop_test
 
 import (
 	"context"
