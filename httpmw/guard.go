@@ -1,7 +1,6 @@
 package httpmw
 
 import (
-	"bytes"
 	"net/http"
 	"strconv"
 	"sync"
@@ -10,8 +9,12 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
-// maxBlank is how much white space is held while the first real byte is awaited.
-const maxBlank = 1024
+const (
+	// maxBlank is how much white space is held while the first real byte is awaited.
+	maxBlank = 1024
+	// maxHeld is how much of a body is kept in case it has to be sent after all.
+	maxHeld = 1 << 20
+)
 
 // cure is the outcome that JSONErrors hid from the client.
 type cure struct {
@@ -23,7 +26,9 @@ type guardState uint8
 
 const (
 	undecided guardState = iota
+	unsure               // the response is held until the request shows whether it is MCP
 	pending              // the status is held until the body shows what it is
+	suspect              // the body is held, in case it is JSON-RPC under another label
 	replacing            // the body is swallowed
 	passing
 	ended
@@ -38,7 +43,7 @@ type guard struct {
 
 	mu    sync.Mutex // guards the rest
 	state guardState
-	blank []byte // written while pending
+	held  []byte // written by the handler, and not yet sent
 	seen  wire.Exchange
 }
 
@@ -62,18 +67,60 @@ func (g *guard) decide(status int) {
 	if wire.Encoded(h) {
 		g.seen.Blind = diag.Compressed
 	}
-	content, failed := g.seen.Response.Content(), status >= http.StatusBadRequest
+	g.state = g.stateByHeader()
+	switch {
+	case g.state == passing:
+		g.pass()
+	case !g.requestIsKnown():
+		g.state = unsure
+	case !g.isMCP():
+		g.pass()
+	}
+}
+
+// stateByHeader returns what the status and content type of an MCP response call for.
+func (g *guard) stateByHeader() guardState {
+	content, status := g.seen.Response.Content(), g.seen.Response.Status()
+	failed := status >= http.StatusBadRequest
 	switch {
 	case content == diag.EventStream && status != http.StatusAccepted:
-		g.pass()
+		return passing
 	case failed && content != diag.JSON:
-		g.state = replacing
-	case failed && g.r.Method != http.MethodHead:
-		g.state = pending
-	case g.seen.Verb != diag.POST || status >= http.StatusMultipleChoices || status < http.StatusOK:
+		return suspect
+	case failed, g.seen.Verb == diag.POST && status >= http.StatusOK && status < http.StatusMultipleChoices:
+		return pending
+	}
+	return passing
+}
+
+// requestIsKnown reports whether enough of the request has been read for isMCP to be certain.
+func (g *guard) requestIsKnown() bool {
+	g.body.mu.Lock()
+	defer g.body.mu.Unlock()
+	return g.body.next == nil || g.seen.IsMCP() || g.seen.Request.Ended()
+}
+
+// isMCP judges a request whose body could not be read by its headers.
+func (g *guard) isMCP() bool {
+	known := g.requestIsKnown()
+	g.body.mu.Lock()
+	defer g.body.mu.Unlock()
+	return g.seen.IsMCP() || !known && g.seen.HasMCPHeaders()
+}
+
+// resolve ends the state unsure, with what is known of the request by now.
+func (g *guard) resolve() {
+	if g.state != unsure {
+		return
+	}
+	if !g.isMCP() {
 		g.pass()
-	default:
-		g.state = pending
+		return
+	}
+	held := g.held
+	g.state, g.held = g.stateByHeader(), nil
+	if g.take(held) {
+		_, _ = g.w.next.Write(held) // the next write reports a failure
 	}
 }
 
@@ -83,8 +130,11 @@ func (g *guard) inspect(start []byte) {
 	var replace bool
 	switch {
 	case g.seen.Blind == diag.Compressed:
-		replace = content == diag.HTML
-	case start[0] == '{' || start[0] == '[':
+		if content == diag.HTML && (status >= http.StatusBadRequest || gzipped(g.w.Header())) {
+			g.state = suspect
+			return
+		}
+	case opensJSON(start):
 		if content == diag.HTML {
 			g.w.Header().Set("Content-Type", "application/json")
 		}
@@ -95,16 +145,31 @@ func (g *guard) inspect(start []byte) {
 	case status == http.StatusAccepted: // with a body such as "Accepted"
 		replace = g.body.message().HasID && !g.seen.OldTransport
 	}
-	if g.state = replacing; !replace {
+	if replace {
+		g.state = replacing
+	} else {
 		g.pass()
 	}
 }
 
 func (g *guard) pass() {
 	g.state = passing
-	if g.w.next.WriteHeader(g.seen.Response.Status()); len(g.blank) > 0 {
-		_, _ = g.w.next.Write(g.blank) // the next write reports a failure
+	g.w.next.WriteHeader(g.seen.Response.Status())
+	if len(g.held) > 0 {
+		_, _ = g.w.next.Write(g.held) // the next write reports a failure
 	}
+	g.held = nil
+}
+
+// settle ends the state suspect. It sends the held body as JSON if keep accepts its text.
+func (g *guard) settle(keep func(text []byte) bool) {
+	if keep(plainText(g.held, g.w.Header())) {
+		g.w.Header().Set("Content-Type", "application/json")
+		g.pass()
+		return
+	}
+	_, _ = g.seen.Write(g.held)
+	g.state, g.held = replacing, nil
 }
 
 func (g *guard) writeHeader(status int) {
@@ -128,26 +193,44 @@ func (g *guard) Write(p []byte) (int, error) {
 func (g *guard) admit(p []byte) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.decide(http.StatusOK); g.state == pending {
-		switch start := bytes.TrimLeft(p, " \t\r\n\ufeff"); {
+	g.decide(http.StatusOK)
+	if g.state == unsure && len(g.held)+len(p) > maxHeld {
+		g.resolve()
+	}
+	return g.take(p)
+}
+
+// take holds or swallows p, or reports that it goes to the client.
+func (g *guard) take(p []byte) bool {
+	if g.state == pending {
+		switch start := trimBlank(p); {
 		case len(start) > 0:
 			g.inspect(start)
-		case len(g.blank)+len(p) > maxBlank:
+		case len(g.held)+len(p) > maxBlank:
 			g.pass()
-		default:
-			g.blank = append(g.blank, p...)
 		}
 	}
-	if g.state == replacing {
+	switch g.state {
+	case passing:
+		return true
+	case replacing:
 		_, _ = g.seen.Write(p)
+	case unsure, pending, suspect:
+		g.held = append(g.held, p...)
+	case undecided, ended:
 	}
-	return g.state == passing
+	if g.state == suspect && len(g.held) > maxHeld {
+		g.settle(opensJSON)
+	}
+	return false
 }
 
 func (g *guard) flush() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.decide(http.StatusOK); g.state != pending {
+	g.decide(http.StatusOK)
+	g.resolve()
+	if g.state != pending {
 		return g.state == passing
 	}
 	length := wire.First(g.w.Header(), "Content-Length")
@@ -168,19 +251,28 @@ func (g *guard) hijacked() {
 	g.state = passing
 }
 
-// finish reports whether the response was still there to be written.
+// finish sends what is held, and reports whether it could answer for a panic.
 func (g *guard) finish(panicked bool) bool {
 	holding := g.holding()
-	if g.body.finish(holding); !holding {
+	g.body.finish(holding)
+	if !holding {
 		return false
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if panicked {
+		if !g.isMCP() {
+			return false
+		}
 		g.replace(http.StatusInternalServerError, cure{diag.Error, diag.Panic})
 		return true
 	}
-	if g.decide(http.StatusOK); g.state != passing {
+	g.decide(http.StatusOK)
+	g.resolve()
+	if g.state == suspect {
+		g.settle(isResponse)
+	}
+	if g.state != passing {
 		g.conclude()
 	}
 	return true
@@ -198,7 +290,7 @@ func (g *guard) conclude() {
 		g.replace(http.StatusOK, cure{outcome, reason})
 	case g.state == replacing: // a page in answer to a notification
 		g.dropBodyHeaders()
-		g.blank = nil
+		g.held = nil
 		g.pass()
 	default:
 		if g.seen.Response.Content() == diag.HTML {

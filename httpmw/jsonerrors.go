@@ -12,14 +12,17 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
-// JSONErrors makes failures reach the client as JSON-RPC errors:
+// JSONErrors makes failures reach an MCP client as JSON-RPC errors. It acts on a
+// POST of JSON-RPC, and on a GET or DELETE with MCP's headers. All other traffic
+// passes untouched, so it may wrap a whole mux.
 //
 //   - An error that is not JSON, whatever its label, keeps its status and
 //     headers, and gets a JSON-RPC body with none of the page's text.
 //   - A panic before the first byte becomes a 500, and is logged.
 //   - A request answered with an empty 202 or 200, or a POST answered with an
 //     HTML page, gets a 200 with an error, so that the client fails at once.
-//   - JSON labelled as HTML, as PHP does by default, is labelled as JSON.
+//   - JSON-RPC that is labelled as HTML, as PHP does by default, keeps its body
+//     and is labelled as JSON. So is a JSON-RPC error under any other label.
 //
 // JSON, event streams, redirects and the 202 to a notification pass untouched.
 // [NewHandler] records the original outcome, inside or outside. Of the options,
@@ -30,6 +33,10 @@ func JSONErrors(next http.Handler, opts ...Option) http.Handler {
 		g := &guard{r: r}
 		g.w, g.ctx = writer{next: w, in: g, body: &g.body}, layer[guard]{r.Context(), g}
 		g.seen.SetRequest(r.Method, r.URL, r.Header)
+		if r.Method != http.MethodPost && !g.seen.IsMCP() {
+			next.ServeHTTP(w, r)
+			return
+		}
 		inner := r.WithContext(&g.ctx)
 		g.body.seen = &g.seen.Request
 		g.body.tap(w, inner)
@@ -78,7 +85,8 @@ func errorBody(ids []json.RawMessage, batch bool, status int, was cure) []byte {
 	}
 	responses := make([]response, max(1, len(ids)))
 	for i := range responses {
-		if responses[i] = (response{Version: "2.0", Error: f}); i < len(ids) {
+		responses[i] = response{Version: "2.0", Error: f}
+		if i < len(ids) {
 			responses[i].ID = ids[i]
 		}
 	}
