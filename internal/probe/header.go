@@ -42,18 +42,26 @@ func addHeader(h http.Header, spec string) error {
 		return err
 	}
 	name, value, _ := strings.Cut(spec, ":")
-	value = strings.TrimSpace(value)
-	if variable, ok := strings.CutPrefix(value, "env:"); ok {
-		if value = os.Getenv(variable); value == "" {
-			return errors.New("its environment variable is not set")
-		}
-	} else if path, ok := strings.CutPrefix(value, "@"); ok {
-		var err error
-		if value, err = readText(path); err != nil {
-			return err
-		}
+	value, err := resolve(value)
+	if err != nil {
+		return err
 	}
 	return addField(h, name, value)
+}
+
+// resolve returns the text that "env:VARIABLE" or "@file" stands for, and any other value as it is.
+func resolve(value string) (string, error) {
+	value = strings.TrimSpace(value)
+	if path, ok := strings.CutPrefix(value, "@"); ok {
+		return readText(path)
+	}
+	if variable, ok := strings.CutPrefix(value, "env:"); ok {
+		value = os.Getenv(variable)
+		if value == "" {
+			return "", errors.New("its environment variable is not set")
+		}
+	}
+	return value, nil
 }
 
 // The forms of a header's name and value, from RFC 9110.

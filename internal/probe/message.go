@@ -38,13 +38,17 @@ func (m *message) verb() string {
 }
 
 func (c *client) callTool() *message {
-	name, _ := json.Marshal(c.Tool)
 	args := bytes.NewBufferString("{}")
 	if len(c.Args) > 0 {
 		args.Reset()
 		_ = json.Compact(args, c.Args) // Config.check has parsed it
 	}
-	return &message{method: "tools/call", params: `"name":` + string(name) + `,"arguments":` + args.String()}
+	return toolCall(c.Tool, args.String())
+}
+
+func toolCall(tool, args string) *message {
+	name, _ := json.Marshal(tool)
+	return &message{method: "tools/call", params: `"name":` + string(name) + `,"arguments":` + args}
 }
 
 func (m *message) encode(id, revision, traceparent string) []byte {

@@ -36,6 +36,7 @@ type Config struct {
 	URL    string
 	Header http.Header // sent to the URL's origin alone, and never recorded
 	// Tool is called with Args in place of ping. No other tool is ever called.
+	// Args is a JSON object, "env:VARIABLE" or "@file", and is never recorded.
 	Tool string
 	Args json.RawMessage
 	// Revision is the one to speak; empty finds out.
@@ -54,14 +55,20 @@ type Config struct {
 }
 
 func (c *Config) check() (*url.URL, error) {
+	text, err := resolve(string(c.Args))
+	if err != nil {
+		return nil, fmt.Errorf("--args: %w", err)
+	}
+	given := len(c.Args) > 0
+	c.Args = []byte(text)
 	target, err := url.Parse(c.URL)
 	var args map[string]json.RawMessage
 	switch {
 	case err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https":
 		return nil, errors.New("the URL must look like http://localhost:8080/mcp")
-	case len(c.Args) > 0 && c.Tool == "":
+	case given && c.Tool == "":
 		return nil, errors.New("--args needs --tool")
-	case len(c.Args) > 0 && (json.Unmarshal(c.Args, &args) != nil || args == nil):
+	case given && (json.Unmarshal(c.Args, &args) != nil || args == nil):
 		return nil, errors.New("--args must be a JSON object")
 	case c.Revision != "" && !slices.Contains(Revisions, c.Revision):
 		return nil, fmt.Errorf("--protocol must be one of %v", Revisions)

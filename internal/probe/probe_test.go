@@ -215,7 +215,7 @@ func TestReproduceRunsInAShell(t *testing.T) {
 	}}
 	_, report := run(t, probe.Config{URL: start(t, m), Calls: 8, Tool: "a'b", Args: []byte(args), Header: http.Header{"X-Key": {"k"}}})
 	shell := exec.Command("sh", "-c", report.Findings[0].Advice.Reproduce)
-	shell.Dir, shell.Env = t.TempDir(), append(os.Environ(), "MCP_X_KEY=k")
+	shell.Dir, shell.Env = t.TempDir(), append(os.Environ(), "MCP_X_KEY=k", "MCP_ARGS="+args)
 	out, err := shell.CombinedOutput()
 	if made, _ := os.ReadDir(shell.Dir); err != nil || len(made) > 0 || strings.Count(string(out), " 202 ") != 15 {
 		t.Errorf("%v, made %v:\n%s\n%s", err, made, shell.Args[2], out)
