@@ -20,7 +20,7 @@ func newCollect() *cobra.Command {
 		Use:   "collect",
 		Short: "Receive OTLP traces, keep them in a file and analyze them on Ctrl-C",
 		Long: `Collect receives OTLP/HTTP (protobuf or JSON, plain or gzip) and appends OTLP JSON Lines to a file that only
-its owner can read. It answers 200 only after the write. On Ctrl-C it analyzes the whole file.`,
+its owner can read. It answers 200 only after the write. On Ctrl-C it analyzes what this run received.`,
 		Example: `  mcpdiag collect
   OTEL_EXPORTER_OTLP_ENDPOINT=http://localhost:4318 ./your-server
 
@@ -37,8 +37,10 @@ its owner can read. It answers 200 only after the write. On Ctrl-C it analyzes t
 				return err
 			}
 			defer file.Close()
-			server, err := serve.Start(listen, collect.NewHandler(file, func(err error) {
-				notify(cmd.ErrOrStderr(), "a batch was refused, for the exporter to retry: %v", err)
+			ledger := collect.NewLedger(file)
+			server, err := serve.Start(listen, collect.NewHandler(ledger, func(err error) {
+				ledger.Refused(err)
+				notify(cmd.ErrOrStderr(), "a batch was refused: %v", err)
 			}))
 			if err != nil {
 				return err
@@ -46,7 +48,7 @@ its owner can read. It answers 200 only after the write. On Ctrl-C it analyzes t
 			notify(cmd.ErrOrStderr(), "receiving at %s%s into %s; Ctrl-C analyzes", server.URL, collect.Path, path)
 			<-ctx.Done()
 			server.Stop()
-			r, err := analyzeFiles(cmd, skew, path)
+			r, err := analyzeRun(cmd, skew, file, ledger.Lost(), ledger.Notices()...)
 			if err != nil {
 				return err
 			}

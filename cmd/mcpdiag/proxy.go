@@ -68,27 +68,28 @@ func (f *proxyFlags) run(cmd *cobra.Command, _ []string) error {
 		defer os.RemoveAll(folder)
 		f.save = filepath.Join(folder, "traces.jsonl")
 	}
-	if err := f.serve(ctx, cmd.ErrOrStderr()); err != nil {
+	file, err := otlpfile.Open(f.save)
+	if err != nil {
 		return err
 	}
-	r, err := analyzeFiles(cmd, analyzer.DefaultSkew, f.save)
+	defer file.Close()
+	recorder := proxy.NewRecorder(file)
+	if err := f.serve(ctx, cmd.ErrOrStderr(), recorder); err != nil {
+		return err
+	}
+	r, err := analyzeRun(cmd, analyzer.DefaultSkew, file, recorder.Lost())
 	if err != nil {
 		return err
 	}
 	return f.deliver(cmd, r)
 }
 
-// serve runs the proxy until ctx ends, and leaves its traces in the file.
-func (f *proxyFlags) serve(ctx context.Context, stderr io.Writer) error {
-	file, err := otlpfile.Open(f.save)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
+// serve runs the proxy until ctx ends, and gives its spans to recorder.
+func (f *proxyFlags) serve(ctx context.Context, stderr io.Writer, recorder *proxy.Recorder) error {
 	opts := []sdktrace.TracerProviderOption{
 		sdktrace.WithSampler(sdktrace.AlwaysSample()),
 		sdktrace.WithResource(resource.NewSchemaless(attribute.String("service.name", "mcpdiag-proxy"))),
-		sdktrace.WithBatcher(otlpfile.NewExporter(file), sdktrace.WithBlocking(), sdktrace.WithBatchTimeout(time.Second)),
+		sdktrace.WithSpanProcessor(recorder),
 	}
 	if f.export != "" {
 		if !strings.HasPrefix(f.export, "http://") && !strings.HasPrefix(f.export, "https://") {

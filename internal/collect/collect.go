@@ -33,51 +33,10 @@ const (
 )
 
 // NewHandler returns a receiver that gives out one line per batch, and answers
-// 200 only once out has taken it. It tells failed of each write that fails.
-func NewHandler(out io.Writer, failed func(error)) http.Handler {
-	uploads := make(chan struct{}, maxUploads)
+// 200 only once out has taken it. It tells refused of each batch that it turns away.
+func NewHandler(out io.Writer, refused func(error)) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST "+Path, func(w http.ResponseWriter, r *http.Request) {
-		media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-		if media != protobufType && media != jsonType {
-			http.Error(w, "send "+protobufType+" or "+jsonType, http.StatusUnsupportedMediaType)
-			return
-		}
-		w.Header().Set("Content-Type", media)
-		if encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding != "" && encoding != "identity" && encoding != "gzip" {
-			refuse(w, media, http.StatusUnsupportedMediaType, "compress with gzip or not at all")
-			return
-		}
-		select {
-		case uploads <- struct{}{}:
-			defer func() { <-uploads }()
-		case <-time.After(uploadTimeout / 6):
-			refuse(w, media, http.StatusServiceUnavailable, "too many uploads at once")
-			return
-		}
-		line, err := decode(w, r, media)
-		var tooLarge *http.MaxBytesError
-		switch {
-		case errors.As(err, &tooLarge) || errors.Is(err, otlpfile.ErrTooLarge):
-			refuse(w, media, http.StatusRequestEntityTooLarge, "the batch is larger than 64 MiB, or 256 MiB as JSON")
-			return
-		case errors.Is(err, os.ErrDeadlineExceeded):
-			refuse(w, media, http.StatusServiceUnavailable, "the upload took too long")
-			return
-		case err != nil:
-			refuse(w, media, http.StatusBadRequest, "the body is not an OTLP trace batch in "+media)
-			return
-		case len(line) > 0:
-			if _, err := out.Write(line); err != nil {
-				failed(err)
-				refuse(w, media, http.StatusServiceUnavailable, "the batch could not be stored")
-				return
-			}
-		}
-		if media == jsonType {
-			_, _ = io.WriteString(w, "{}")
-		}
-	})
+	mux.Handle("POST "+Path, &receiver{out: out, refused: refused, uploads: make(chan struct{}, maxUploads)})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Even a refusal reads the body and writes a reply. A test's writer may have no deadlines.
 		control := http.NewResponseController(w)
@@ -85,6 +44,70 @@ func NewHandler(out io.Writer, failed func(error)) http.Handler {
 		_ = control.SetWriteDeadline(time.Now().Add(2 * uploadTimeout))
 		mux.ServeHTTP(w, r)
 	})
+}
+
+type receiver struct {
+	out     io.Writer
+	refused func(error)
+	uploads chan struct{}
+}
+
+// refusal is why a batch was turned away.
+type refusal struct {
+	status  int
+	message string // for the exporter
+	cause   error  // of a failed write
+}
+
+func (r *refusal) Error() string {
+	if r.cause != nil {
+		return r.message + ": " + r.cause.Error()
+	}
+	return r.message
+}
+
+func (c *receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	if why := c.receive(w, r, media); why != nil {
+		c.refused(why)
+		refuse(w, media, why)
+		return
+	}
+	w.Header().Set("Content-Type", media)
+	if media == jsonType {
+		_, _ = io.WriteString(w, "{}")
+	}
+}
+
+func (c *receiver) receive(w http.ResponseWriter, r *http.Request, media string) *refusal {
+	if media != protobufType && media != jsonType {
+		return &refusal{status: http.StatusUnsupportedMediaType, message: "send " + protobufType + " or " + jsonType}
+	}
+	if !slices.Contains([]string{"", "identity", "gzip"}, strings.ToLower(r.Header.Get("Content-Encoding"))) {
+		return &refusal{status: http.StatusUnsupportedMediaType, message: "compress with gzip or not at all"}
+	}
+	select {
+	case c.uploads <- struct{}{}:
+		defer func() { <-c.uploads }()
+	case <-time.After(uploadTimeout / 6):
+		return &refusal{status: http.StatusServiceUnavailable, message: "too many uploads at once"}
+	}
+	line, err := decode(w, r, media)
+	var tooLarge *http.MaxBytesError
+	switch {
+	case errors.As(err, &tooLarge) || errors.Is(err, otlpfile.ErrTooLarge):
+		return &refusal{status: http.StatusRequestEntityTooLarge, message: "the batch is larger than 64 MiB, or 256 MiB as JSON"}
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return &refusal{status: http.StatusServiceUnavailable, message: "the upload took too long"}
+	case err != nil:
+		return &refusal{status: http.StatusBadRequest, message: "the body is not an OTLP trace batch in " + media}
+	case len(line) == 0:
+		return nil
+	}
+	if _, err := c.out.Write(line); err != nil {
+		return &refusal{status: http.StatusServiceUnavailable, message: "the batch could not be stored", cause: err}
+	}
+	return nil
 }
 
 // decode returns the batch as a line, or nothing for an empty batch.
@@ -136,12 +159,19 @@ func spansLine(batch []byte) (line []byte, err error) {
 }
 
 // refuse answers with the Status message that OTLP asks for. Exporters retry a 503.
-func refuse(w http.ResponseWriter, media string, code int, message string) {
+func refuse(w http.ResponseWriter, media string, why *refusal) {
 	const messageField = 2
-	body := protowire.AppendString(protowire.AppendTag(nil, messageField, protowire.BytesType), message)
-	if media == jsonType {
-		body, _ = json.Marshal(map[string]string{"message": message}) // strings always encode
+	var body []byte
+	switch media {
+	case protobufType:
+		body = protowire.AppendString(protowire.AppendTag(nil, messageField, protowire.BytesType), why.message)
+	case jsonType:
+		body, _ = json.Marshal(map[string]string{"message": why.message}) // strings always encode
+	default:
+		http.Error(w, why.message, why.status)
+		return
 	}
-	w.WriteHeader(code)
+	w.Header().Set("Content-Type", media)
+	w.WriteHeader(why.status)
 	_, _ = w.Write(body)
 }

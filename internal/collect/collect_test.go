@@ -105,7 +105,7 @@ func TestBodies(t *testing.T) {
 		"expands too much": {protobufType, "gzip", strings.Repeat(megabyte.String(), 65), 413, ""},
 	} {
 		var out disk
-		w := post(collect.NewHandler(&out, nil), c.media, c.encoding, strings.NewReader(c.body))
+		w := post(collect.NewHandler(&out, func(error) {}), c.media, c.encoding, strings.NewReader(c.body))
 		if w.Code != c.status || string(out.data) != c.stored || strings.Contains(w.Body.String(), "CANARY") {
 			t.Errorf("%s: %d %q, stored %q", name, w.Code, w.Body, out.data)
 		}
@@ -126,7 +126,7 @@ func (p pipes) Addr() net.Addr { return &net.UnixAddr{} }
 
 func TestSlowPeersAreLetGo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		listener, server := make(pipes), &http.Server{Handler: collect.NewHandler(io.Discard, nil)}
+		listener, server := make(pipes), &http.Server{Handler: collect.NewHandler(io.Discard, func(error) {})}
 		go func() { _ = server.Serve(listener) }()
 		defer server.Close()
 		send := func(path, body string) net.Conn {
@@ -181,7 +181,7 @@ func BenchmarkBatch(b *testing.B) {
 	must(0, otlptrace.NewUnstarted(&c).ExportSpans(context.Background(), requests(512)))
 	for media, body := range map[string][]byte{protobufType: must(proto.Marshal(&c.data)), jsonType: must(otlpfile.Line(&c.data))} {
 		b.Run(media, func(b *testing.B) {
-			handler := collect.NewHandler(io.Discard, nil)
+			handler := collect.NewHandler(io.Discard, func(error) {})
 			b.SetBytes(int64(len(body)))
 			b.ReportAllocs()
 			b.ResetTimer()

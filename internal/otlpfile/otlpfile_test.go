@@ -3,6 +3,8 @@ package otlpfile_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -107,5 +109,37 @@ func TestOpenLeavesOtherFilesAlone(t *testing.T) {
 		if got, _ := os.ReadFile(path); err == nil || string(got) != content {
 			t.Errorf("%q became %q, error %v", content, got, err)
 		}
+	}
+}
+
+func TestSecondOpenLeavesALiveFileAlone(t *testing.T) {
+	const line, half = `{"resourceSpans":[]}` + "\n", `{"resourceSp`
+	path := filepath.Join(t.TempDir(), "traces.jsonl")
+	live, err := otlpfile.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := live.Write([]byte(line + half)); err != nil { // as in the middle of a write
+		t.Fatal(err)
+	}
+	_, err = otlpfile.Open(path)
+	if got, _ := os.ReadFile(path); !errors.Is(err, otlpfile.ErrInUse) || string(got) != line+half {
+		t.Errorf("the file became %q, error %v", got, err)
+	}
+	_ = live.Close()
+
+	next, err := otlpfile.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer next.Close()
+	const added = `{"resourceSpans":[{}]}` + "\n"
+	_, _ = next.Write([]byte(added))
+	appended, err := next.Appended()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := io.ReadAll(appended); string(got) != added || next.Earlier() != int64(len(line)) {
+		t.Errorf("appended %q after %d bytes", got, next.Earlier())
 	}
 }

@@ -1,0 +1,32 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
+)
+
+// analyzeRun reports on what this run of collect or proxy added to its file.
+// Lost describes the evidence that should be there and is not.
+func analyzeRun(cmd *cobra.Command, skew time.Duration, file *otlpfile.File, lost []error, notices ...string) (*analyzer.Report, error) {
+	e, err := newEvidence(skew)
+	if err != nil {
+		return nil, err
+	}
+	spans, err := file.Appended()
+	if err != nil {
+		return nil, err
+	}
+	paceGC(whileReading)
+	e.Read(file.Name(), spans)
+	if file.Earlier() > 0 {
+		notices = append(notices, fmt.Sprintf("this report covers this run only; %s holds more, %d bytes from earlier runs, and mcpdiag analyze reads it all",
+			file.Name(), file.Earlier()))
+	}
+	e.Notices, e.Damage = append(e.Notices, notices...), append(e.Damage, lost...)
+	return e.analyze(cmd), nil
+}

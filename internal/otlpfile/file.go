@@ -1,0 +1,157 @@
+package otlpfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+
+	"github.com/gofrs/flock"
+)
+
+// File appends whole lines, or nothing. It is safe for concurrent use.
+type File struct {
+	lock    *flock.Flock // nil for a device or a pipe
+	earlier int64
+
+	mu   sync.Mutex
+	file *os.File
+}
+
+// ErrInUse says that another [File] has the path open, in any process.
+var ErrInUse = errors.New("another collect or proxy is writing to it; stop that one, or choose another file with --save")
+
+// Open opens or creates a file that only its owner can read, and locks it until
+// Close. It removes a last line that a crash cut short, which was never acknowledged.
+func Open(path string) (*File, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{file: file}
+	if err := f.prepare(); err != nil {
+		_ = f.Close()
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return f, nil
+}
+
+func (f *File) prepare() error {
+	info, err := f.file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	f.lock = flock.New(lockPath(f.Name()), flock.SetFlag(os.O_RDWR|os.O_CREATE))
+	locked, err := f.lock.TryLock()
+	switch {
+	case err != nil:
+		return fmt.Errorf("cannot be locked: %w", err)
+	case !locked:
+		return ErrInUse
+	}
+	if err := mend(f.file); err != nil {
+		return err
+	}
+	f.earlier, err = f.file.Seek(0, io.SeekEnd)
+	return err
+}
+
+// lockPath is the file itself, except where a lock would also shut out readers.
+func lockPath(path string) string {
+	if runtime.GOOS == "windows" {
+		return path + ".lock"
+	}
+	return path
+}
+
+// Name returns the path that was given to Open.
+func (f *File) Name() string { return f.file.Name() }
+
+// Earlier returns the size of the lines that were there before Open.
+func (f *File) Earlier() int64 { return f.earlier }
+
+// Appended returns the lines written since Open. It is valid until Close.
+func (f *File) Appended() (io.Reader, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	info, err := f.file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() < f.earlier {
+		return nil, fmt.Errorf("%s was cut short by another program during this run", f.Name())
+	}
+	return io.NewSectionReader(f.file, f.earlier, info.Size()-f.earlier), nil
+}
+
+// lineStart begins the lines of every signal.
+const lineStart = `{"resource`
+
+var errForeign = errors.New("exists and is not OTLP JSON Lines, so it is left alone")
+
+func mend(file *os.File) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	head := make([]byte, min(info.Size(), int64(len(lineStart))))
+	if _, err := file.ReadAt(head, 0); err != nil {
+		return err
+	}
+	if !strings.HasPrefix(lineStart, string(head)) {
+		return errForeign
+	}
+	if err := file.Chmod(0o600); err != nil {
+		return err
+	}
+	for window := int64(64 << 10); ; window *= 4 {
+		from := max(0, info.Size()-window)
+		end := make([]byte, info.Size()-from)
+		if _, err := file.ReadAt(end, from); err != nil {
+			return err
+		}
+		cut := bytes.LastIndexByte(end, '\n') + 1
+		switch {
+		case cut == 0 && from > 0 && window > maxLine:
+			return errForeign
+		case cut == 0 && from > 0:
+		case cut == len(end):
+			return nil
+		case json.Valid(end[cut:]):
+			_, err := file.WriteString("\n")
+			return err
+		default:
+			return file.Truncate(from + int64(cut))
+		}
+	}
+}
+
+// Write appends a line. After an error, such as a full disk, the file is as it was.
+func (f *File) Write(line []byte) (int, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	n, err := f.file.Write(line)
+	if err == nil {
+		return n, nil
+	}
+	if end, seekErr := f.file.Seek(0, io.SeekEnd); seekErr == nil && n > 0 {
+		_ = f.file.Truncate(end - int64(n)) // the write's error is the one to report
+	}
+	return 0, err
+}
+
+// Close closes and unlocks the file.
+func (f *File) Close() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	err := f.file.Close()
+	if f.lock != nil {
+		err = errors.Join(err, f.lock.Unlock())
+	}
+	return err
+}
