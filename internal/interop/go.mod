@@ -17,6 +17,7 @@ require (
 )
 
 require (
+	github.com/gofrs/flock v0.12.1 // indirect
 	github.com/gorilla/securecookie v1.1.2 // indirect
 	github.com/inconshreveable/mousetrap v1.1.0 // indirect
 	github.com/mitchellh/colorstring v0.0.0-20190213212951-d06e56a500db // indirect
