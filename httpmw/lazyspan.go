@@ -62,7 +62,7 @@ func (s *lazySpan) amend(m *wire.Message) {
 	if span := s.real(); s.early && m.Method != "" {
 		span.SetName(spanName(s.exchange.seen.Verb, m))
 		if parent := metaParent(m); parent.IsValid() {
-			s.AddLink(trace.Link{SpanContext: parent})
+			span.AddLink(trace.Link{SpanContext: parent})
 		}
 	}
 }
@@ -75,17 +75,11 @@ func metaParent(m *wire.Message) (parent trace.SpanContext) {
 	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), carrier))
 }
 
-// AddLink does nothing before OpenTelemetry 1.25, whose spans take links only at their start.
-func (s *lazySpan) AddLink(link trace.Link) {
-	if span, ok := s.real().(interface{ AddLink(trace.Link) }); ok {
-		span.AddLink(link)
-	}
-}
-
 // IsRecording works on nil, which is the span when there is no tracer.
 func (s *lazySpan) IsRecording() bool { return s != nil && s.real().IsRecording() }
 
 func (s *lazySpan) End(opts ...trace.SpanEndOption)  { s.real().End(opts...) }
+func (s *lazySpan) AddLink(link trace.Link)          { s.real().AddLink(link) }
 func (s *lazySpan) SpanContext() trace.SpanContext   { return s.real().SpanContext() }
 func (s *lazySpan) SetName(name string)              { s.real().SetName(name) }
 func (s *lazySpan) SetStatus(c codes.Code, d string) { s.real().SetStatus(c, d) }
