@@ -132,7 +132,8 @@ func TestHookCommands(t *testing.T) {
 			}
 		}, "read(id)=3B read(id)=5B write(id)=1B"},
 		{"MULTI by hand", func(ctx context.Context) {
-			conn := c.Conn()
+			conn := other.Conn()
+			conn.AddHook(goredis.NewHook()) // it inherits none in older releases
 			defer conn.Close()
 			must(t, conn.Process(ctx, redis.NewCmd(ctx, "multi")))
 			conn.Get(ctx, sid)
@@ -199,8 +200,16 @@ func (m binaryMap) MarshalBinary() ([]byte, error) { return fmt.Append(nil, map[
 func (p point) MarshalBinary() ([]byte, error)     { return []byte{p.X, p.Y}, nil }
 func (sealed) MarshalBinary() ([]byte, error)      { return []byte(random.Text()), nil }
 
+// encodes reports whether go-redis can send value. Older releases refuse some
+// basic types, or panic on a nil pointer.
+func encodes(client *redis.Client, value any) (ok bool) {
+	defer func() { _ = recover() }()
+	return client.Echo(context.Background(), value).Err() == nil
+}
+
 func TestHookFingerprintsEveryArgumentType(t *testing.T) {
-	c := hooked(t, redistest.Start(t))
+	server := redistest.Start(t)
+	c, bare := hooked(t, server), server.Client(t)
 	roundTrip := func(value any) diag.Line {
 		return record(t, func(ctx context.Context) {
 			must(t, errors.Join(c.Set(ctx, sid, value, 0).Err(), c.Get(ctx, sid).Err()))
@@ -216,6 +225,9 @@ func TestHookFingerprintsEveryArgumentType(t *testing.T) {
 		values = append(values, v, pointer.Interface(), reflect.Zero(pointer.Type()).Interface())
 	}
 	for _, value := range values {
+		if !encodes(bare, value) {
+			continue
+		}
 		if line := roundTrip(value); line[0].Value == 0 || line[0].Value != line[1].Value {
 			t.Errorf("%T %[1]v: the fingerprints differ in %v", value, line)
 		}

@@ -56,7 +56,8 @@ func (l *locker) Lock(ctx context.Context, key string) (storewrap.Lease, error) 
 
 // mutex returns a handle on a lock. A value names a lock that is held already.
 func (l *locker) mutex(name string, expiry time.Duration, value string) *redsync.Mutex {
-	return l.mutexes.NewMutex(name, redsync.WithExpiry(expiry), redsync.WithTimeoutFactor(1), redsync.WithValue(value))
+	// With more tries than one, redsync before 4.13 hides the server's error from TryLock.
+	return l.mutexes.NewMutex(name, redsync.WithTries(1), redsync.WithExpiry(expiry), redsync.WithTimeoutFactor(1), redsync.WithValue(value))
 }
 
 type lease struct {
