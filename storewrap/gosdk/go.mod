@@ -2,10 +2,12 @@ module github.com/mcpdiag/mcpdiag/storewrap/gosdk
 
 go 1.23.0
 
+// Only a clone uses this line. Others get the required commit of the main module,
+// so raise that when this adapter comes to need a newer one.
 replace github.com/mcpdiag/mcpdiag => ../..
 
 require (
-	github.com/mcpdiag/mcpdiag v0.0.0-20270104124556-35597fd0700a
+	github.com/mcpdiag/mcpdiag v0.0.0-20270104125934-5cf8e89c8894
 	github.com/modelcontextprotocol/go-sdk v1.1.0
 	go.opentelemetry.io/otel/trace v1.25.0
 )

@@ -2,11 +2,13 @@ module github.com/mcpdiag/mcpdiag/storewrap/mcpgo
 
 go 1.23.0
 
+// Only a clone uses this line. Others get the required commit of the main module,
+// so raise that when this adapter comes to need a newer one.
 replace github.com/mcpdiag/mcpdiag => ../..
 
 require (
 	github.com/mark3labs/mcp-go v0.43.1
-	github.com/mcpdiag/mcpdiag v0.0.0-20270104124556-35597fd0700a
+	github.com/mcpdiag/mcpdiag v0.0.0-20270104125934-5cf8e89c8894
 )
 
 require (
