@@ -236,6 +236,17 @@ func TestHealthyLookAlikes(t *testing.T) {
 			pending.Store("e"+string(c.ID), c.result(`{}`))
 			return respond(w, 200, streamType, "id: e"+string(c.ID)+"\nretry: 0\ndata:\n\n")
 		}},
+		"a stream that breaks after a long event": &mock{before: func(w http.ResponseWriter, c *call) bool {
+			if reply, ok := pending.Load(c.request.Header.Get("Last-Event-Id")); ok {
+				return respond(w, 200, streamType, "data: "+reply.(string)+"\n\n")
+			}
+			if c.Method != "tools/list" {
+				return false
+			}
+			pending.Store("long"+string(c.ID), c.result(`{}`))
+			w.Header().Set("Content-Length", "999999")
+			return respond(w, 200, streamType, "id: long"+string(c.ID)+"\ndata: "+strings.Repeat(" ", 1500)+"\n\nid: cut\ndata: {\"id")
+		}},
 		"sessionless, with 404 for what it lacks": http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			c := decode(r)
 			if r.Header.Get("Mcp-Method") != "server/discover" {

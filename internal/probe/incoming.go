@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"regexp"
-	"strconv"
 	"sync"
 	"time"
 
@@ -27,7 +25,6 @@ const (
 var (
 	errTooLarge = errors.New("the reply is larger than 64 MiB")
 	chunks      = sync.Pool{New: func() any { return new([32 << 10]byte) }}
-	resumeField = regexp.MustCompile(`(?m)^(id|retry): ?([^\r\n]*)`)
 )
 
 // incoming is a response on its way in.
@@ -37,7 +34,7 @@ type incoming struct {
 	seen     wire.Exchange
 	capture  bool
 	captured []byte
-	tail     []byte    // the last of a stream that has not answered yet
+	stream   wire.Resumption
 	answered time.Time // when a stream delivered the response
 }
 
@@ -54,6 +51,9 @@ func (in *incoming) read(response *http.Response) error {
 	chunk := chunks.Get().(*[32 << 10]byte)
 	defer chunks.Put(chunk)
 	stream := in.seen.Response.Content() == diag.EventStream
+	if stream {
+		in.seen.Response.FollowStream(&in.stream)
+	}
 	for {
 		n, err := response.Body.Read(chunk[:])
 		_, _ = in.seen.Write(chunk[:n])
@@ -61,11 +61,8 @@ func (in *incoming) read(response *http.Response) error {
 			in.captured = append(in.captured, chunk[:n]...)
 		}
 		done := stream && (in.seen.Response.Answered() || !in.seen.Request.Calls())
-		if stream && !done {
-			in.tail = append(in.tail[max(0, len(in.tail)-1024):], chunk[max(0, n-1024):n]...)
-		}
 		switch {
-		case errors.Is(err, io.EOF), err != nil && done:
+		case errors.Is(err, io.EOF), err != nil && (done || in.resumable()):
 			return nil
 		case err != nil:
 			return err
@@ -83,40 +80,37 @@ func (in *incoming) read(response *http.Response) error {
 	}
 }
 
-// resume follows a stream that the server closed early, as it may once it has
+// resumable reports whether the stream lacks its response, and has an event id to resume from.
+func (in *incoming) resumable() bool {
+	if in.stream.LastID == "" { // spares most replies a second judgement
+		return false
+	}
+	_, reason := in.seen.Judge()
+	return reason == diag.Resumable
+}
+
+// resume follows a stream that ended early, as it may once the server has
 // sent an event id. If the response cannot be had that way, it returns the
 // outcome or the error that says why.
 func (in *incoming) resume(ctx context.Context, transport http.RoundTripper, s *session) (diag.Outcome, error) {
-	if len(in.tail) == 0 { // most replies: no stream, or one that answered at once
-		return 0, nil
-	}
-	fields := map[string]string{}
-	for barren := 0; ; barren++ {
-		if _, reason := in.seen.Judge(); reason != diag.Resumable {
-			return 0, nil
-		}
-		last := fields["id"]
-		for _, m := range resumeField.FindAllSubmatch(in.tail, -1) {
-			fields[string(m[1])] = string(m[2])
-		}
+	last := ""
+	for barren := 0; in.resumable(); barren++ {
 		switch {
-		case fields["id"] == "":
-			return 0, nil
-		case fields["id"] != last:
+		case in.stream.LastID != last:
 			barren = 0
 		case barren == maxBarren:
 			return diag.Dropped, nil
 		}
-		ms, _ := strconv.ParseUint(fields["retry"], 10, 32)
-		wait := time.Duration(ms) * time.Millisecond
+		wait := in.stream.Retry
 		if last != "" {
 			wait = max(wait, minPoll+time.Duration(barren)*barrenWait)
 		}
 		if !pause(ctx, wait) {
 			return 0, ctx.Err()
 		}
+		last = in.stream.LastID
 		request := in.client.newRequest(ctx, http.MethodGet, s, &message{}, nil)
-		request.Header.Set("Last-Event-Id", fields["id"])
+		request.Header.Set("Last-Event-Id", last)
 		response, err := transport.RoundTrip(request)
 		if err != nil {
 			return 0, err
@@ -124,11 +118,11 @@ func (in *incoming) resume(ctx context.Context, transport http.RoundTripper, s *
 		if response.StatusCode != http.StatusOK || diag.ParseContent(response.Header.Get("Content-Type")) != diag.EventStream {
 			return refusedResume(request, response), nil
 		}
-		in.tail = in.tail[:0]
 		if err := in.read(response); err != nil {
 			return 0, err
 		}
 	}
+	return 0, nil
 }
 
 // refusedResume returns what became of a request whose stream the server would not resume.

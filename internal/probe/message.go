@@ -133,17 +133,7 @@ type schema struct {
 
 // parseAnswer finds the result in a JSON body or an event stream.
 func parseAnswer(body []byte) answer {
-	candidates := [][]byte{body}
-	for _, event := range bytes.Split(bytes.ReplaceAll(body, []byte("\r\n"), []byte("\n")), []byte("\n\n")) {
-		var data []byte
-		for _, line := range bytes.SplitAfter(event, []byte("\n")) {
-			if rest, ok := bytes.CutPrefix(line, []byte("data:")); ok {
-				data = append(data, rest...)
-			}
-		}
-		candidates = append(candidates, data)
-	}
-	for _, text := range candidates {
+	for _, text := range append([][]byte{body}, wire.EventData(body)...) {
 		// A member of an unexpected type is left out, and the rest is decoded.
 		var a answer
 		if _ = json.Unmarshal(text, &a); a.Result != nil {

@@ -18,6 +18,10 @@ const (
 // Sessionless is the first protocol revision without sessions or a handshake.
 const Sessionless = "2026-07-28"
 
+// MaxCallsText is how much of a header or line is searched for store calls. A
+// real one is a few kilobytes, and parsing takes many times its size.
+const MaxCallsText = 1 << 20
+
 const (
 	maxIDs  = 256 // per body; a larger batch is not judged
 	maxHead = 512 // bytes kept of an error page, for matching
@@ -43,7 +47,8 @@ func Calls(values []string) diag.Line {
 	if len(values) == 0 {
 		return nil
 	}
-	return diag.ParseLine([]byte(values[len(values)-1]))
+	last := values[len(values)-1]
+	return diag.ParseLine([]byte(last[:min(len(last), MaxCallsText)]))
 }
 
 // id is a JSON-RPC id. Ids are compared by text, whatever their JSON type.

@@ -25,7 +25,7 @@ const (
 const DroppedMessage = "The server accepted the request but produced no response"
 
 // The wordings of the MCP SDKs. Codes prove nothing, as each SDK has its own.
-const unknownSession = `session( id)?[ :'"\\]+(not found|(has been |was )?terminated)|(invalid|unknown)( or (expired|missing))? session id|no valid session id|unknown session`
+const unknownSession = `session( id)?[ :'"\\]+(not found|(has been |was )?terminated)|(invalid|unknown)( or (expired|missing))? session id|no valid session id|unknown session|\black session`
 
 var (
 	saysUnknownSession = regexp.MustCompile(`(?i)` + unknownSession)
@@ -33,8 +33,8 @@ var (
 	hintsUnknownSession = regexp.MustCompile(`(?i)(invalid|expired|no such|(could ?n[o']t|cannot) find( the)?) (mcp[ -])?session|session([ -]id)?[ :'"\\]+((is|has|was) )?(expired|invalid|unknown|closed|does ?n[o']t exist|no longer)`)
 	// Inside a 200, a tool's own "browser session not found" must not count.
 	isUnknownSession    = regexp.MustCompile(`(?i)^((bad request|not found|unauthorized|error|mcp error -?\d+): *)?(mcp )?(` + unknownSession + `)`)
-	saysSessionRequired = regexp.MustCompile(`(?i)missing (mcp-)?session[ -]id|session[ -]id( header)?( is)? required|new session can only be created|expect initialize request`)
-	saysNotInitialized  = regexp.MustCompile(`(?i)(server|session) (is )?not (yet )?initiali[sz]ed|^not initiali[sz]ed|during session initialization|before initialization`)
+	saysSessionRequired = regexp.MustCompile(`(?i)missing (mcp-)?session[ -]id|session([ -]id( header)?| header)( is)? required|new session can only be created|expect initialize request`)
+	saysNotInitialized  = regexp.MustCompile(`(?i)(server|session) (is |has )?not (yet )?(been )?initiali[sz]ed|^not initiali[sz]ed|during session initialization|before initialization`)
 )
 
 // Exchange is what was seen of one HTTP request and its response.
@@ -57,9 +57,14 @@ type Exchange struct {
 func (x *Exchange) SetRequest(method string, u *url.URL, h http.Header) {
 	x.Verb, x.Session, x.Version = diag.ParseVerb(method), First(h, SessionHeader), First(h, VersionHeader)
 	if x.Session == "" && u != nil && u.RawQuery != "" {
-		query := strings.ToLower(u.RawQuery)
-		x.OldTransport = strings.Contains(query, "sessionid=") || strings.Contains(query, "session_id=")
+		x.OldTransport = IsOldTransport(u.RawQuery)
 	}
+}
+
+// IsOldTransport reports whether a URL or its query names a session, as those of HTTP+SSE do.
+func IsOldTransport(query string) bool {
+	query = strings.ToLower(query)
+	return strings.Contains(query, "sessionid=") || strings.Contains(query, "session_id=")
 }
 
 // SetResponse takes what matters from the response's status and header. With
@@ -119,6 +124,8 @@ func (x *Exchange) Judge() (diag.Outcome, diag.Reason) {
 	switch status := x.Response.status; {
 	case status == 0:
 		return 0, x.Blind
+	case status >= http.StatusInternalServerError && x.Blind == diag.ClientLeft:
+		return diag.Error, diag.ClientLeft // a handler that gives up once the client has gone answers nobody
 	case status >= http.StatusBadRequest:
 		return x.judgeRefusal()
 	case status >= http.StatusMultipleChoices && x.Verb == diag.POST:
@@ -206,6 +213,8 @@ func (x *Exchange) judgeSuccess() (diag.Outcome, diag.Reason) {
 	case b.Failure.IsError:
 		return diag.Error, complaint([]byte(b.Failure.Text))
 	case req.Known() && !req.Calls(), x.OldTransport && b.status == http.StatusAccepted:
+		return diag.OK, 0
+	case stream && req.Message.Method == listen: // either side may end it without a response
 		return diag.OK, 0
 	case matchable && b.answers.covers(&req.calls):
 		if b.Failure.ToolError {

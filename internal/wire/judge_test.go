@@ -99,6 +99,7 @@ func TestEachSDKsAnswerToAnUnknownSession(t *testing.T) {
 		{name: "Rust 0.8", status: 401, body: "Unauthorized: Session not found"},
 		{name: "gateway, 200", status: 200, content: jsonType, body: rpcError("1", -32000, "Session not found")},
 		{name: "gateway, event", status: 200, content: sseType, body: event(rpcError("null", -32000, "MCP error -32001: Session not found"))},
+		{name: "go-mcp", status: 400, content: jsonType, body: rpcError("null", -32603, "Failed to receive: lack session")},
 		{name: "bare 404", status: 404},
 	}, func(_ scene, outcome diag.Outcome, _ diag.Reason) bool { return outcome == diag.SessionNotFound })
 }
@@ -114,6 +115,8 @@ func TestEachSDKsAnswerToAMissingSessionID(t *testing.T) {
 		{name: "PHP", status: 400, content: jsonType, body: rpcError(`""`, -32600, "A valid session id is REQUIRED for non-initialize requests.")},
 		{name: "Java", status: 400, body: "Session ID required in mcp-session-id header"},
 		{name: "C#", status: 400, content: jsonType, body: rpcError("1", -32000, "Bad Request: A new session can only be created by an initialize request.")},
+		{name: "go-mcp", status: 400, content: jsonType, body: rpcError("null", -32603, "lack session")},
+		{name: "agentgateway", status: 400, body: "session header is required for non-initialize requests"},
 		{name: "Rust", status: 422, body: "Unexpected message, expect initialize request"},
 	}
 	for _, s := range scenes {
@@ -148,6 +151,7 @@ func TestHealthyLookAlikes(t *testing.T) {
 		{name: "405 to GET", verb: "GET", status: 405, reason: diag.Unsupported},
 		{name: "405 to DELETE", verb: "DELETE", status: 405, reason: diag.Unsupported},
 		{name: "resumed stream", verb: "GET", status: 200, content: sseType, body: event(otherReply)},
+		{name: "an ended subscription", request: `{"id":1,"method":"subscriptions/listen"}`, version: wire.Sessionless, status: 200, content: sseType, body: event(progress)},
 		{name: "DELETE", verb: "DELETE", status: 204},
 		{name: "HTTP+SSE", noSession: true, query: "sessionId=abc", status: 202, body: "Accepted"},
 	}
@@ -173,6 +177,8 @@ func TestErrorsThatAreNoLostSessionOrReply(t *testing.T) {
 		{name: "null result beside the error", status: 200, content: jsonType, body: `{"id":1,"result":null,"error":{"code":1,"message":"no"}}`},
 		{name: "a client's response is refused", request: reply, status: 200, content: jsonType, body: rpcError("1", -32600, "unexpected")},
 		{name: "redirect", status: 307},
+		{name: "503 to a client that left", status: 503, blind: diag.ClientLeft, reason: diag.ClientLeft},
+		{name: "Slack", status: 400, body: "no Slack session"},
 		{name: "error page", status: 500, content: "text/html", body: "<h1>Oops</h1>"},
 		{name: "page in a 200", status: 200, content: "text/html", body: "<b>Warning</b>" + reply, reason: diag.NotJSON},
 		{name: "cut-off JSON", status: 200, content: jsonType, body: reply[:len(reply)-2], reason: diag.NotJSON, onlyWhenReadDeep: true},
@@ -193,6 +199,7 @@ func TestLostReplies(t *testing.T) {
 		{name: "only notifications", status: 200, content: sseType, body: event(progress) + ": " + reply + "\n\n", outcome: diag.Dropped},
 		{name: "no resuming without sessions", status: 200, content: sseType, body: "id: 1\ndata:\n\n", outcome: diag.Dropped,
 			request: `{"id":1,"method":"m","params":{"_meta":{"io.modelcontextprotocol\/protocolVersion":"2026-07-28"}}}`},
+		{name: "the only id is in a cut event", status: 200, content: sseType, body: "id: 1\ndata: {", outcome: diag.Dropped},
 		{name: "cured by JSONErrors", status: 200, content: jsonType, body: rpcError("1", -32603, wire.DroppedMessage), outcome: diag.Dropped},
 		{name: "another's reply", status: 200, content: jsonType, body: otherReply, outcome: diag.Misrouted},
 		{name: "with its own", status: 200, content: jsonType, body: "[" + reply + "," + otherReply + "]", outcome: diag.Misrouted},

@@ -9,6 +9,12 @@ import (
 	"strconv"
 )
 
+// Methods that are judged by rules of their own.
+const (
+	CallTool = "tools/call"
+	listen   = "subscriptions/listen"
+)
+
 // Message is the envelope of one JSON-RPC message.
 type Message struct {
 	Tagged bool // it has the member "jsonrpc"
@@ -32,7 +38,7 @@ type Message struct {
 
 // Tool returns the name of the tool that the message calls, if it calls one.
 func (m *Message) Tool() string {
-	if m.Method != "tools/call" {
+	if m.Method != CallTool {
 		return ""
 	}
 	return Printable(m.Name)
