@@ -37,17 +37,20 @@ func exchangeWith(g *rig, h http.Handler, method, body string) string {
 
 func TestJSONErrorsLeavesOtherTrafficAlone(t *testing.T) {
 	handlers := map[string]http.HandlerFunc{
-		"consent page":      answer(200, "text/html", page),
-		"OAuth error":       answer(400, "text/plain", `{"error":"authorization_pending"}`),
-		"health check":      answer(503, "", "database is down"),
-		"no content":        answer(204, "", ""),
-		"accepted":          answer(202, "text/html", ""),
-		"JSON as HTML":      answer(200, "text/html", `{"a":1}`),
-		"flushed error":     then(answer(500, "text/html", page), page),
-		"huge error":        answer(500, "text/html", strings.Repeat(page, 30_000)),
-		"nothing":           func(http.ResponseWriter, *http.Request) {},
-		"panic":             func(http.ResponseWriter, *http.Request) { panic("boom") },
-		"echo after status": func(w http.ResponseWriter, r *http.Request) { w.WriteHeader(422); _, _ = io.Copy(w, r.Body) },
+		"consent page":  answer(200, "text/html", page),
+		"OAuth error":   answer(400, "text/plain", `{"error":"authorization_pending"}`),
+		"health check":  answer(503, "", "database is down"),
+		"no content":    answer(204, "", ""),
+		"accepted":      answer(202, "text/html", ""),
+		"JSON as HTML":  answer(200, "text/html", `{"a":1}`),
+		"flushed error": then(answer(500, "text/html", page), page),
+		"huge error":    answer(500, "text/html", strings.Repeat(page, 30_000)),
+		"nothing":       func(http.ResponseWriter, *http.Request) {},
+		"panic":         func(http.ResponseWriter, *http.Request) { panic("boom") },
+		"echo after status": func(w http.ResponseWriter, r *http.Request) {
+			w.WriteHeader(http.StatusConflict)
+			_, _ = io.Copy(w, r.Body)
+		},
 	}
 	requests := [][2]string{{"GET", ""}, {"DELETE", ""}, {"PUT", call}, {"POST", ""}, {"POST", "grant_type=device_code"}, {"POST", `{"id":1,"method":"card"}`}}
 	for name, handler := range handlers {

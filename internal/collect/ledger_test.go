@@ -3,6 +3,7 @@ package collect_test
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -41,7 +42,7 @@ func TestLedgerCountsWhatWasNeverStored(t *testing.T) {
 		t.Errorf("notices %q", notices)
 	}
 
-	huge := httptest.NewRequest("POST", collect.Path, nil)
+	huge := httptest.NewRequest(http.MethodPost, collect.Path, nil)
 	huge.ContentLength = collect.MaxBody + 1
 	huge.Header.Set("Content-Type", jsonType)
 	handler.ServeHTTP(httptest.NewRecorder(), huge)

@@ -176,6 +176,17 @@ func TestUpdateLoadsFromThePrimaryAndKeepsTheTTL(t *testing.T) {
 	expectValue(t, goredis.NewStore(primary), "0s", "AB")
 }
 
+func TestDeleteEndsAnUpdateAndLeavesNothing(t *testing.T) {
+	ctx, client := context.Background(), redistest.Start(t).Client(t)
+	store := goredis.NewStore(client)
+	err := storewrap.Update(ctx, store, goredis.NewLocker(client, "", storewrap.LockLimits{}), "k", 0, func([]byte, bool) ([]byte, error) {
+		return []byte("revived"), store.Delete(ctx, "k")
+	})
+	if keys := client.Keys(ctx, "*").Val(); !errors.Is(err, storewrap.ErrLockLost) || len(keys) > 0 {
+		t.Errorf("Update returned %v and left %q", err, keys)
+	}
+}
+
 func TestCuresOnACluster(t *testing.T) {
 	ctx, server := context.Background(), redistest.Start(t, "--cluster-enabled", "yes", "--cluster-port", freePort(t), "--cluster-announce-ip", "127.0.0.1")
 	node := server.Client(t)
@@ -192,6 +203,7 @@ func TestCuresOnACluster(t *testing.T) {
 		key, prefix := string(name), []string{"", "app:", "{app}:"}[random.IntN(3)]
 		must(t, storewrap.Update(ctx, store, goredis.NewLocker(client, prefix, storewrap.LockLimits{}), key, 0, set(key)))
 		expectValue(t, store, key, key)
+		must(t, store.Delete(ctx, key))
 		outbox := goredis.NewOutbox(client, prefix, 0)
 		must(t, outbox.Put(ctx, "s"+key, key, name))
 		expectTake(t, outbox, "s"+key, key, true)

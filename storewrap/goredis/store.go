@@ -3,6 +3,7 @@ package goredis
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -18,6 +19,7 @@ import (
 // works through any wrapper that passes the context on.
 type Store struct {
 	primary, reader redis.UniversalClient
+	fences          atomic.Bool // it has served an Update
 }
 
 // StoreOption configures [NewStore].
@@ -50,19 +52,21 @@ func (s *Store) Write(ctx context.Context, key string, value []byte, ttl time.Du
 	if ttl > 0 {
 		ttl = max(ttl, time.Millisecond)
 	}
-	if token, claimed := fence.Enforce(ctx, fence.Target{Store: s, Key: key}); claimed {
+	token, claimed := fence.Enforce(ctx, fence.Target{Store: s, Key: key})
+	switch {
+	case claimed:
 		return s.saveFenced(ctx, token, key, value, ttl)
+	case ttl >= 0:
+		return s.primary.Set(own(ctx), key, value, ttl).Err()
+	case s.fences.Load():
+		return s.primary.Del(own(ctx), fenceKeys(key)...).Err()
 	}
-	if ttl < 0 {
-		return s.Delete(ctx, key)
-	}
-	return s.primary.Set(own(ctx), key, value, ttl).Err()
-}
-
-// Delete sends DEL.
-func (s *Store) Delete(ctx context.Context, key string) error {
 	return s.primary.Del(own(ctx), key).Err()
 }
+
+// Delete sends DEL. A store that serves storewrap.Update deletes the key's fence
+// too, so an update in progress fails and does not bring the key back.
+func (s *Store) Delete(ctx context.Context, key string) error { return s.Write(ctx, key, nil, -1) }
 
 // Exists sends EXISTS.
 func (s *Store) Exists(ctx context.Context, key string) (bool, error) {

@@ -52,6 +52,7 @@ func fenceKeys(key string) []string { return []string{key, sibling(fencePrefix, 
 
 // loadFenced reads key, and shuts out the save of every update that loaded it before.
 func (s *Store) loadFenced(ctx context.Context, update *fence.Fence, key string) ([]byte, bool, error) {
+	s.fences.Store(true)
 	token := newToken()
 	if !update.Claim(fence.Target{Store: s, Key: key}, token) {
 		return bytesOf(s.primary.Get(own(ctx), key).Result())
