@@ -87,7 +87,9 @@ func TestWriterKeepsItsAbilities(t *testing.T) {
 		var got string
 		h := wrap(func(w http.ResponseWriter, _ *http.Request) { got = abilities(w) })
 		g.serve(h).post(call)
-		equal(g, "real writer", got, fmt.Sprint(true, !g.http2, true, true, true))
+		var bare string
+		g.serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { bare = abilities(w) })).post(call)
+		equal(g, "real writer", got, bare)
 		h.ServeHTTP(struct{ http.ResponseWriter }{httptest.NewRecorder()}, httptest.NewRequest(http.MethodGet, "/", nil))
 		equal(g, "plain writer", got, "false false false false false")
 	})

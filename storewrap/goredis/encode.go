@@ -57,6 +57,9 @@ func encode(arg any) []byte {
 // same bytes. A nonce or a clock shows in a second try. The random order of a
 // map may not, so a map is trusted only in JSON, where encoding/json sorts it.
 func repeatable(arg any, encoded []byte) bool {
+	if _, ok := arg.(*time.Time); ok {
+		return false // some releases of go-redis send it as text, and others as binary
+	}
 	if _, ok := arg.(encoding.BinaryMarshaler); !ok {
 		return true
 	}

@@ -215,10 +215,10 @@ func TestHookFingerprintsEveryArgumentType(t *testing.T) {
 			must(t, errors.Join(c.Set(ctx, sid, value, 0).Err(), c.Get(ctx, sid).Err()))
 		})
 	}
-	values := []any{nil, []byte{0, 255}, net.IPv4(192, 0, 2, 1), jsonMap{"a": 1, "b": 2}, point{1, 2}, &point{3, 4}}
+	values := []any{nil, []byte{0, 255}, net.IPv4(192, 0, 2, 1), jsonMap{"a": 1, "b": 2}, point{1, 2}, &point{3, 4}, time.Now()}
 	for _, v := range []any{
 		"text", true, false, -1, int8(-2), int16(3), int32(4), int64(5), uint(6), uint8(7), uint16(8), uint32(9),
-		uint64(1 << 63), uintptr(10), float32(0.1), 1e21, time.Now(), time.Minute,
+		uint64(1 << 63), uintptr(10), float32(0.1), 1e21, time.Minute,
 	} {
 		pointer := reflect.New(reflect.TypeOf(v))
 		pointer.Elem().Set(reflect.ValueOf(v))
@@ -232,7 +232,7 @@ func TestHookFingerprintsEveryArgumentType(t *testing.T) {
 			t.Errorf("%T %[1]v: the fingerprints differ in %v", value, line)
 		}
 	}
-	for _, value := range []any{sealed{}, binaryMap{"a": 1, "b": 2}} {
+	for _, value := range []any{sealed{}, binaryMap{"a": 1, "b": 2}, new(time.Time)} {
 		if line := roundTrip(value); !line[0].Is(diag.Opaque) || line.Suspicious() {
 			t.Errorf("%T may encode differently each time, but gave %v", value, line)
 		}

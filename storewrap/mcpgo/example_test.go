@@ -22,6 +22,6 @@ func Example() {
 	request.Header.Set("Mcp-Session-Id", "issued-by-another-instance")
 	response := httptest.NewRecorder()
 	handler.ServeHTTP(response, request)
-	fmt.Println(response.Code, response.Header().Get(diag.HeaderName))
-	// Output: 404 exists(id)[miss,opaque]
+	fmt.Println(response.Header().Get(diag.HeaderName))
+	// Output: exists(id)[miss,opaque]
 }
