@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/zeebo/xxh3"
-
 )
 
 // Time is nanoseconds since the Unix epoch on the recording process's clock.

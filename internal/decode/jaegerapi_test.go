@@ -43,7 +43,7 @@ func cappedJaeger(t *testing.T, s spans, limit int) string {
 	return server.URL + "/base"
 }
 
-func readJaeger(t *testing.T, url, service string, s spans) (*decode.Reader, error) {
+func readJaeger(url, service string, s spans) (*decode.Reader, error) {
 	var r decode.Reader
 	return &r, r.ReadJaeger(context.Background(), url, service, s[0].StartTime.Add(-time.Hour), s[0].StartTime.Add(time.Hour))
 }
@@ -51,7 +51,7 @@ func readJaeger(t *testing.T, url, service string, s spans) (*decode.Reader, err
 func TestJaegerCoversTheWindow(t *testing.T) {
 	s := incident("replica-stall")[:150]
 	for _, limit := range []int{4, 20, 1000} {
-		r, err := readJaeger(t, cappedJaeger(t, s, limit), "mcp", s)
+		r, err := readJaeger(cappedJaeger(t, s, limit), "mcp", s)
 		if err != nil || r.Damage != nil {
 			t.Fatalf("limit %d: %v, damage %v", limit, err, r.Damage)
 		}
@@ -61,13 +61,13 @@ func TestJaegerCoversTheWindow(t *testing.T) {
 
 func TestJaegerSaysWhatItMissed(t *testing.T) {
 	s := incident("pool-fastmcp")[:10]
-	if r, err := readJaeger(t, cappedJaeger(t, s, 5), "other", s); err != nil || !told(r, "no traces") {
+	if r, err := readJaeger(cappedJaeger(t, s, 5), "other", s); err != nil || !told(r, "no traces") {
 		t.Errorf("an unknown service: %v, notices %q", err, r.Notices)
 	}
 	for i := range s {
 		s[i].StartTime = s[0].StartTime
 	}
-	r, err := readJaeger(t, cappedJaeger(t, s, 5), "mcp", s)
+	r, err := readJaeger(cappedJaeger(t, s, 5), "mcp", s)
 	if err != nil || !strings.Contains(fmt.Sprint(r.Damage), "part of the window") || r.History().Spans == 0 {
 		t.Errorf("a crowded microsecond: %v, damage %v", err, r.Damage)
 	}
@@ -81,12 +81,12 @@ func TestJaegerErrors(t *testing.T) {
 		"jaeger at 127.0.0.1:": func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 	} {
 		server := httptest.NewServer(handler)
-		_, err := readJaeger(t, strings.Replace(server.URL, "//", "//"+canary+":"+canary+"@", 1), "mcp", s)
+		_, err := readJaeger(strings.Replace(server.URL, "//", "//"+canary+":"+canary+"@", 1), "mcp", s)
 		if server.Close(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), canary) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
-	if _, err := readJaeger(t, "no URL", "mcp", s); err == nil {
+	if _, err := readJaeger("no URL", "mcp", s); err == nil {
 		t.Error("a bad URL was taken")
 	}
 }
@@ -128,7 +128,7 @@ func TestRealJaeger(t *testing.T) {
 	})
 	var got *analyzer.Report
 	redistest.Await(t, "all the spans to come back", func() bool {
-		r, err := readJaeger(t, "http://"+query, "mcp", s)
+		r, err := readJaeger("http://"+query, "mcp", s)
 		got = analyzer.Analyze(r.History())
 		return err == nil && r.Damage == nil && got.Summary.Requests == want.Summary.Requests && got.Summary.StoreOps == want.Summary.StoreOps
 	})

@@ -31,7 +31,7 @@ func hooked(t *testing.T, server *redistest.Server, opts ...storewrap.Option) *r
 }
 
 // record returns what the header of a request that runs do would show.
-func record(t *testing.T, do func(context.Context)) diag.Line {
+func record(do func(context.Context)) diag.Line {
 	recorder := capture.NewRecorder(nil, false)
 	recorder.SetSession(sid)
 	do(capture.NewContext(context.Background(), recorder))
@@ -160,7 +160,7 @@ func TestHookCommands(t *testing.T) {
 		}, "read(id)=3B write(id)=3B"},
 	} {
 		must(t, errors.Join(other.FlushAll(context.Background()).Err(), other.Set(context.Background(), sid, "old", 0).Err()))
-		line := record(t, tc.do)
+		line := record(tc.do)
 		for i := range line {
 			line[i].Wait = 0
 		}
@@ -172,7 +172,7 @@ func TestHookCommands(t *testing.T) {
 
 func TestHookRecordsTTL(t *testing.T) {
 	c := hooked(t, redistest.Start(t))
-	line := record(t, func(ctx context.Context) {
+	line := record(func(ctx context.Context) {
 		c.Set(ctx, sid, "x", time.Hour)
 		c.Do(ctx, "setex", sid, 3600, "x")
 		c.Set(ctx, sid, "x", time.Hour+time.Millisecond)
@@ -211,7 +211,7 @@ func TestHookFingerprintsEveryArgumentType(t *testing.T) {
 	server := redistest.Start(t)
 	c, bare := hooked(t, server), server.Client(t)
 	roundTrip := func(value any) diag.Line {
-		return record(t, func(ctx context.Context) {
+		return record(func(ctx context.Context) {
 			must(t, errors.Join(c.Set(ctx, sid, value, 0).Err(), c.Get(ctx, sid).Err()))
 		})
 	}
@@ -245,7 +245,7 @@ func TestHookKeepsOtherKeysOutOfTheHeader(t *testing.T) {
 		"read(id)[miss]":                hooked(t, server),
 		"read(k1)[miss] read(id)[miss]": hooked(t, server, storewrap.WithKeyFilter(func(key string) bool { return key == "public" })),
 	} {
-		got := record(t, func(ctx context.Context) { c.MGet(ctx, "user:alice", "public", "session:"+sid) })
+		got := record(func(ctx context.Context) { c.MGet(ctx, "user:alice", "public", "session:"+sid) })
 		if got.String() != want {
 			t.Errorf("got %v, want %s", got, want)
 		}
@@ -262,7 +262,7 @@ func (breaker) ProcessPipelineHook(redis.ProcessPipelineHook) redis.ProcessPipel
 func TestHookSeesBatchFailedByAnotherHook(t *testing.T) {
 	c := hooked(t, redistest.Start(t))
 	c.AddHook(breaker{goredis.NewHook()})
-	got := record(t, func(ctx context.Context) {
+	got := record(func(ctx context.Context) {
 		_, _ = c.Pipelined(ctx, func(p redis.Pipeliner) error { return p.Get(ctx, sid).Err() })
 	})
 	if got.String() != "read(id)[err]" {

@@ -16,7 +16,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/storewrap/scswrap"
 )
 
-func request(t *testing.T) (context.Context, *capture.Recorder) {
+func request() (context.Context, *capture.Recorder) {
 	recorder := capture.NewRecorder(nil, false)
 	return capture.NewContext(context.Background(), recorder), recorder
 }
@@ -24,7 +24,7 @@ func request(t *testing.T) (context.Context, *capture.Recorder) {
 func TestManagerLoadsSavesAndDestroys(t *testing.T) {
 	manager := scs.New()
 	manager.Store = scswrap.Wrap(memstore.NewWithCleanupInterval(0))
-	ctx, recorder := request(t)
+	ctx, recorder := request()
 	var cookies []*http.Cookie
 	serve := func(do func(context.Context)) {
 		r, w := httptest.NewRequestWithContext(ctx, http.MethodPost, "/", nil), httptest.NewRecorder()
@@ -67,7 +67,7 @@ func TestStaleReadAndBuffer(t *testing.T) {
 		inner := &lagging{Store: memstore.NewWithCleanupInterval(0)}
 		_ = inner.Commit("token", []byte("old"), expiry)
 		store := scswrap.Wrap(inner, opts...)
-		ctx, recorder := request(t)
+		ctx, recorder := request()
 		_, _, _ = store.FindCtx(ctx, "token")
 		_ = store.CommitCtx(ctx, "token", []byte("newer"), expiry)
 		_, _, _ = store.FindCtx(ctx, "token")
