@@ -29,6 +29,9 @@ type Entry struct {
 // Suspicious reports whether the entry is a sign of trouble in itself.
 func (e *Entry) Suspicious() bool { return e.Is(Stale|Changed|Failed) && !e.Is(Canceled) }
 
+// SameKey reports whether both calls are on one key of one store.
+func (e *Entry) SameKey(other *Entry) bool { return e.Key == other.Key && e.Store == other.Store }
+
 // Line is the store calls of one request, in order.
 type Line []Entry
 
@@ -65,7 +68,7 @@ func (l Line) Evidence(i int, mark func(int)) {
 	mark(i)
 	write := l[i].Mutates()
 	for j := i - 1; j >= 0; j-- {
-		if l[j].Key != l[i].Key || l[j].Kind == Exists || l[j].Mutates() == write {
+		if !l[j].SameKey(&l[i]) || l[j].Kind == Exists || l[j].Mutates() == write {
 			continue
 		}
 		mark(j)
@@ -107,7 +110,8 @@ func (l Line) cut(n int) Line {
 	var short Line
 	omitted := 0
 	for i, e := range l {
-		if omitted += e.Omitted; !keep[i] {
+		omitted += e.Omitted
+		if !keep[i] {
 			omitted++
 			continue
 		}
@@ -119,7 +123,7 @@ func (l Line) cut(n int) Line {
 
 // encode writes the compact form when r is not nil.
 func (l Line) encode(b []byte, r *Request) []byte {
-	others := make([]ID, 0, 8)
+	others := make([]*Entry, 0, 8) // the first call on each alias
 	ownNamed := false
 	for i := range l {
 		e := &l[i]
@@ -135,9 +139,10 @@ func (l Line) encode(b []byte, r *Request) []byte {
 			b = append(b, "id"...)
 			first, ownNamed = !ownNamed, true
 		} else {
-			n := slices.Index(others, e.Key)
-			if first = n < 0; first {
-				n, others = len(others), append(others, e.Key)
+			n := slices.IndexFunc(others, e.SameKey)
+			first = n < 0
+			if first {
+				n, others = len(others), append(others, e)
 			}
 			b = strconv.AppendInt(append(b, 'k'), int64(n+1), 10)
 		}
@@ -155,12 +160,21 @@ func (e *Entry) appendFlags(b []byte, r *Request, nameKey bool) []byte {
 	for shown := e.Flags & (1<<len(flagNames) - 1); shown != 0; shown &= shown - 1 {
 		b = append(append(b, ','), flagNames[bits.TrailingZeros32(uint32(shown))]...)
 	}
+	if e.Is(TimedOut) {
+		b = append(b, ",timeout"...)
+	}
 	if e.Wait > 0 {
 		b = append(strconv.AppendInt(append(b, ",wait:"...), int64(MillisOf(e.Wait)), 10), "ms"...)
 	}
 	if r != nil {
 		if nameKey {
 			b = e.Key.appendHex(append(b, ",k:"...))
+		}
+		if e.Is(LocalKey) {
+			b = append(b, ",local"...)
+		}
+		if e.Store != 0 {
+			b = strconv.AppendUint(append(b, ",s:"...), uint64(e.Store), 10)
 		}
 		if e.Value != 0 {
 			b = e.Value.appendHex(append(b, ",f:"...))

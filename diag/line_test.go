@@ -41,6 +41,7 @@ func randomLine(rng *rand.Rand, n int, r *diag.Request) diag.Line {
 		if rng.IntN(n) > 3 {
 			e.Flags &^= diag.Stale | diag.Changed | diag.Failed
 		}
+		e.Store, e.Flags = diag.Store(e.Key%3), e.Flags|diag.OpFlags(rng.Uint32())&(diag.TimedOut|diag.LocalKey)
 		if e.Key == 1 {
 			e.Flags |= diag.Own
 		}
@@ -73,7 +74,7 @@ func TestCompactRoundTrips(t *testing.T) {
 func tally(line diag.Line) (calls int, suspicious []string) {
 	for _, e := range line {
 		if calls += e.Omitted + 1; e.Suspicious() {
-			suspicious = append(suspicious, fmt.Sprint(calls, e.Kind, e.Size, e.Flags&^diag.Untimed, e.Wait))
+			suspicious = append(suspicious, fmt.Sprint(calls, e.Kind, e.Size, e.Flags&^(diag.Untimed|diag.LocalKey), e.Wait))
 		}
 	}
 	return calls, suspicious

@@ -2,6 +2,7 @@ package diag
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"strconv"
 
@@ -47,8 +48,8 @@ func ParseLine(text []byte) Line {
 				named = map[ID]ID{}
 			}
 			named[alias] = e.Key
-		} else if e.Key = named[alias]; e.Key == 0 {
-			e.Key = alias
+		} else {
+			e.Key = cmp.Or(named[alias], alias)
 		}
 		if line == nil {
 			line = make(Line, 0, 1+min(bytes.Count(text, []byte("(")), maxEntries))
@@ -140,6 +141,12 @@ func (e *Entry) parseFlags(text []byte) (rest []byte) {
 			e.Wait = Millis(bounded(bytes.TrimSuffix(value, []byte("ms")), math.MaxUint32)).Duration()
 		case "k":
 			e.Key, _ = ParseID(value)
+		case "timeout":
+			e.Flags |= TimedOut
+		case "local":
+			e.Flags |= LocalKey
+		case "s":
+			e.Store = Store(bounded(value, math.MaxUint16))
 		case "f":
 			e.Value, _ = ParseID(value)
 		case "ttl":

@@ -72,7 +72,10 @@ const (
 var OpFlags = []struct {
 	Name attribute.Key
 	Flag diag.OpFlags
-}{{Buffered, diag.Buffered}, {Miss, diag.Miss}, {Shadow, diag.Shadow}, {Append, diag.Append}, {Opaque, diag.Opaque}}
+}{
+	{Buffered, diag.Buffered}, {Miss, diag.Miss}, {Shadow, diag.Shadow}, {Append, diag.Append}, {Opaque, diag.Opaque},
+	{LocalKey, diag.LocalKey},
+}
 
 // List is attributes under construction.
 type List []attribute.KeyValue
@@ -124,7 +127,7 @@ func (l List) Request(r *diag.Request, contentType string) List {
 	} else {
 		l = l.Text(Instance, r.Instance.String()).Count(Seq, int64(r.Seq))
 	}
-	return l.Text(Method, r.Method).Text(RequestID, r.ID).ID(Session, r.Session).
+	return l.Text(Method, r.Method).Text(Tool, r.Tool).Text(RequestID, r.ID).ID(Session, r.Session).
 		Text(Verb, r.Verb.String()).Count(Status, int64(r.Status)).Size(BodySize, r.BodySize).
 		Text(ContentType, contentType).Text(Outcome, r.Outcome.String()).Text(Reason, r.Reason.String()).
 		Text(Step, r.Step.String()).Count(Concurrency, int64(r.Concurrency))
