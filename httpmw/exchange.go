@@ -2,6 +2,7 @@ package httpmw
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"sync"
 
@@ -13,31 +14,33 @@ import (
 // exchange is the state of one request under NewHandler.
 type exchange struct {
 	*handler
-	seq      uint64
-	show     bool // the request may see the headers
-	reported bool // a counter or a reporter wants the outcome
-	recorder *capture.Recorder
-	outer    context.Context
-	ctx      layer[exchange]
-	span     *lazySpan
-	body     body
-	w        writer
+	seq         uint64
+	wantsStream bool // it is a GET that accepts an event stream
+	reported    bool // a counter or a reporter wants the outcome
+	recorder    *capture.Recorder
+	outer       context.Context
+	ctx         layer[exchange]
+	span        *lazySpan
+	body        body
+	w           writer
 
 	// mu guards the rest until ended is set, and then nothing changes: an SDK
 	// may write from another goroutine, even late.
 	mu          sync.Mutex
+	audience    audience
 	ended       bool
+	failedFirst bool // the status is a 5xx that the client was still waiting for
 	committed   bool
 	untyped     bool // net/http will guess the content type from the first bytes
 	taken       bool // the connection was hijacked
 	cured       cure
-	shownUpTo   uint64 // Seq of the last call before the header was set
+	shownUpTo   uint64 // Seq of the last call in the header
 	contentType string
 	values      [2]string // of the two headers, to spare allocations
 	seen        wire.Exchange
 }
 
-// sniffs reports whether anything needs the JSON-RPC messages. The header does not.
+// sniffs reports whether anything needs the reply, or a body that the handler has not read.
 func (x *exchange) sniffs() bool { return x.span != nil || x.reported || x.comment }
 
 // commit runs just before the headers are sent. It needs x.mu.
@@ -58,19 +61,22 @@ func (x *exchange) commit(status int) {
 	} else {
 		x.untyped = !typed
 	}
-	if x.seen.Issued != "" && (x.seen.Session == "" || method == "initialize") {
-		x.recorder.SetSession(x.seen.Issued)
+	// An id that only echoes the request's is the client's choice.
+	if x.seen.Issued != "" && x.seen.Issued != x.seen.Session && (x.seen.Session == "" || method == "initialize") {
+		x.recorder.IssueSession(x.seen.Issued)
 	}
+	x.failedFirst = status >= http.StatusInternalServerError && !errors.Is(x.outer.Err(), context.Canceled)
 	x.setHeaders(header)
 }
 
 func (x *exchange) setHeaders(header http.Header) {
-	if !x.show {
+	x.settleAudience()
+	if x.audience == nobody {
 		return
 	}
-	x.shownUpTo = x.recorder.LastSeq()
 	var room [4]diag.Entry
-	if line := x.recorder.Line(room[:0]); len(line) > 0 {
+	if line := x.visibleCalls(room[:0]); len(line) > 0 {
+		x.shownUpTo = line[len(line)-1].Seq
 		x.values[0] = line.String()
 		header[diag.HeaderName] = x.values[0:1:1]
 	}
@@ -91,21 +97,30 @@ func (x *exchange) Write(p []byte) (int, error) {
 	x.see(p)
 	n, err := x.w.next.Write(p)
 	if err != nil {
-		x.update(func() { x.seen.Blind = diag.ClientLeft })
+		x.update(x.clientLeft)
 	}
 	return n, err
 }
 
+// clientLeft needs x.mu. A client that leaves after a server error does not excuse it.
+func (x *exchange) clientLeft() {
+	if !x.failedFirst {
+		x.seen.Blind = diag.ClientLeft
+	}
+}
+
 func (x *exchange) see(p []byte) {
 	x.update(func() {
-		if x.commit(http.StatusOK); !x.sniffs() {
+		x.commit(http.StatusOK)
+		if !x.sniffs() {
 			return
 		}
 		if x.untyped && len(p) > 0 {
 			x.untyped, x.contentType = false, http.DetectContentType(p)
 			x.seen.SetContentType(x.contentType)
 		}
-		if _, _ = x.seen.Write(p); x.seen.Response.Size > maxUnsent {
+		_, _ = x.seen.Write(p)
+		if x.seen.Response.Size > maxUnsent {
 			x.body.leaveAlone()
 		}
 	})
@@ -143,8 +158,9 @@ func (x *exchange) finish(r *http.Request, panicked bool) {
 		} else if !x.committed {
 			x.setHeaders(x.w.Header()) // for whoever recovers
 		}
-		if x.ended = true; left {
-			x.seen.Blind = diag.ClientLeft
+		x.ended = true
+		if left {
+			x.clientLeft()
 		}
 	})
 	if x.reported || x.span.IsRecording() {
@@ -153,7 +169,7 @@ func (x *exchange) finish(r *http.Request, panicked bool) {
 	if x.span != nil {
 		x.span.End()
 	}
-	if x.show && !x.taken && !panicked && x.recorder.LastSeq() > x.shownUpTo {
+	if x.audience != nobody && !x.taken && !panicked {
 		x.sendLate(r)
 	}
 }

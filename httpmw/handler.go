@@ -5,7 +5,6 @@ package httpmw
 
 import (
 	"net/http"
-	"slices"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/trace"
@@ -18,10 +17,14 @@ import (
 // the calls that it makes to wrapped stores. Handler and client get the same
 // bodies as without it. A panic is recorded and goes on.
 //
+// A client sees in the header only the calls on its own session, and nothing on
+// a route that is not MCP. One that sends the value of the environment variable
+// MCPDIAG_TOKEN in [TokenHeader] sees every call.
+//
 // Put it outside any middleware that loads or saves sessions, and inside any
 // that compresses.
 func NewHandler(next http.Handler, opts ...Option) http.Handler {
-	h := &handler{next: next, config: newConfig(opts)}
+	h := &handler{next: next, config: handlerConfig(opts)}
 	if h.meters == nil {
 		h.meters = otel.GetMeterProvider()
 	}
@@ -35,13 +38,15 @@ type handler struct {
 	next    http.Handler
 	tracer  attr.Tracer
 	counter *counter
+	layouts capture.Layouts
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{handler: h, outer: r.Context(), seq: h.source.Next(), recorder: capture.NewRecorder(h.source, h.compact)}
 	x.w = writer{next: w, in: x, body: &x.body}
-	x.show = !h.upstream && (h.admit == nil || slices.ContainsFunc(h.admit, func(admit func(*http.Request) bool) bool { return admit(r) }))
+	x.audience, x.wantsStream = h.audienceOf(r), acceptsStream(r)
 	x.seen.SetRequest(r.Method, r.URL, r.Header)
+	x.recorder.SetLayouts(&h.layouts)
 	x.recorder.SetSession(x.seen.Session)
 	x.ctx = layer[exchange]{capture.NewContext(x.outer, x.recorder), x}
 	if !h.tracer.Idle() {
@@ -52,7 +57,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	inner := r.WithContext(&x.ctx)
 	x.body.seen, x.reported = &x.seen.Request, h.reporters != nil || h.counter.enabled(x.outer)
-	if x.sniffs() {
+	x.body.offLimits = !x.sniffs()
+	if x.sniffs() || x.audience != nobody {
 		x.body.tap(w, inner)
 	}
 	returned := false

@@ -91,11 +91,12 @@ func TestHeaderOfManyCallsStaysSmall(t *testing.T) {
 	g := newRig(t)
 	header := g.run(func(_ http.ResponseWriter, r *http.Request) {
 		for i := range 2000 {
-			if _, _, _ = g.store.Read(r.Context(), "other"); i == 1000 {
+			_, _, _ = g.store.Read(r.Context(), "other")
+			if i == 1000 {
 				g.work(r)
 			}
 		}
-	}).post(call).header.Get(diag.HeaderName)
+	}, httpmw.WithToken("t")).post(call, httpmw.TokenHeader, "t").header.Get(diag.HeaderName)
 	if len(header) > 1000 || !strings.Contains(header, staleLine) || !strings.Contains(header, "-more") {
 		t.Errorf("%d bytes: %s", len(header), header)
 	}

@@ -28,7 +28,7 @@ import (
 // [NewHandler] records the original outcome, inside or outside. Of the options,
 // only [WithLogger] applies.
 func JSONErrors(next http.Handler, opts ...Option) http.Handler {
-	logger := newConfig(opts).logger
+	logger := guardConfig(opts).logger
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		g := &guard{r: r}
 		g.w, g.ctx = writer{next: w, in: g, body: &g.body}, layer[guard]{r.Context(), g}

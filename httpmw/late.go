@@ -6,9 +6,10 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 )
 
-// sendLate shows all the calls again if some came after the header was set.
+// sendLate shows the calls again if some came after the header was set.
 func (x *exchange) sendLate(r *http.Request) {
-	calls := x.recorder.Line(nil)
+	var room [4]diag.Entry
+	calls := x.visibleCalls(room[:0])
 	if len(calls) == 0 || calls[len(calls)-1].Seq <= x.shownUpTo {
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"log/slog"
 	"net/http"
+	"os"
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
@@ -15,28 +16,59 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/capture"
 )
 
-// TokenHeader is the request header that [WithToken] checks.
+// TokenHeader is the request header that carries the token of [WithToken] or MCPDIAG_TOKEN.
 const TokenHeader = "X-Mcp-Diag-Token"
 
-// Option configures [NewHandler] and [JSONErrors].
+const tokenVariable = "MCPDIAG_TOKEN"
+
+// Option configures [NewHandler] and [JSONErrors]. Each panics at set-up if it
+// is given an option that it cannot obey.
 type Option func(*config)
 
 type config struct {
-	tracers   trace.TracerProvider
-	meters    metric.MeterProvider
-	source    *capture.Source
-	admit     []func(*http.Request) bool
-	reporters []Reporter
-	logger    *slog.Logger
-	compact   bool
-	comment   bool
-	upstream  bool
+	tracers    trace.TracerProvider
+	meters     metric.MeterProvider
+	source     *capture.Source
+	admit      []func(*http.Request) bool
+	restricted bool // a request that is not admitted gets no header
+	reporters  []Reporter
+	logger     *slog.Logger
+	compact    bool
+	comment    bool
+	upstream   bool
 }
 
 func newConfig(opts []Option) config {
 	c := config{source: capture.Process()}
 	for _, opt := range opts {
 		opt(&c)
+	}
+	return c
+}
+
+// handlerConfig returns the configuration of NewHandler.
+func handlerConfig(opts []Option) config {
+	c := newConfig(opts)
+	if c.upstream && (c.restricted || c.compact || c.comment) {
+		panic("httpmw: WithUpstream passes on the upstream's headers as they are, " +
+			"so WithToken, WithHeaderIf, WithCompactSpans and WithSSEComment belong in the upstream")
+	}
+	if c.logger != nil {
+		c.reporters = append(c.reporters, logTo(c.logger))
+	}
+	if token := os.Getenv(tokenVariable); token != "" {
+		c.admit = append(c.admit, holdsToken(token))
+	}
+	return c
+}
+
+// guardConfig returns the configuration of JSONErrors. It emits no span or
+// metric, so it has no use for a provider, and no objection to one.
+func guardConfig(opts []Option) config {
+	c := newConfig(opts)
+	if c.restricted || c.compact || c.comment || c.upstream || c.reporters != nil || c.source != capture.Process() {
+		panic("httpmw: JSONErrors records nothing and sets no diagnostic header: " +
+			"give it WithLogger alone, and pass the other options to NewHandler")
 	}
 	return c
 }
@@ -57,21 +89,27 @@ func WithSource(source *diag.Source) Option {
 	return func(c *config) { c.source = capture.SourceOf(source.Instance()) }
 }
 
-// WithHeaderIf shows the diagnostic headers only to requests that admit
-// accepts. Given more than once, or with [WithToken], any one suffices. Spans,
-// logs and metrics cover every request.
+// WithHeaderIf shows every store call to the requests that admit accepts, and no
+// diagnostic header to others. Given more than once, or with a token, any one
+// suffices. Spans, logs and metrics cover every request.
 func WithHeaderIf(admit func(*http.Request) bool) Option {
-	return func(c *config) { c.admit = append(c.admit, admit) }
+	return func(c *config) { c.admit, c.restricted = append(c.admit, admit), true }
 }
 
-// WithToken shows the diagnostic headers only to requests that send the secret
-// in [TokenHeader]. An empty secret admits nobody.
-func WithToken(secret string) Option {
+// WithToken shows every store call to the requests that send the secret in
+// [TokenHeader], and no diagnostic header to others. An empty secret admits nobody.
+func WithToken(secret string) Option { return WithHeaderIf(holdsToken(secret)) }
+
+func holdsToken(secret string) func(*http.Request) bool {
 	want := sha256.Sum256([]byte(secret))
-	return WithHeaderIf(func(r *http.Request) bool {
-		got := sha256.Sum256([]byte(r.Header.Get(TokenHeader)))
-		return secret != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
-	})
+	return func(r *http.Request) bool {
+		sent := r.Header.Get(TokenHeader)
+		if sent == "" {
+			return false
+		}
+		got := sha256.Sum256([]byte(sent))
+		return subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	}
 }
 
 // WithCompactSpans puts a request's first 64 store calls into one attribute of
@@ -107,7 +145,11 @@ func WithReporter(report Reporter) Option {
 // WithLogger logs each suspicious request as a warning that "mcpdiag analyze"
 // reads. [JSONErrors] logs the panics that it answers there.
 func WithLogger(logger *slog.Logger) Option {
-	report := WithReporter(func(ctx context.Context, r diag.Request, calls diag.Line) {
+	return func(c *config) { c.logger = logger }
+}
+
+func logTo(logger *slog.Logger) Reporter {
+	return func(ctx context.Context, r diag.Request, calls diag.Line) {
 		list := attr.List{}.Request(&r, r.Content.String()).Text(diag.HeaderName, calls.String())
 		if r.Span.IsValid() {
 			list = list.Text(attr.LogTrace, r.Trace.String()).Text(attr.LogSpan, r.Span.String())
@@ -117,10 +159,5 @@ func WithLogger(logger *slog.Logger) Option {
 			fields[i] = slog.Any(string(kv.Key), kv.Value.AsInterface())
 		}
 		logger.LogAttrs(ctx, slog.LevelWarn, "suspicious MCP request", fields...)
-	})
-	return func(c *config) {
-		if c.logger = logger; logger != nil {
-			report(c)
-		}
 	}
 }

@@ -21,7 +21,8 @@ func (x *exchange) describe(panicked bool) diag.Request {
 	case x.cured.outcome != 0:
 		r.Outcome, r.Reason = x.cured.outcome, x.cured.reason
 	case panicked && x.seen.Blind != diag.ClientLeft:
-		if r.Outcome, r.Reason = diag.Error, diag.Panic; x.upstream {
+		r.Outcome, r.Reason = diag.Error, diag.Panic
+		if x.upstream {
 			r.Reason = diag.NoResponse // a reverse proxy panics when the upstream breaks off
 		}
 	}

@@ -80,7 +80,7 @@ func soakServer(t *testing.T, tp *sdktrace.TracerProvider) func(n int) {
 			sent++
 			id := fmt.Sprintf("%032d", sent)
 			w := httptest.NewRecorder()
-			r, _ := http.NewRequestWithContext(context.Background(), http.MethodPost, "/", strings.NewReader(`{"id":"`+id+`","method":"`+id+`"}`))
+			r, _ := http.NewRequestWithContext(context.Background(), http.MethodPost, "/", strings.NewReader(`{"jsonrpc":"2.0","id":"`+id+`","method":"`+id+`"}`))
 			r.Header.Set("Mcp-Session-Id", id)
 			if h.ServeHTTP(w, r); !strings.Contains(w.Body.String(), "result") || !strings.Contains(w.Header().Get(diag.HeaderName), "[buf]") {
 				t.Fatalf("request %d: %v %s", sent, w.Header(), w.Body)

@@ -4,7 +4,6 @@ import (
 	"strconv"
 	"strings"
 
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -12,14 +11,12 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
-// targetKeys are the attributes for params.name. A resource's URI is left out, as it is user data.
-var targetKeys = map[string]attribute.Key{"tools/call": "gen_ai.tool.name", "prompts/get": "gen_ai.prompt.name"}
-
+// spanName names the tool or prompt. A resource's URI is left out, as it is user data.
 func spanName(verb diag.Verb, m *wire.Message) string {
 	switch {
 	case m.Method == "":
 		return strings.Replace(verb.String(), "_OTHER", "HTTP", 1)
-	case m.Name != "" && targetKeys[m.Method] != "":
+	case m.Name != "" && (m.Method == "tools/call" || m.Method == "prompts/get"):
 		return m.Method + " " + wire.Printable(m.Name)
 	}
 	return wire.Printable(m.Method)
@@ -39,8 +36,8 @@ func (x *exchange) annotate(request *diag.Request, line diag.Line) {
 		list = list.Request(request, wire.Printable(x.contentType)).
 			Text("mcp.protocol.version", wire.Printable(max(x.seen.Version, m.Version)))
 	}
-	if key := targetKeys[m.Method]; key != "" {
-		list = list.Text(key, wire.Printable(m.Name))
+	if m.Method == "prompts/get" {
+		list = list.Text("gen_ai.prompt.name", wire.Printable(m.Name))
 	}
 	if m.Method == "tools/call" && !x.compact {
 		list = list.Text("gen_ai.operation.name", "execute_tool")
@@ -66,7 +63,7 @@ func (x *exchange) annotate(request *diag.Request, line diag.Line) {
 func errorType(r *diag.Request, failure *wire.Message) string {
 	switch {
 	case r.Reason == diag.ToolError:
-		return "tool_error"
+		return attr.ToolError
 	case !r.Failed():
 		return ""
 	case r.Reason == diag.Panic || r.Reason == diag.NotJSON:

@@ -1,159 +1,165 @@
 package storewrap
 
 import (
-	"bytes"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/capture"
 )
 
 const (
 	maxBufferedKeys  = 256
 	maxBufferedBytes = 32 << 20
+	// maxSeen bounds the contents that are remembered for one key.
+	maxSeen = 16
 )
 
-// buffer holds one request's latest writes. Its methods work on nil, which is
-// the buffer of a call outside any request.
+// buffer is what one request knows of the keys that it has used.
 type buffer struct {
-	mu    sync.Mutex
-	slots map[string]*slot
-	bytes int
+	mu      sync.Mutex
+	slots   map[slotKey]*slot
+	written int // slots that have been written
+	bytes   int
+}
+
+type slotKey struct {
+	owner *wrapped
+	key   string
 }
 
 type slot struct {
-	held
-	latest   content   // of the last write to begin
-	inFlight int       // writes that have begun and not returned
-	doubtful bool      // one failed or crossed another, so the store alone knows the value
-	expiry   time.Time // the earliest at which the store may drop the value; zero for never
-	until    time.Time // the end of the window
+	seen     []content // what the request has read or written, oldest first
+	writes   int       // how many have begun
+	inFlight int
+	latest   *ownWrite // nil when the store alone knows the value
+	lagging  bool      // the store has yet to catch up with the request's writes
 }
 
-// content is what a write or delete leaves in the store.
-type content struct {
-	found       bool
-	fingerprint diag.ID
+// ownWrite is an acknowledged write or delete. It never changes.
+type ownWrite struct {
+	answer             // its value is kept only if the store lagged
+	replaced []content // what the request knew the key to hold before
+	proof    content   // the old value that came back in place of this write, if one did
+	tick     uint32    // of writeClock, as the write began
+	until    time.Time // the end of the window, or of the TTL
 }
 
-func contentOf(call *Call) content {
-	return content{call.entry.Kind == diag.Write, call.entry.Value}
+// answer is the result of a read.
+type answer struct {
+	value   []byte
+	found   bool
+	content content
 }
 
-// held is a value as the store acknowledged it. Its bytes never change.
-type held struct {
-	content
-	owner *wrapped
-	value []byte
+// replaces reports whether the key held c before the write, and has not been
+// given it again by this process.
+func (w *ownWrite) replaces(key *capture.Key, c content) bool {
+	before, after := c.writtenAt(w.tick)
+	_, changedUnseen := unknownContent(key).writtenAt(w.tick)
+	return c != w.content && !after && !changedUnseen && (before || slices.Contains(w.replaced, c))
 }
 
-func bufferOf(r *capture.Recorder, create bool) *buffer {
-	var newBuffer func() any
-	if create {
-		newBuffer = func() any { return &buffer{slots: map[string]*slot{}} }
-	}
-	b, _ := r.Attachment(newBuffer).(*buffer)
-	return b
-}
+// disproved reports whether the old value that came back turned out to be a
+// newer write of this process, which had not yet returned at the time.
+func (w *ownWrite) disproved(key *capture.Key) bool { return w.proof != 0 && !w.replaces(key, w.proof) }
 
-// with calls f on the key's slot, if it has one.
-func (b *buffer) with(key string, f func(*slot)) {
-	if b == nil {
-		return
-	}
+// recurs reports whether the key has held the written value before, so that
+// seeing it does not show the store to have caught up.
+func (w *ownWrite) recurs() bool { return slices.Contains(w.replaced, w.content) }
+
+// latest returns the request's last write of the key, if it is still within its window.
+func (b *buffer) latest(key slotKey, now time.Time) (own *ownWrite, lagging bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if s := b.slots[key]; s != nil {
-		f(s)
+	s := b.slots[key]
+	if s == nil || s.latest == nil || !now.Before(s.latest.until) {
+		return nil, false
 	}
+	return s.latest, s.lagging
 }
 
-func (b *buffer) get(owner *wrapped, key string, now time.Time) (h held, ok bool) {
-	b.with(key, func(s *slot) {
-		if ok = s.owner == owner && now.Before(s.until) && (s.expiry.IsZero() || now.Before(s.expiry)); ok {
-			h = s.held
-		}
-	})
-	return h, ok
-}
-
-func (b *buffer) forget(key string) { b.with(key, b.doubt) }
-
-// witness takes note of a finished write or delete. One that left the same
-// content does no harm: that is how nested wrappers each see one call.
-func (b *buffer) witness(call *Call) {
-	b.with(call.key, func(s *slot) {
-		if call.entry.Is(diag.Failed|diag.Opaque|diag.Append) || contentOf(call) != s.latest {
-			b.doubt(s)
-		} else if ttl := call.entry.TTL; ttl > 0 {
-			s.expireBy(call.start.Add((ttl - 1).Duration())) // it was rounded up
-		}
-	})
-}
-
-func (b *buffer) doubt(s *slot) {
-	b.hold(s, held{})
-	s.doubtful = true
-}
-
-func (b *buffer) hold(s *slot, h held) {
-	b.bytes += len(h.value) - len(s.value)
-	s.held = h
-}
-
-func (s *slot) expireBy(t time.Time) {
-	if s.expiry.IsZero() || t.Before(s.expiry) {
-		s.expiry = t
-	}
-}
-
-// claim is a write on its way to the store.
-type claim struct {
-	buffer *buffer
-	held   held
-}
-
-// claim empties the key's slot and copies the value, which the store or the
-// caller may reuse.
-func (b *buffer) claim(owner *wrapped, call *Call, value []byte) claim {
-	if b == nil {
-		return claim{}
-	}
-	c := claim{buffer: b}
-	if len(value) <= maxBufferedBytes {
-		c.held = held{contentOf(call), owner, bytes.Clone(value)}
-	}
+// saw takes note of what the store answered, and the request was given.
+func (b *buffer) saw(key slotKey, c content) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	s := b.slots[call.key]
+	s := b.slots[key]
 	if s == nil {
-		if len(b.slots) == maxBufferedKeys {
-			return claim{}
+		if len(b.slots)-b.written == maxBufferedKeys {
+			return
 		}
 		s = new(slot)
-		b.slots[call.key] = s
+		b.slots[key] = s
 	}
-	b.hold(s, held{})
-	if s.inFlight == 0 {
-		s.doubtful, s.expiry = false, time.Time{}
-	} else if contentOf(call) != s.latest {
-		s.doubtful = true
+	s.remember(c)
+	switch {
+	case s.latest == nil:
+	case c != s.latest.content:
+		b.hold(s, nil, false)
+	case !s.latest.recurs():
+		s.lagging = false
 	}
-	s.latest = contentOf(call)
-	s.inFlight++
-	return c
 }
 
-// settle follows the call's End, and keeps the value if it is certain to be
-// what the store now holds.
-func (c claim) settle(call *Call) {
-	b := c.buffer
-	b.with(call.key, func(s *slot) {
-		s.inFlight--
-		if !s.doubtful && b.bytes-len(s.value)+len(c.held.value) <= maxBufferedBytes {
-			b.hold(s, c.held)
-			s.until = call.recorder.Now().Add(call.observer.window)
+func (s *slot) remember(c content) {
+	if !slices.Contains(s.seen, c) {
+		s.seen = append(s.seen[max(0, len(s.seen)+1-maxSeen):], c)
+	}
+}
+
+func (b *buffer) hold(s *slot, own *ownWrite, lagging bool) {
+	b.bytes += own.size() - s.latest.size()
+	s.latest, s.lagging = own, lagging
+}
+
+func (w *ownWrite) size() int {
+	if w == nil {
+		return 0
+	}
+	return len(w.value)
+}
+
+// turn is one write's place among the request's writes of a key.
+type turn struct {
+	number  int
+	alone   bool // no other write was under way
+	lagging bool
+	seen    []content
+}
+
+// begin empties the key's slot for a write. It fails if the buffer is full.
+func (b *buffer) begin(key slotKey) (turn, bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s := b.slots[key]
+	if s == nil {
+		s = new(slot)
+	}
+	if s.writes == 0 {
+		if b.written == maxBufferedKeys {
+			return turn{}, false
 		}
-	})
+		b.written++
+		b.slots[key] = s
+	}
+	s.writes++
+	s.inFlight++
+	t := turn{number: s.writes, alone: s.inFlight == 1, lagging: s.lagging, seen: slices.Clone(s.seen)}
+	b.hold(s, nil, false)
+	return t, true
+}
+
+// finish ends a write. It keeps one that is usable, fits, and crossed no other.
+func (b *buffer) finish(key slotKey, t turn, own *ownWrite, usable bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s := b.slots[key]
+	s.inFlight--
+	for _, c := range t.seen {
+		s.remember(c)
+	}
+	s.remember(own.content)
+	if usable && t.alone && t.number == s.writes && b.bytes+own.size() <= maxBufferedBytes {
+		b.hold(s, own, t.lagging)
+	}
 }

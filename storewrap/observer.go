@@ -16,23 +16,30 @@ import (
 // Observer is the recording core under [Wrap] and the adapters. Use it for a
 // store that does not fit [Store].
 type Observer struct {
-	config
+	store  *capture.Store
 	tracer attr.Tracer
 	stale  metric.Int64Counter
 }
 
-// NewObserver returns an observer. The buffer's options apply only to [Wrap].
+// NewObserver returns an observer. It cannot change what a call returns, so it
+// panics if it is given an option of the buffer.
 func NewObserver(opts ...Option) *Observer {
-	o := new(Observer)
-	for _, opt := range opts {
-		opt(&o.config)
+	config := configure(opts)
+	if config.BufferWindow > 0 {
+		panic("storewrap: a hook or observer only records, so WithReadYourWrites and WithBufferWindow would cure nothing: " +
+			"pass them to storewrap.Wrap, as in storewrap.Wrap(goredis.NewStore(client), storewrap.WithReadYourWrites())")
 	}
-	if o.meters == nil {
-		o.meters = otel.GetMeterProvider()
+	return newObserver(config)
+}
+
+func newObserver(config *capture.StoreConfig) *Observer {
+	o := &Observer{store: capture.NewStore(config), tracer: attr.NewTracer(config.Tracers)}
+	meters := config.Meters
+	if meters == nil {
+		meters = otel.GetMeterProvider()
 	}
-	o.tracer = attr.NewTracer(o.tracers)
 	var err error
-	o.stale, err = o.meters.Meter(attr.Scope).Int64Counter("mcpdiag.store.stale_reads", metric.WithUnit("{read}"),
+	o.stale, err = meters.Meter(attr.Scope).Int64Counter("mcpdiag.store.stale_reads", metric.WithUnit("{read}"),
 		metric.WithDescription("Reads that returned a value which their own request had already replaced."))
 	if err != nil {
 		otel.Handle(err)
@@ -45,33 +52,40 @@ type Call struct {
 	observer *Observer
 	ctx      context.Context
 	recorder *capture.Recorder
-	raw, key string // without and with the namespace
+	key      capture.Key
+	session  string
 	start    time.Time
 	entry    diag.Entry
 }
 
 // Begin starts the clock. Call it just before the store is asked.
 func (o *Observer) Begin(ctx context.Context, kind diag.OpKind, key string) (c Call) {
-	c.observer, c.ctx, c.recorder, c.raw, c.key = o, ctx, capture.FromContext(ctx), key, o.namespace+key
-	c.start = c.recorder.Now()
+	c.observer, c.ctx, c.recorder, c.key = o, ctx, capture.FromContext(ctx), o.store.Key(key)
 	c.entry.Kind, c.entry.Size = kind, diag.NoSize
 	if kind == diag.Read {
-		if wait, locked := ctx.Value(waitKey{}).(time.Duration); locked {
-			// What this request wrote before it took the lock may be out of date.
-			bufferOf(c.recorder, false).forget(c.key)
-			c.entry.Wait = wait
-		}
+		c.entry.Wait, _ = ctx.Value(waitKey{}).(time.Duration)
 	}
+	c.start = c.recorder.Now()
 	return c
 }
 
 // SetValue records the size and fingerprint of the value, and the TTL of a write.
 func (c *Call) SetValue(value []byte, ttl time.Duration) {
-	c.entry.Size, c.entry.Value = diag.SizeOf(int64(len(value))), diag.Fingerprint(c.key, value)
-	if c.entry.TTL = diag.MillisOf(ttl); ttl < 0 {
-		c.entry.TTL = 1
+	c.entry.Size, c.entry.Value = diag.SizeOf(int64(len(value))), c.key.Fingerprint(value)
+	c.SetTTL(ttl)
+}
+
+// SetTTL records the lifetime that the call gives the key. A read or a lookup
+// may renew it too. Zero records nothing.
+func (c *Call) SetTTL(ttl time.Duration) {
+	if ttl != 0 {
+		c.entry.TTL = max(diag.MillisOf(ttl), 1)
 	}
 }
+
+// SetSession says that the key belongs to the session with that id, whose
+// client may then see the call in the header.
+func (c *Call) SetSession(id string) { c.session = id }
 
 // Mark adds flags, such as [diag.Append] or [diag.Opaque].
 func (c *Call) Mark(flags diag.OpFlags) { c.entry.Flags |= flags }
@@ -98,22 +112,37 @@ func (c *Call) End(err error) {
 	took := time.Since(c.start)
 	e.Start = diag.TimeOf(c.start)
 	e.End = e.Start.Add(took)
-	if err != nil {
-		if c.Mark(diag.Failed); errors.Is(err, context.Canceled) {
-			c.Mark(diag.Canceled)
-		}
-	}
+	c.Mark(failureFlags(c.ctx, err))
 	if e.Mutates() {
-		// The buffer hears of every wrapper's writes, since they may share a store.
-		bufferOf(c.recorder, false).witness(c)
+		noteWrite(c)
 	}
-	receipt := c.recorder.Add(c.key, o.public != nil && !o.public(c.raw), e)
+	receipt := c.recorder.Add(&c.key, c.session, e)
 	if e.Is(diag.Stale) && o.stale != nil {
 		o.stale.Add(c.ctx, 1, metric.WithAttributes(attr.List{}.Flag(attr.Shadow, e.Is(diag.Shadow))...))
 	}
-	if receipt != capture.Carried && !o.tracer.Idle() {
-		if parent, sampled := c.parent(receipt); sampled {
-			c.emit(parent, err, took)
-		}
+	if receipt == capture.Carried || receipt == capture.Muted || o.tracer.Idle() {
+		return
 	}
+	if parent, sampled := c.parent(receipt); sampled {
+		c.emit(parent, receipt, err, took)
+	}
+}
+
+// failureFlags tells a store's refusal from a caller that stopped waiting.
+func failureFlags(ctx context.Context, err error) diag.OpFlags {
+	if err == nil {
+		return 0
+	}
+	var network interface{ Timeout() bool } // context.DeadlineExceeded is one too
+	switch {
+	case errors.Is(err, context.Canceled):
+		return diag.Failed | diag.Canceled
+	case errors.Is(err, ErrLockTimeout):
+		return diag.Failed
+	case errors.As(err, &network) && network.Timeout(), errors.Is(err, context.DeadlineExceeded),
+		// Some drivers report a missed deadline in words of their own.
+		errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return diag.Failed | diag.TimedOut
+	}
+	return diag.Failed
 }

@@ -5,68 +5,84 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 )
 
-// Option configures [Wrap], [NewObserver] and the adapters.
-type Option func(*config)
+// Option configures [Wrap], [NewObserver] and the adapters. Each of them panics
+// at set-up if it is given an option that it cannot obey.
+type Option func(*capture.StoreConfig)
 
-type config struct {
-	tracers   trace.TracerProvider
-	meters    metric.MeterProvider
-	namespace string
-	public    func(key string) bool
-	window    time.Duration
-	shadow    bool
+func configure(opts []Option) *capture.StoreConfig {
+	c := new(capture.StoreConfig)
+	for _, opt := range opts {
+		opt(c)
+	}
+	if c.ShadowReads && c.BufferWindow <= 0 {
+		panic("storewrap: WithShadowReads records the reads behind the buffer, so it needs WithReadYourWrites")
+	}
+	return c
 }
 
 // WithTracerProvider replaces the global tracer provider.
 func WithTracerProvider(provider trace.TracerProvider) Option {
-	return func(c *config) { c.tracers = provider }
+	return func(c *capture.StoreConfig) { c.Tracers = provider }
 }
 
 // WithMeterProvider replaces the global meter provider.
 func WithMeterProvider(provider metric.MeterProvider) Option {
-	return func(c *config) { c.meters = provider }
+	return func(c *capture.StoreConfig) { c.Meters = provider }
 }
 
-// WithNamespace keeps this store's keys apart from equal keys of another
-// wrapped store. A primary and its replicas must share one namespace.
+// WithNamespace names a store. Wrappers with the same name count as one store,
+// as a primary and its replicas should. Their keys are never compared with
+// equal keys under another name.
 func WithNamespace(name string) Option {
-	return func(c *config) { c.namespace = name + ":" }
+	return func(c *capture.StoreConfig) { c.Namespace = name + ":" }
 }
 
-// WithKeyFilter limits the header to keys that hold the request's session id
-// and keys that show admits. Spans cover every key.
+// WithSessionPrefix says that a key made of prefix and a session id belongs to
+// that session, whose client may then see the key's calls in the header. Without
+// it, a handler learns the prefix from the first initialize that it serves.
+// It may be given more than once.
+func WithSessionPrefix(prefix string) Option {
+	return func(c *capture.StoreConfig) { c.SessionPrefixes = append(c.SessionPrefixes, prefix) }
+}
+
+// WithKeyFilter shows every MCP client the calls on the keys that show admits,
+// as well as those on its own session. Spans cover every key.
 func WithKeyFilter(show func(key string) bool) Option {
-	return func(c *config) { c.public = show }
+	return func(c *capture.StoreConfig) { c.Public = show }
 }
 
-// WithReadYourWrites answers a request's reads from what the same request has
-// just written or deleted, so that a lagging replica cannot undo it. The store
-// still gets every write first.
+// WithReadYourWrites keeps a lagging replica from undoing a request's own
+// writes and deletes. It is for [Wrap] and scswrap.
 //
-// A value is served for one second, or its TTL if that is shorter, so that a
-// handler which polls sees other requests' writes. A request buffers at most
-// 256 keys and 32 MiB; past that, and outside httpmw.NewHandler, reads go to
-// the store. A value is served only by the wrapper that wrote it, so wrap a
-// primary and its replicas as one Store. The buffer cures neither races nor
-// stale reads between requests.
+// Every call still goes to the store, and each write is read back at once. Only
+// if that shows the store to lag does the buffer step in: when a later read
+// returns a value that the write replaced, the request gets the written value.
+// Any other answer passes, so the request still sees what others write.
+//
+// The buffer steps in for one second after a write, or for its TTL if that is
+// shorter. A request buffers at most 256 keys and 32 MiB, and nothing outside
+// httpmw.NewHandler. Wrap a primary and its replicas as one Store. The buffer
+// cures neither races nor stale reads between requests.
 func WithReadYourWrites() Option {
-	return func(c *config) {
-		if c.window == 0 {
-			c.window = time.Second
+	return func(c *capture.StoreConfig) {
+		if c.BufferWindow == 0 {
+			c.BufferWindow = time.Second
 		}
 	}
 }
 
 // WithBufferWindow is [WithReadYourWrites] with another limit than one second.
 func WithBufferWindow(window time.Duration) Option {
-	return func(c *config) { c.window = window }
+	return func(c *capture.StoreConfig) { c.BufferWindow = window }
 }
 
-// WithShadowReads also asks the store for each read that the buffer serves,
-// and records the answer with the flag "shadow". It shows whether the fault is
-// still there under the cure, and costs the round trip that the buffer saved.
+// WithShadowReads records the store's own answer to each buffered read, with
+// the flag "shadow". It shows whether the fault is still there under the cure.
+// It needs [WithReadYourWrites].
 func WithShadowReads() Option {
-	return func(c *config) { c.shadow = true }
+	return func(c *capture.StoreConfig) { c.ShadowReads = true }
 }

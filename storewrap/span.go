@@ -40,20 +40,20 @@ var (
 	clientKind = trace.WithSpanKind(trace.SpanKindClient)
 )
 
-func (c *Call) emit(parent context.Context, err error, took time.Duration) {
+func (c *Call) emit(parent context.Context, receipt capture.Receipt, err error, took time.Duration) {
 	e := &c.entry
 	_, span := c.observer.tracer.Start(parent, spanNames[e.Kind], clientKind, trace.WithTimestamp(c.start))
 	if span.IsRecording() {
-		list := make(attr.List, 0, 8).Text(attr.Op, e.Kind.String()).ID(attr.Key, e.Key).
+		list := make(attr.List, 0, 10).Text(attr.Op, e.Kind.String()).ID(attr.Key, e.Key).
 			Size(attr.Size, e.Size).ID(attr.Fingerprint, e.Value).
-			ID(attr.Session, c.recorder.Session()).
+			ID(attr.Session, c.sessionPseudonym(receipt)).Count(attr.Store, int64(e.Store)).
 			Text(attr.Instance, c.recorder.Source().String()).Count(attr.Seq, int64(e.Seq)).
 			Count(attr.TTL, int64(e.TTL)).Count(attr.Wait, int64(diag.MillisOf(e.Wait)))
 		for _, f := range attr.OpFlags {
 			list = list.Flag(f.Name, e.Is(f.Flag))
 		}
 		if err != nil {
-			list = list.Text(attr.ErrorType, errorType(err))
+			list = list.Text(attr.ErrorType, errorType(e, err))
 			span.SetStatus(codes.Error, "")
 		}
 		span.SetAttributes(list...)
@@ -61,13 +61,24 @@ func (c *Call) emit(parent context.Context, err error, took time.Duration) {
 	span.End(trace.WithTimestamp(c.start.Add(took)))
 }
 
-// errorType never quotes the error, whose text may hold a key or a value.
-func errorType(err error) string {
+// sessionPseudonym names the request's session or, outside a request, the key's.
+func (c *Call) sessionPseudonym(receipt capture.Receipt) diag.ID {
 	switch {
-	case errors.Is(err, context.Canceled):
+	case receipt != capture.Unrecorded:
+		return c.recorder.Session()
+	case c.session != "":
+		return diag.Pseudonym(c.session)
+	}
+	return c.key.Session()
+}
+
+// errorType never quotes the error, whose text may hold a key or a value.
+func errorType(e *diag.Entry, err error) string {
+	switch {
+	case e.Is(diag.Canceled):
 		return attr.Canceled
-	case errors.Is(err, context.DeadlineExceeded):
-		return "timeout"
+	case e.Is(diag.TimedOut):
+		return attr.Timeout
 	case errors.Is(err, ErrLockTimeout):
 		return "lock_timeout"
 	}

@@ -7,7 +7,6 @@
 package storewrap
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -63,7 +62,8 @@ func (f Funcs) Delete(ctx context.Context, key string) error {
 // a span. With no option it only observes: values and errors pass unchanged,
 // and store gets no extra call. The result is an [Exister] if store is.
 func Wrap(store Store, opts ...Option) Store {
-	w := &wrapped{store: store, observer: NewObserver(opts...)}
+	config := configure(opts)
+	w := &wrapped{store: store, observer: newObserver(config), window: config.BufferWindow, shadow: config.ShadowReads}
 	if exister, ok := store.(Exister); ok {
 		return &wrappedExister{w, exister}
 	}
@@ -73,42 +73,18 @@ func Wrap(store Store, opts ...Option) Store {
 type wrapped struct {
 	store    Store
 	observer *Observer
+	window   time.Duration // of the buffer; there is none unless it is positive
+	shadow   bool
 }
 
 func (w *wrapped) Read(ctx context.Context, key string) ([]byte, bool, error) {
 	call := w.observer.Begin(ctx, diag.Read, key)
-	held, ok := w.lookup(&call)
-	if !ok {
-		return w.read(ctx, &call)
+	if buffer := w.bufferOf(&call); buffer != nil {
+		return w.readThrough(buffer, &call)
 	}
-	if held.found {
-		call.entry.Size, call.entry.Value = diag.SizeOf(int64(len(held.value))), held.fingerprint
-	}
-	call.EndLookup(held.found, nil)
-	if w.observer.shadow {
-		behind := w.observer.Begin(ctx, diag.Read, key)
-		behind.Mark(diag.Shadow)
-		_, _, _ = w.read(ctx, &behind) // recorded, and of no concern to the caller
-	}
-	return bytes.Clone(held.value), held.found, nil
-}
-
-func (w *wrapped) read(ctx context.Context, call *Call) ([]byte, bool, error) {
-	value, found, err := w.store.Read(ctx, call.raw)
+	value, found, err := w.store.Read(ctx, key)
 	call.EndRead(value, found, err)
 	return value, found, err
-}
-
-// lookup returns what the buffer holds for the call's key, and marks the call.
-func (w *wrapped) lookup(call *Call) (held, bool) {
-	if w.observer.window <= 0 {
-		return held{}, false
-	}
-	h, ok := bufferOf(call.recorder, false).get(w, call.key, call.start)
-	if ok {
-		call.Mark(diag.Buffered)
-	}
-	return h, ok
 }
 
 func (w *wrapped) Write(ctx context.Context, key string, value []byte, ttl time.Duration) error {
@@ -123,15 +99,11 @@ func (w *wrapped) Delete(ctx context.Context, key string) error {
 }
 
 func (w *wrapped) mutate(call *Call, value []byte, do func() error) error {
-	var pending claim
-	if w.observer.window > 0 {
-		pending = bufferOf(call.recorder, true).claim(w, call, value)
+	if buffer := w.bufferOf(call); buffer != nil {
+		return w.writeThrough(buffer, call, value, do)
 	}
 	err := do()
 	call.End(err)
-	if pending.buffer != nil {
-		pending.settle(call)
-	}
 	return err
 }
 
@@ -142,11 +114,10 @@ type wrappedExister struct {
 
 func (w *wrappedExister) Exists(ctx context.Context, key string) (bool, error) {
 	call := w.observer.Begin(ctx, diag.Exists, key)
-	if held, ok := w.lookup(&call); ok {
-		call.EndLookup(held.found, nil)
-		return held.found, nil
-	}
 	found, err := w.exister.Exists(ctx, key)
+	if buffer := w.bufferOf(&call); buffer != nil && err == nil {
+		found = w.existsThrough(buffer, &call, found)
+	}
 	call.EndLookup(found, err)
 	return found, err
 }

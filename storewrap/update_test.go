@@ -81,7 +81,7 @@ func TestWaitForALockIsBounded(t *testing.T) {
 		if err := storewrap.Update(r.ctx, store, locks, session, 0, appendX); !errors.Is(err, storewrap.ErrLockTimeout) {
 			t.Errorf("got %v", err)
 		}
-		r.expectHeader("read(k1)[miss] write(k1)=1B read(id)[err,wait:20ms] read(id)[err,wait:1000ms]")
+		r.expectHeader("read(k1)[miss] write(k1)=1B read(id)[err,timeout,wait:20ms] read(id)[err,wait:1000ms]")
 	})
 }
 

@@ -2,15 +2,15 @@ package capture
 
 import "github.com/mcpdiag/mcpdiag/diag"
 
-// compare returns the flags of a read that follows the calls in l.
-func compare(l diag.Line, read *diag.Entry) diag.OpFlags {
+// compare returns the flags of a read that follows the recorded calls.
+func (r *Recorder) compare(read *diag.Entry) diag.OpFlags {
 	if read.Kind != diag.Read || read.Is(diag.Buffered|diag.Failed|diag.Append|diag.Opaque) {
 		return 0
 	}
 	var wrote *diag.Entry
-	for i := len(l) - 1; i >= 0; i-- {
-		switch e := &l[i]; {
-		case e.Key != read.Key:
+	for i := len(r.line) - 1; i >= 0; i-- {
+		switch e := &r.line[i]; {
+		case !e.SameKey(read):
 		case wrote != nil:
 			if e.Value == read.Value && e.Mutates() && e.End > wrote.Start {
 				return diag.Overlap // either of two parallel writes may have won
@@ -18,6 +18,8 @@ func compare(l diag.Line, read *diag.Entry) diag.OpFlags {
 			if e.Value == read.Value && !e.Is(diag.Failed) {
 				return diag.Stale
 			}
+		case r.notes[i].outdated:
+			return 0
 		case !e.Mutates():
 		case e.End > read.Start:
 			return diag.Overlap
@@ -26,12 +28,40 @@ func compare(l diag.Line, read *diag.Entry) diag.OpFlags {
 		default:
 			wrote = e
 		}
-		if l[i].Omitted > 0 && wrote == nil {
-			return 0
-		}
 	}
 	if wrote == nil {
 		return 0
 	}
 	return diag.Changed
+}
+
+// joinStores gives a new call the same Store as the recorded calls on its key
+// that reached the same data, so that they are compared and share an alias.
+// Equal keys of unrelated stores stay apart.
+func (r *Recorder) joinStores(e *diag.Entry, store *identity) {
+	known := false // the store has shown or been given this value before
+	for i := range r.line {
+		if earlier := &r.line[i]; earlier.Key == e.Key && r.notes[i].store.identity == store {
+			e.Store = earlier.Store
+			known = known || earlier.Value == e.Value
+		}
+	}
+	for i := range r.line {
+		earlier := &r.line[i]
+		if earlier.Key != e.Key || earlier.Store == e.Store {
+			continue
+		}
+		readsFrom := e.Kind == diag.Read && earlier.Kind == diag.Write && e.Value != 0 && e.Value == earlier.Value && !known
+		if readsFrom || store.replicates(r.notes[i].store.identity) {
+			r.renumber(e.Key, earlier.Store, e.Store)
+		}
+	}
+}
+
+func (r *Recorder) renumber(key diag.ID, from, to diag.Store) {
+	for i := range r.line {
+		if e := &r.line[i]; e.Key == key && e.Store == from {
+			e.Store = to
+		}
+	}
 }

@@ -2,10 +2,8 @@
 package capture
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -14,15 +12,16 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 )
 
+// The calls that a client may see and the others are bounded apart, so that the
+// number of the others cannot show in a client's header.
 const (
-	// maxEntries bounds a recorder. Past it the oldest calls that are not
+	// maxEntries bounds each of the two. Past it the oldest calls that are not
 	// evidence make way, and only their number is kept.
 	maxEntries = 128
-	// maxPinned bounds the calls kept as evidence or for the compact attribute.
+	// maxPinned bounds the calls that each keeps as evidence.
 	maxPinned = 64
-	// minSecret is the shortest session id that is looked for inside a key. A
-	// client could choose a shorter one so that it matches other people's keys.
-	minSecret = 12
+	// maxCarried bounds the calls in the compact attribute.
+	maxCarried = 64
 )
 
 // Recorder collects the store calls of one request. It is safe for concurrent
@@ -33,23 +32,27 @@ type Recorder struct {
 	compact bool
 	start   time.Time
 
-	mu        sync.Mutex
-	closed    bool
-	session   string
-	pseudonym diag.ID // of session, once asked for
-	line      diag.Line
-	notes     []note // one per entry of line
-	pinned    int
-	attached  any
-	span      trace.Span
+	mu       sync.Mutex
+	closed   bool
+	session  session
+	line     diag.Line // where Store is the same for stores that hold the same data
+	notes    []note    // one per entry of line
+	mixed    bool      // the calls went to more than one store
+	carried  diag.Line
+	attached any
+	span     trace.Span
 }
 
 // note is what the recorder knows about a call and never shows.
 type note struct {
-	key     string
-	private bool
-	pinned  bool
-	carried bool
+	key      string
+	session  string // the id of the key's session, if the caller knows it
+	store    *Store
+	public   bool // an option admits the key to every header
+	owned    bool // the key is the session's
+	shown    bool // either of the two
+	pinned   bool
+	outdated bool // a later change of the key has made way
 }
 
 // NewRecorder returns a recorder whose request is numbered by source. With
@@ -57,6 +60,13 @@ type note struct {
 func NewRecorder(source *Source, compact bool) *Recorder {
 	return &Recorder{source: source, compact: compact, start: time.Now()}
 }
+
+// muted is the recorder of calls that leave no record.
+var muted = &Recorder{closed: true}
+
+// Mute returns a context for the calls that mcpdiag makes for itself. No
+// wrapper or hook records them.
+func Mute(ctx context.Context) context.Context { return NewContext(ctx, muted) }
 
 // Start returns the time at which the recorder was made.
 func (r *Recorder) Start() time.Time { return r.start }
@@ -94,12 +104,37 @@ func (r *Recorder) Source() *Source {
 	return r.source
 }
 
-// SetSession names the request's raw session id, whose key appears as "id".
-func (r *Recorder) SetSession(id string) {
-	if r.lock() {
-		r.session, r.pseudonym = id, 0
-		r.mu.Unlock()
+// SetLayouts shares what the handler knows of its sessions' keys. It comes before any other call.
+func (r *Recorder) SetLayouts(layouts *Layouts) { r.session.layouts = layouts }
+
+// SetSession names the session id that the request carried.
+func (r *Recorder) SetSession(id string) { r.setSession(id, standingOf(id), false) }
+
+// IssueSession names the session id that the server issued in this request.
+func (r *Recorder) IssueSession(id string) {
+	knownIDs.Put(hashID(id), uint32(issued))
+	r.setSession(id, issued, true)
+}
+
+func (r *Recorder) setSession(id string, standing standing, fresh bool) {
+	if !r.lock() {
+		return
 	}
+	defer r.mu.Unlock()
+	layouts := r.session.layouts
+	if layouts == nil {
+		layouts = new(Layouts)
+	}
+	if fresh {
+		layouts.issuesIDs.Store(true)
+	}
+	r.session = session{id: id, standing: standing, fresh: fresh, layouts: layouts}
+	for i := range r.line {
+		if r.line[i].Kind == diag.Write {
+			r.session.learn(&r.notes[i])
+		}
+	}
+	r.classifyAll()
 }
 
 // Session returns the pseudonym of the session id, if it is known yet.
@@ -108,14 +143,10 @@ func (r *Recorder) Session() diag.ID {
 		return 0
 	}
 	defer r.mu.Unlock()
-	return r.sessionPseudonym()
-}
-
-func (r *Recorder) sessionPseudonym() diag.ID {
-	if r.pseudonym == 0 {
-		r.pseudonym = diag.Pseudonym(r.session)
+	if r.session.pseudonym == 0 {
+		r.session.pseudonym = diag.Pseudonym(r.session.id)
 	}
-	return r.pseudonym
+	return r.session.pseudonym
 }
 
 // SetSpan names the request's span, which becomes the parent of its calls'.
@@ -156,138 +187,133 @@ const (
 	Unrecorded Receipt = iota // there is no request, or it has ended
 	Recorded                  // the call belongs to the request, and needs a span
 	Carried                   // the request's span carries the call
+	Muted                     // the call is mcpdiag's own
 )
 
-// Add records a finished call on the raw key, and fills in its pseudonym,
-// instance, sequence number and the flags that follow from earlier calls. A
-// private call reaches the header only if its key holds the session id.
-func (r *Recorder) Add(key string, private bool, e *diag.Entry) Receipt {
-	source := r.Source()
-	e.Instance = source.Instance()
+// Add records a finished call on key. It fills in the pseudonym, the store, the
+// instance, the sequence number and the flags that follow from earlier calls.
+// Session is the id of the key's session, or empty if the caller does not know it.
+func (r *Recorder) Add(key *Key, session string, e *diag.Entry) Receipt {
+	if r == muted {
+		return Muted
+	}
+	source, store := r.Source(), key.store
+	e.Key, e.Store, e.Instance = key.ID, store.number, source.Instance()
+	if key.Local {
+		e.Flags |= diag.LocalKey
+	}
+	store.witness(e)
+	n := note{key: key.Name, session: session, store: store, public: store.public != nil && store.public(key.Name)}
 	if !r.lock() {
-		e.Key, e.Seq = diag.Pseudonym(key), source.Next()
+		e.Seq = source.Next()
 		return Unrecorded
 	}
 	defer r.mu.Unlock()
 	e.Seq = source.Next()
-	switch last := len(r.line) - 1; {
-	case last >= 0 && r.notes[last].key == key:
-		e.Key = r.line[last].Key
-	case key == r.session:
-		e.Key = r.sessionPseudonym()
-	default:
-		e.Key = diag.Pseudonym(key)
+	e.Flags |= r.append(*e, n)
+	if !r.compact || len(r.carried) == maxCarried {
+		return Recorded
 	}
-	e.Flags |= compare(r.line, e)
+	if r.carried == nil {
+		r.carried = make(diag.Line, 0, usualCalls)
+	}
+	r.carried = append(r.carried, *e)
+	return Carried
+}
 
-	switch len(r.line) {
-	case 0:
+// usualCalls is a load, a save and a reload.
+const usualCalls = 3
+
+// append returns the flags that follow from earlier calls.
+func (r *Recorder) append(e diag.Entry, n note) diag.OpFlags {
+	if r.line == nil {
 		room := new(struct {
-			line  [3]diag.Entry
-			notes [3]note
+			line  [usualCalls]diag.Entry
+			notes [usualCalls]note
 		})
 		r.line, r.notes = room.line[:0], room.notes[:0]
-	case maxEntries:
-		r.evict()
+	} else if r.mixed || r.notes[0].store.identity != n.store.identity {
+		r.mixed = true
+		r.joinStores(&e, n.store.identity)
 	}
-	last := len(r.line)
-	r.line, r.notes = append(r.line, *e), append(r.notes, note{key: key, private: private})
-	if r.compact && r.pinned < maxPinned {
-		r.pin(last)
-		r.notes[last].carried = true
-		return Carried
+	flags := r.compare(&e)
+	e.Flags |= flags
+	if e.Kind == diag.Write && r.session.learn(&n) {
+		r.classifyAll()
 	}
+	r.classify(&n)
+	r.line, r.notes = append(r.line, e), append(r.notes, n)
 	if e.Suspicious() {
-		r.line.Evidence(last, r.pin)
+		r.line.Evidence(len(r.line)-1, r.pin)
 	}
-	return Recorded
+	if len(r.line) > maxEntries {
+		r.evict(n.shown)
+	}
+	return flags
+}
+
+func (r *Recorder) classify(n *note) {
+	n.owned = r.session.owns(n)
+	n.shown = n.owned || n.public
+}
+
+// classifyAll follows a change in what is known of the session.
+func (r *Recorder) classifyAll() {
+	for i := range r.notes {
+		n := &r.notes[i]
+		was := n.shown
+		r.classify(n)
+		if n.shown != was {
+			r.passOn(i, was, 0)
+		}
+	}
+}
+
+// passOn moves the count of the calls left out before entry i, and more, to the
+// next entry that is shown or hidden as they were.
+func (r *Recorder) passOn(i int, shown bool, more int) {
+	next := slices.IndexFunc(r.notes[i+1:], func(n note) bool { return n.shown == shown })
+	if next >= 0 {
+		r.line[i+1+next].Omitted += r.line[i].Omitted + more
+	}
+	r.line[i].Omitted = 0
+}
+
+func (r *Recorder) count(shown bool) (entries, pinned int) {
+	for i := range r.notes {
+		if r.notes[i].shown != shown {
+			continue
+		}
+		entries++
+		if r.notes[i].pinned {
+			pinned++
+		}
+	}
+	return entries, pinned
 }
 
 func (r *Recorder) pin(i int) {
-	limit := maxPinned
-	if r.compact {
-		limit += maxPinned / 2
-	}
-	if r.pinned < limit && !r.notes[i].pinned {
+	if _, pinned := r.count(r.notes[i].shown); pinned < maxPinned {
 		r.notes[i].pinned = true
-		r.pinned++
 	}
 }
 
-func (r *Recorder) evict() {
-	i := slices.IndexFunc(r.notes, func(n note) bool { return !n.pinned })
-	r.line[i+1].Omitted += r.line[i].Omitted
-	if !r.notes[i].private || r.holdsSession(r.notes[i].key) {
-		r.line[i+1].Omitted++
+// evict forgets the oldest of the shown calls, or of the hidden ones, if there are too many.
+func (r *Recorder) evict(shown bool) {
+	if entries, _ := r.count(shown); entries <= maxEntries {
+		return
+	}
+	i := slices.IndexFunc(r.notes, func(n note) bool { return n.shown == shown && !n.pinned })
+	if i < 0 {
+		return // pinned calls have changed sides, and are bounded themselves
+	}
+	r.passOn(i, shown, 1)
+	if gone := &r.line[i]; gone.Mutates() {
+		for j := range i {
+			r.notes[j].outdated = r.notes[j].outdated || r.line[j].SameKey(gone)
+		}
 	}
 	r.line, r.notes = slices.Delete(r.line, i, i+1), slices.Delete(r.notes, i, i+1)
-}
-
-func (r *Recorder) holdsSession(key string) bool {
-	if len(r.session) < minSecret {
-		return false
-	}
-	return strings.Contains(key, r.session)
-}
-
-// ownKey returns the pseudonym of the key that the header calls "id".
-func (r *Recorder) ownKey() (own diag.ID) {
-	for i, n := range r.notes {
-		if r.line[i].Is(diag.Append) || r.session == "" {
-			continue
-		}
-		// A short id still names the key that it ends, after a separator.
-		prefix, ends := strings.CutSuffix(n.key, r.session)
-		if r.holdsSession(n.key) || ends && !n.private && (prefix == "" || strings.ContainsAny(prefix[len(prefix)-1:], ":/-|# ")) {
-			// A key whose values can be compared goes before an SDK's own bookkeeping.
-			if !r.line[i].Is(diag.Opaque) {
-				return r.line[i].Key
-			}
-			own = cmp.Or(own, r.line[i].Key)
-		}
-	}
-	return own
-}
-
-// Line appends the calls that a header may show to dst.
-func (r *Recorder) Line(dst diag.Line) diag.Line {
-	return r.selection(dst, func(n note) bool { return !n.private || r.holdsSession(n.key) })
-}
-
-// LastSeq returns the sequence number of the latest call, or zero.
-func (r *Recorder) LastSeq() uint64 {
-	if !r.lock() {
-		return 0
-	}
-	defer r.mu.Unlock()
-	if len(r.line) == 0 {
-		return 0
-	}
-	return r.line[len(r.line)-1].Seq
-}
-
-// Carried appends the calls that the request's span carries to dst.
-func (r *Recorder) Carried(dst diag.Line) diag.Line {
-	return r.selection(dst, func(n note) bool { return n.carried })
-}
-
-func (r *Recorder) selection(dst diag.Line, wanted func(note) bool) diag.Line {
-	if !r.lock() {
-		return dst
-	}
-	defer r.mu.Unlock()
-	own, omitted := r.ownKey(), 0
-	for i := range r.line {
-		if omitted += r.line[i].Omitted; !wanted(r.notes[i]) {
-			continue
-		}
-		dst = append(dst, r.line[i])
-		e := &dst[len(dst)-1]
-		if e.Omitted, omitted = omitted, 0; own != 0 && e.Key == own {
-			e.Flags |= diag.Own
-		}
-	}
-	return dst
 }
 
 // Attachment returns the one value that lives as long as the request, made by
@@ -307,7 +333,8 @@ func (r *Recorder) Attachment(create func() any) any {
 // Close ends the request and releases all that the recorder holds.
 func (r *Recorder) Close() {
 	if r.lock() {
-		r.closed, r.session, r.line, r.notes, r.attached, r.span = true, "", nil, nil, nil, nil
+		r.closed, r.session = true, session{}
+		r.line, r.notes, r.carried, r.attached, r.span = nil, nil, nil, nil, nil
 		r.mu.Unlock()
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/httpmw"
 	"github.com/mcpdiag/mcpdiag/internal/attr"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/internal/spantest"
 )
 
@@ -52,11 +53,12 @@ func TestInterop(t *testing.T) {
 
 func interop(t *testing.T, m mode, connect connector) {
 	spans := spantest.New(t)
-	wrapped := m.handler(spans.Provider)
+	wrapped := m.handler(spans.Provider, httpmw.WithToken(token))
 	var mu sync.Mutex
 	var shown strings.Builder
 	secrets := []string{secretKey, secretValue}
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Header.Set(httpmw.TokenHeader, token)
 		wrapped.ServeHTTP(w, r)
 		mu.Lock()
 		defer mu.Unlock()
@@ -115,6 +117,8 @@ func interop(t *testing.T, m mode, connect connector) {
 	}
 }
 
+const token = "the operator's"
+
 // checkAttribution finds under each saver's request its own write and read, and its own response's append.
 func checkAttribution(t *testing.T, m mode, spans tracetest.SpanStubs) {
 	get := func(s tracetest.SpanStub, key attribute.Key) attribute.Value {
@@ -129,7 +133,7 @@ func checkAttribution(t *testing.T, m mode, spans tracetest.SpanStubs) {
 	calls, appends := map[string]int{}, map[string]int{}
 	for _, s := range spans {
 		switch tool := toolOf[s.Parent.SpanID()]; {
-		case get(s, attr.Key).AsString() == diag.Pseudonym(secretKey+tool).String():
+		case get(s, attr.Key).AsString() == capture.NewStore(new(capture.StoreConfig)).Key(secretKey+tool).ID.String():
 			calls[tool]++
 		case get(s, attr.Append).AsBool() && get(s, attr.Size).AsInt64() > 0:
 			appends[tool]++

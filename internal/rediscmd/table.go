@@ -22,6 +22,21 @@ func Effects(dst []Effect, args Args, now time.Time) []Effect {
 	return row.effects(dst, command{args, n, now})
 }
 
+// Intent returns the write that a SET, SETEX or PSETEX was meant to be, whether
+// or not Redis accepts its options. It returns nil for any other command.
+func Intent(args Args) []Effect {
+	if args.Len() < 3 {
+		return nil
+	}
+	switch name := strings.ToLower(args.Text(0)); {
+	case name == "set":
+		return []Effect{{Kind: diag.Write, Key: 1, Value: 2}}
+	case (name == "setex" || name == "psetex") && args.Len() == 4:
+		return []Effect{{Kind: diag.Write, Key: 1, Value: 3}}
+	}
+	return nil
+}
+
 // rule appends a command's effects.
 type rule func(dst []Effect, c command) []Effect
 

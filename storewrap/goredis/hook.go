@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
+	"github.com/mcpdiag/mcpdiag/internal/rediscmd"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
@@ -15,12 +18,11 @@ import (
 // keys, in pipelines and transactions too. It looks at no other command, so it
 // never sees a password.
 //
-// Spans cover every key. The header shows only keys that hold the request's
-// session id, unless [storewrap.WithKeyFilter] admits more. The hook only
-// observes: the buffer's options do not apply.
+// The hook only observes, and panics if it is given an option of the buffer.
+// For that cure, pass [NewStore] to [storewrap.Wrap].
 func NewHook(opts ...storewrap.Option) redis.Hook {
-	private := storewrap.WithKeyFilter(func(string) bool { return false })
-	return hook{storewrap.NewObserver(append([]storewrap.Option{private}, opts...)...)}
+	asHook := func(c *capture.StoreConfig) { c.Hook = true }
+	return hook{storewrap.NewObserver(append([]storewrap.Option{asHook}, opts...)...)}
 }
 
 type hook struct{ observer *storewrap.Observer }
@@ -48,101 +50,46 @@ func (h hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessP
 		// An inner hook may fail the batch and leave its commands untouched.
 		untouched := err != nil && !slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return cmd.Err() != nil })
 		for i := range steps {
-			if s := &steps[i]; untouched {
-				s.end(err)
+			if untouched {
+				steps[i].end(err)
 			} else {
-				s.end(s.cmd.Err())
+				steps[i].end(steps[i].cmd.Err())
 			}
 		}
 		return err
 	}
 }
 
-// step is an effect whose command is on its way.
-type step struct {
-	effect
-	cmd     redis.Cmder
-	call    storewrap.Call
-	encoded []byte
-}
+// arguments is a command as the table reads it.
+type arguments []any
+
+func (a arguments) Len() int          { return len(a) }
+func (a arguments) Text(i int) string { return text(a[i]) }
 
 func (h hook) begin(ctx context.Context, cmd redis.Cmder, steps []step) []step {
 	if ctx.Value(ownKey{}) != nil {
 		return steps
 	}
-	for _, e := range effectsOf(cmd.Name(), cmd.Args()) {
-		s := step{effect: e, cmd: cmd}
-		if e.kind == diag.Write && !e.opaque {
-			s.encoded = encode(e.value)
+	args := arguments(cmd.Args())
+	effects := rediscmd.Effects(nil, args, time.Now())
+	if len(effects) == 0 {
+		// A save that Redis refuses for its arguments is a failed write like any other.
+		effects = rediscmd.Intent(args)
+	}
+	for i, e := range effects {
+		s := step{Effect: e, cmd: cmd, index: i}
+		if e.Kind == diag.Write && !e.Opaque {
+			s.encoded = encode(args[e.Value])
 		}
-		s.call = h.observer.Begin(ctx, e.kind, text(e.key))
+		s.call = h.observer.Begin(ctx, e.Kind, args.Text(e.Key))
 		steps = append(steps, s)
 	}
 	return steps
 }
 
-func (s *step) end(err error) {
-	if errors.Is(err, redis.TxFailedErr) {
-		return // WATCH did its job, and nothing ran
-	}
-	var reply any // nil, as in Redis, for a miss or a refusal
-	switch {
-	case errors.Is(err, redis.Nil):
-		err = nil
-	case err == nil:
-		reply = replyOf(s.cmd)
-	}
-	switch s.kind {
-	case diag.Read:
-		s.endRead(reply, err)
-	case diag.Exists:
-		s.endLookup(reply, err)
-	default:
-		s.endChange(reply, err)
-	}
-}
-
-func (s *step) endRead(reply any, err error) {
-	if list, ok := reply.([]any); ok && s.index < len(list) {
-		reply = list[s.index]
-	}
-	value, ok := reply.(string)
-	if !ok && reply != nil {
-		s.call.Mark(diag.Opaque)
-		s.call.End(err)
-		return
-	}
-	view, _ := redis.NewStringResult(value, nil).Bytes() // without a copy
-	s.call.EndRead(view, ok, err)
-}
-
-func (s *step) endLookup(reply any, err error) {
-	// EXISTS only counts, so it tells about one key when all or none are there.
-	none, all := reply == int64(0), reply == int64(len(s.cmd.Args())-1)
-	if err == nil && !none && !all {
-		s.call.Mark(diag.Opaque)
-	}
-	s.call.EndLookup(!none, err)
-}
-
-func (s *step) endChange(reply any, err error) {
-	switch {
-	case redis.HasErrorPrefix(err, "NOSCRIPT"):
-		return // the client sends the script next
-	case s.opaque && !storeFailed(err):
-		// The command's own error. A script may have written before it.
-		err = nil
-	case reply == unknown{}:
-		s.opaque = true
-	case err == nil && s.applied != nil && !s.applied(reply):
-		return
-	}
-	if s.opaque || s.kind == diag.Write && !repeatable(s.value, s.encoded) {
-		s.call.Mark(diag.Opaque)
-	} else if s.kind == diag.Write {
-		s.call.SetValue(s.encoded, s.ttl)
-	}
-	s.call.End(err)
+// notRun reports whether Redis turned a command away for its client to send again.
+func notRun(err error) bool {
+	return errors.Is(err, redis.TxFailedErr) || hasPrefix(err, "NOSCRIPT", "MOVED ", "ASK ")
 }
 
 // storeFailed tells a server that is out of reach or refuses writes from an
@@ -151,36 +98,9 @@ func storeFailed(err error) bool {
 	if !errors.As(err, new(redis.Error)) {
 		return err != nil
 	}
-	return slices.ContainsFunc([]string{"OOM", "READONLY", "MISCONF", "NOREPLICAS", "NOPERM", "LOADING", "MASTERDOWN", "CLUSTERDOWN"},
-		func(prefix string) bool { return redis.HasErrorPrefix(err, prefix) })
+	return hasPrefix(err, "OOM", "READONLY", "MISCONF", "NOREPLICAS", "NOPERM", "LOADING", "MASTERDOWN", "CLUSTERDOWN")
 }
 
-// unknown stands for a reply that does not show what the command did.
-type unknown struct{}
-
-// replyOf returns a string, an int64, a []any, nil or unknown.
-func replyOf(cmd redis.Cmder) any {
-	var reply any = unknown{}
-	switch cmd := cmd.(type) {
-	case *redis.StringCmd:
-		reply = cmd.Val()
-	case *redis.StatusCmd:
-		reply = cmd.Val()
-	case interface{ Bytes() []byte }: // the reply to GetToBuffer, which older releases lack
-		reply = string(cmd.Bytes())
-	case *redis.IntCmd:
-		reply = cmd.Val()
-	case *redis.SliceCmd:
-		reply = cmd.Val()
-	case *redis.Cmd:
-		reply = cmd.Val()
-	case *redis.BoolCmd:
-		if reply = int64(0); cmd.Val() {
-			reply = int64(1)
-		}
-	}
-	if reply == "QUEUED" { // inside a MULTI that was sent by hand
-		return unknown{}
-	}
-	return reply
+func hasPrefix(err error, prefixes ...string) bool {
+	return err != nil && slices.ContainsFunc(prefixes, func(prefix string) bool { return redis.HasErrorPrefix(err, prefix) })
 }

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	mathrand "math/rand/v2"
 	"net"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/internal/random"
+	"github.com/mcpdiag/mcpdiag/internal/rediscmd"
 	"github.com/mcpdiag/mcpdiag/internal/redistest"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 	"github.com/mcpdiag/mcpdiag/storewrap/goredis"
@@ -22,15 +25,13 @@ import (
 
 const sid = "0123456789abcdef-session"
 
-var showAll = storewrap.WithKeyFilter(func(string) bool { return true })
-
-func hooked(t *testing.T, server *redistest.Server, opts ...storewrap.Option) *redis.Client {
+func hooked(t *testing.T, server *redistest.Server) *redis.Client {
 	client := server.Client(t)
-	client.AddHook(goredis.NewHook(opts...))
+	client.AddHook(goredis.NewHook())
 	return client
 }
 
-// record returns what the header of a request that runs do would show.
+// record returns the calls of a request that runs do.
 func record(do func(context.Context)) diag.Line {
 	recorder := capture.NewRecorder(nil, false)
 	recorder.SetSession(sid)
@@ -40,7 +41,7 @@ func record(do func(context.Context)) diag.Line {
 
 func TestHookCommands(t *testing.T) {
 	server := redistest.Start(t)
-	c, other := hooked(t, server, showAll), server.Client(t)
+	c, other := hooked(t, server), server.Client(t)
 	// Each case starts with sid = "old", and without the key "none".
 	for _, tc := range []struct {
 		name string
@@ -96,7 +97,15 @@ func TestHookCommands(t *testing.T) {
 		{"expire", func(ctx context.Context) {
 			c.Expire(ctx, sid, time.Hour)
 			c.ExpireAt(ctx, sid, time.Unix(1, 0))
-		}, "delete(id)"},
+			c.Expire(ctx, sid, time.Hour)
+		}, "exists(id) delete(id) exists(id)[miss]"},
+		{"an expiry that Redis refuses", func(ctx context.Context) { c.Do(ctx, "setex", sid, 0, "x") }, "write(id)=1B[err]"},
+		{"hash", func(ctx context.Context) {
+			c.HGetAll(ctx, "none")
+			c.HSet(ctx, "none", "field", "x")
+			c.HGet(ctx, "none", "other")
+			c.HGetAll(ctx, "none")
+		}, "read(k1)[miss,opaque] write(k1)[opaque] read(k1)[opaque] read(k1)[opaque]"},
 		{"an old value comes back by APPEND", func(ctx context.Context) {
 			c.Get(ctx, sid)
 			c.Set(ctx, sid, "ol", 0)
@@ -178,12 +187,15 @@ func TestHookRecordsTTL(t *testing.T) {
 		c.Set(ctx, sid, "x", time.Hour+time.Millisecond)
 		c.SetArgs(ctx, sid, "x", redis.SetArgs{ExpireAt: time.Now().Add(time.Hour)})
 		c.Set(ctx, sid, "x", redis.KeepTTL)
+		c.GetEx(ctx, sid, time.Hour)
+		c.ExpireAt(ctx, sid, time.Now().Add(time.Hour))
+		c.GetEx(ctx, "none", time.Hour)
 	})
 	var got []time.Duration
 	for _, e := range line {
 		got = append(got, e.TTL.Duration().Round(10*time.Minute))
 	}
-	if want := []time.Duration{time.Hour, time.Hour, time.Hour, time.Hour, 0}; !reflect.DeepEqual(got, want) {
+	if want := []time.Duration{time.Hour, time.Hour, time.Hour, time.Hour, 0, time.Hour, time.Hour, 0}; !reflect.DeepEqual(got, want) {
 		t.Errorf("TTLs = %v, want %v", got, want)
 	}
 }
@@ -239,18 +251,73 @@ func TestHookFingerprintsEveryArgumentType(t *testing.T) {
 	}
 }
 
-func TestHookKeepsOtherKeysOutOfTheHeader(t *testing.T) {
-	server := redistest.Start(t)
-	for want, c := range map[string]*redis.Client{
-		"read(id)[miss]":                hooked(t, server),
-		"read(k1)[miss] read(id)[miss]": hooked(t, server, storewrap.WithKeyFilter(func(key string) bool { return key == "public" })),
-	} {
-		got := record(func(ctx context.Context) { c.MGet(ctx, "user:alice", "public", "session:"+sid) })
-		if got.String() != want {
-			t.Errorf("got %v, want %s", got, want)
+func TestHookedReplicaShowsAStaleRead(t *testing.T) {
+	// A second server that never gets the write stands for a stalled replica.
+	primary, replica := hooked(t, redistest.Start(t)), redistest.Start(t)
+	must(t, replica.Client(t).Set(context.Background(), sid, "old", 0).Err())
+	reader := hooked(t, replica)
+	got := record(func(ctx context.Context) {
+		reader.Get(ctx, sid)
+		primary.Set(ctx, sid, "newer", 0)
+		reader.Get(ctx, sid)
+	})
+	if got.String() != "read(id)=3B write(id)=5B read(id)=3B[stale]" {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestHookOnEachNodeSeesWatch(t *testing.T) {
+	ring := redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": redistest.Start(t).Addr}})
+	defer ring.Close()
+	hook := goredis.NewHook()
+	must(t, ring.ForEachShard(context.Background(), func(_ context.Context, node *redis.Client) error {
+		node.AddHook(hook)
+		return nil
+	}))
+	got := record(func(ctx context.Context) {
+		must(t, ring.Watch(ctx, func(tx *redis.Tx) error {
+			_, err := tx.TxPipelined(ctx, func(p redis.Pipeliner) error { return p.Set(ctx, sid, "x", 0).Err() })
+			return err
+		}, sid))
+		ring.Get(ctx, sid)
+	})
+	if got.String() != "write(id)=1B read(id)=1B" {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestHookRefusesTheBuffer(t *testing.T) {
+	defer func() {
+		if message := fmt.Sprint(recover()); !strings.Contains(message, "storewrap.Wrap") {
+			t.Errorf("panic: %s", message)
+		}
+	}()
+	goredis.NewHook(storewrap.WithReadYourWrites())
+}
+
+// TestTableRefusesWhatRedisRefuses sends random arguments to the commands whose options the table reads.
+func TestTableRefusesWhatRedisRefuses(t *testing.T) {
+	c, rng := redistest.Start(t).Client(t), mathrand.New(mathrand.NewPCG(1, 1))
+	names := strings.Fields("set set set setex psetex getex getdel mset msetnx expire pexpire expireat pexpireat")
+	words := strings.Fields("0 1 60 60 60 -1 +1 01 x 9223372036854775807 9223372036854775 nx xx gt lt get ex px exat pxat keepttl persist")
+	for range 5000 {
+		args := command{names[rng.IntN(len(names))], sid}
+		for range rng.IntN(5) {
+			args = append(args, words[rng.IntN(len(words))])
+		}
+		must(t, c.Set(context.Background(), sid, "x", 0).Err()) // GETEX checks its expiry only on a key that exists
+		err := c.Do(context.Background(), args...).Err()
+		refused := err != nil && !errors.Is(err, redis.Nil)
+		if effects := rediscmd.Effects(nil, args, time.Now()); refused != (len(effects) == 0) {
+			t.Fatalf("%v: Redis says %v, and the table %+v", args, err, effects)
 		}
 	}
 }
+
+type command []any
+
+func (c command) Len() int          { return len(c) }
+func (c command) Text(i int) string { return c[i].(string) }
 
 // breaker fails every batch without touching its commands.
 type breaker struct{ redis.Hook }

@@ -21,10 +21,11 @@ func ExampleWrap() {
 		if err := session.Save(r, w); err != nil {
 			http.Error(w, "cannot save the session", http.StatusInternalServerError)
 		}
-	}))
+	}), httpmw.WithToken("s3cret"))
 
-	response := httptest.NewRecorder()
-	handler.ServeHTTP(response, httptest.NewRequest(http.MethodPost, "/mcp", nil))
+	request, response := httptest.NewRequest(http.MethodPost, "/mcp", nil), httptest.NewRecorder()
+	request.Header.Set(httpmw.TokenHeader, "s3cret") // a cookie session shows only to the token's holder
+	handler.ServeHTTP(response, request)
 	fmt.Println(response.Header().Get(diag.HeaderName))
 	// Output: write(k1)=14B[opaque]
 }

@@ -12,15 +12,18 @@ import (
 	"github.com/gorilla/sessions"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
 // Wrap returns a store that records each load and save. A gorilla store shows
 // no bytes, so sizes and fingerprints are those of a canonical form of Values.
-// A session without an id, as in a cookie store, is recorded as opaque. The
-// buffer's options do not apply: gorilla loads a session once per request.
+// A session without an id, as in a cookie store, is recorded as opaque.
+// Gorilla loads a session once per request, so Wrap panics if it is given an
+// option of the buffer.
 func Wrap(store sessions.Store, opts ...storewrap.Option) sessions.Store {
-	return &wrapped{store, storewrap.NewObserver(opts...)}
+	asCookies := func(c *capture.StoreConfig) { c.Cookies = true }
+	return &wrapped{store, storewrap.NewObserver(append([]storewrap.Option{asCookies}, opts...)...)}
 }
 
 type wrapped struct {
@@ -132,7 +135,7 @@ func setValue(call *storewrap.Call, session *sessions.Session, ttl time.Duration
 	case err != nil:
 		call.Mark(diag.Opaque)
 	case session.ID == "":
-		// With no secret in the key, a fingerprint would let a reader test guesses.
+		// All clients share this key, so one of them could test guesses at the others' values.
 		call.SetValue(make([]byte, len(value)), ttl)
 	default:
 		call.SetValue(value, ttl)

@@ -34,9 +34,10 @@ func (s stream) standalone() bool { return s.id == "" }
 
 func (e *eventStore) begin(ctx context.Context, kind diag.OpKind, s stream) storewrap.Call {
 	if s == (stream{}) {
-		s.id = random.Text() // the key seeds the fingerprint, so it must be hard to guess
+		s.id = random.Text() // so that the streams of clients with no session do not share a key
 	}
 	call := e.observer.Begin(ctx, kind, "events:"+s.session+":"+s.id)
+	call.SetSession(s.session)
 	call.Mark(diag.Append)
 	return call
 }

@@ -50,7 +50,8 @@ func TestLinkIgnoresAClientsToken(t *testing.T) {
 		t.Error("the token outlived its request")
 	}
 	late := linked(session, seen)
-	if late.Add("key", false, new(diag.Entry)) != capture.Unrecorded || late.Source() != initialize.Source() {
+	key := capture.NewStore(new(capture.StoreConfig)).Key("key")
+	if late.Add(&key, "", new(diag.Entry)) != capture.Unrecorded || late.Source() != initialize.Source() {
 		t.Error("a late call must belong to its instance, and to no request")
 	}
 	if linked(session, nil) != initialize {

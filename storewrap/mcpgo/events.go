@@ -31,14 +31,15 @@ type eventStore struct {
 	observer *storewrap.Observer
 }
 
-func (e *eventStore) begin(ctx context.Context, kind diag.OpKind, key string) storewrap.Call {
-	call := e.observer.Begin(ctx, kind, "events:"+key)
+func (e *eventStore) begin(ctx context.Context, kind diag.OpKind, sessionID, stream string) storewrap.Call {
+	call := e.observer.Begin(ctx, kind, "events:"+sessionID+stream)
+	call.SetSession(sessionID)
 	call.Mark(diag.Append)
 	return call
 }
 
 func (e *eventStore) StoreEvent(ctx context.Context, sessionID, streamID string, message json.RawMessage) (string, error) {
-	call := e.begin(ctx, diag.Write, sessionID+":"+streamID)
+	call := e.begin(ctx, diag.Write, sessionID, ":"+streamID)
 	call.SetValue(message, 0)
 	eventID, err := e.inner.StoreEvent(ctx, sessionID, streamID, message)
 	call.End(err)
@@ -48,7 +49,7 @@ func (e *eventStore) StoreEvent(ctx context.Context, sessionID, streamID string,
 func (e *eventStore) ReplayEventsAfter(ctx context.Context, sessionID, lastEventID string,
 	send func(eventID string, message json.RawMessage) error,
 ) (string, error) {
-	call := e.begin(ctx, diag.Read, sessionID)
+	call := e.begin(ctx, diag.Read, sessionID, "")
 	var sendErr error
 	streamID, err := e.inner.ReplayEventsAfter(ctx, sessionID, lastEventID, func(eventID string, message json.RawMessage) error {
 		sendErr = send(eventID, message)
@@ -66,7 +67,7 @@ func (e *eventStore) ReplayEventsAfter(ctx context.Context, sessionID, lastEvent
 }
 
 func (e *eventStore) PurgeSession(ctx context.Context, sessionID string) error {
-	call := e.begin(ctx, diag.Delete, sessionID)
+	call := e.begin(ctx, diag.Delete, sessionID, "")
 	err := e.inner.PurgeSession(ctx, sessionID)
 	call.End(err)
 	return err

@@ -55,6 +55,7 @@ type manager struct {
 // begin has a key of its own, which leaves the bare id to the application's store.
 func (m *manager) begin(kind diag.OpKind, id string) storewrap.Call {
 	call := m.observer.Begin(m.ctx, kind, "mcp-go:session:"+id)
+	call.SetSession(id)
 	call.Mark(diag.Opaque)
 	return call
 }

@@ -15,9 +15,10 @@ import (
 func ExampleWrap() {
 	manager := scs.New()
 	manager.Store = scswrap.Wrap(manager.Store)
-	handler := httpmw.NewHandler(manager.LoadAndSave(http.NotFoundHandler()))
+	handler := httpmw.NewHandler(manager.LoadAndSave(http.NotFoundHandler()), httpmw.WithToken("s3cret"))
 
 	request, response := httptest.NewRequest(http.MethodPost, "/mcp", nil), httptest.NewRecorder()
+	request.Header.Set(httpmw.TokenHeader, "s3cret") // a cookie session shows only to the token's holder
 	request.AddCookie(&http.Cookie{Name: "session", Value: "expired"})
 	handler.ServeHTTP(response, request)
 	fmt.Println(response.Header().Get(diag.HeaderName))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/alexedwards/scs/v2"
 
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
@@ -14,7 +15,8 @@ import (
 // [storewrap.Wrap]. It can be iterated exactly when store can. Put
 // httpmw.NewHandler outside the manager's LoadAndSave.
 func Wrap(store scs.Store, opts ...storewrap.Option) scs.CtxStore {
-	w := &wrapped{storewrap.Wrap(backend{store}, opts...)}
+	asSCS := func(c *capture.StoreConfig) { c.Canonical, c.Cookies = canonical, true }
+	w := &wrapped{storewrap.Wrap(backend{store}, append([]storewrap.Option{asSCS}, opts...)...)}
 	plain, hasPlain := store.(scs.IterableStore)
 	withCtx, hasCtx := store.(scs.IterableCtxStore)
 	switch {

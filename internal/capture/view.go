@@ -1,0 +1,70 @@
+package capture
+
+import "github.com/mcpdiag/mcpdiag/diag"
+
+// Line appends every call to dst. It is for the server's own eyes, and for the holder of its token.
+func (r *Recorder) Line(dst diag.Line) diag.Line { return r.view(dst, true) }
+
+// ClientLine appends to dst the calls that the request's client may see: those
+// on its own session, and on keys that an option admits. Nothing in them
+// depends on the other calls.
+func (r *Recorder) ClientLine(dst diag.Line) diag.Line { return r.view(dst, false) }
+
+func (r *Recorder) view(dst diag.Line, all bool) diag.Line {
+	if !r.lock() {
+		return dst
+	}
+	defer r.mu.Unlock()
+	own := r.sessionEntry(all)
+	for i, e := range r.line {
+		if !all && !r.notes[i].shown {
+			continue
+		}
+		if own != nil && e.SameKey(own) {
+			e.Flags |= diag.Own
+		}
+		dst = append(dst, e)
+	}
+	return dst
+}
+
+// Carried appends the calls that the request's span carries to dst.
+func (r *Recorder) Carried(dst diag.Line) diag.Line {
+	if !r.lock() {
+		return dst
+	}
+	defer r.mu.Unlock()
+	own := r.sessionEntry(true)
+	for _, e := range r.carried {
+		if own != nil && e.Key == own.Key {
+			e.Flags |= diag.Own
+		}
+		dst = append(dst, e)
+	}
+	return dst
+}
+
+// sessionEntry returns a call on the key that a line names "id", or nil. With
+// loose set, any key that holds the id will do if none is known to be the session's.
+func (r *Recorder) sessionEntry(loose bool) (best *diag.Entry) {
+	bestRank := 0
+	for i := range r.line {
+		e, n := &r.line[i], &r.notes[i]
+		rank := 0
+		if n.owned {
+			rank = 2
+		} else if _, holdsID := layoutOf(n.key, r.session.id); loose && holdsID {
+			rank = 1
+		}
+		if rank == 0 || e.Is(diag.Append) {
+			continue
+		}
+		if !e.Is(diag.Opaque) {
+			rank += 2 // the program's data goes before an SDK's own bookkeeping
+		}
+		if rank > bestRank {
+			best, bestRank = e, rank
+		}
+	}
+	return best
+}
