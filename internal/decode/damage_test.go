@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -152,6 +153,9 @@ func TestLimits(t *testing.T) {
 		"line":                {forever("", "x"), "longer than 64 MiB"},
 		"record":              {forever("\x00\x00\x00\x02\x0a\x00", "\x7f"), "limit of 256 MiB"},
 		"layers":              {bytes.NewReader(gzipped(zstded(gzipped(zstded(gzipped([]byte("{}"))))))), "compressed more than 4 times"},
+		"line ends":           {bytes.NewReader(gzipped(bytes.Repeat([]byte("\n"), 8<<20))), "lines and records for each byte"},
+		"header lines":        {bytes.NewReader(gzipped(bytes.Repeat([]byte("read(id)=1B write(id)=1B\n"), 1<<19))), "lines and records for each byte"},
+		"report":              {strings.NewReader(`{"format_version":1,"findings":[` + strings.Repeat("{},", 1e6) + "{}]}"), "more than 1000000 items"},
 		"damage":              {forever("", "{\"resourceSpans\":x}\n"), "not valid JSON"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -163,4 +167,61 @@ func TestLimits(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Whatever an endless input repeats, the reader must stop at its limit, and hold no more than it has counted.
+func TestMemoryIsBounded(t *testing.T) {
+	const most = 16 << 20
+	compact := strings.Repeat("read(a)[t:1] ", 500)
+	long := strings.Repeat("x", 100)
+	for name, c := range map[string]struct{ start, each string }{
+		"header lines":     {"", "read(id)=1B write(id)=2B\n"},
+		"log records":      {"", "mcpdiag.outcome=error jsonrpc.request.id=" + long + "#\n"},
+		"curl":             {"", "HTTP/1.1 200 OK\nMcp-Session-Id: #\n\n"},
+		"curl without MCP": {"", "HTTP/1.1 200 OK\n\n"},
+		"HAR":              {`{"log":{"entries":[`, `{"request":{"method":"POST","url":"mcp://a/tools/call/` + long + `#"}},`},
+		"MONITOR":          {"", `1800000000.000001 [0 a:#] "MSET" "` + long + `#" "#" "b#" "#"` + "\n"},
+		"compact spans":    {"", `{"traceId":"1","tags":{"mcpdiag.seq":1,"mcpdiag.ops":"` + compact + `"}}` + "\n"},
+		"long names":       {"[", `{"traceId":"1","id":"1","tags":{"mcp.method.name":"` + long + `#","jsonrpc.request.id":"#` + long + `"}},`},
+		"other spans":      {`{"resourceSpans":[{"scopeSpans":[{"spans":[`, `{"parentSpanId":"01"},`},
+		"protobuf":         {"", string(frame(protobuf(threeCalls())))},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var r decode.Reader
+			r.MaxMemory = most
+			before := liveHeap()
+			r.Read("input", io.MultiReader(strings.NewReader(c.start), &counting{text: c.each, binary: name == "protobuf"}))
+			r.History()
+			if held := liveHeap() - before; held > most*5/4 || !strings.Contains(fmt.Sprint(r.Damage), "more than 16 MiB of memory") {
+				t.Errorf("holds %d MiB; damage %v", held>>20, r.Damage)
+			}
+		})
+	}
+}
+
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+// counting repeats a text without end, with a new number for "#" each time.
+type counting struct {
+	text   string
+	binary bool
+	n      int
+	bytes.Buffer
+}
+
+func (c *counting) Read(p []byte) (int, error) {
+	for c.Len() < len(p) {
+		c.n++
+		if c.binary {
+			c.WriteString(c.text)
+		} else {
+			c.WriteString(strings.ReplaceAll(c.text, "#", fmt.Sprint(c.n)))
+		}
+	}
+	return c.Buffer.Read(p)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	"go.opentelemetry.io/otel/exporters/stdout/stdouttrace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
@@ -134,7 +135,8 @@ func grafana(s spans) []byte {
 		}
 		list = append(list, object{
 			"traceId": span.SpanContext.TraceID(), "spanId": span.SpanContext.SpanID(), "parentSpanId": span.Parent.SpanID(), "attributes": attributes,
-			"kind": "SPAN_KIND_SERVER", "startTimeUnixNano": span.StartTime.UnixNano(), "endTimeUnixNano": span.EndTime.UnixNano(),
+			"status": object{"code": "STATUS_CODE_" + strings.ToUpper(span.Status.Code.String())},
+			"kind":   "SPAN_KIND_" + strings.ToUpper(span.SpanKind.String()), "startTimeUnixNano": span.StartTime.UnixNano(), "endTimeUnixNano": span.EndTime.UnixNano(),
 		})
 	}
 	return must(json.Marshal(object{"batches": []object{{"instrumentationLibrarySpans": []object{{"spans": list}}}}}))
@@ -161,6 +163,10 @@ func jaeger(s spans) []byte {
 			var tags, references []object
 			for _, a := range span.Attributes {
 				tags = append(tags, object{"key": a.Key, "type": strings.ToLower(a.Value.Type().String()), "value": a.Value.AsInterface()})
+			}
+			tags = append(tags, object{"key": "span.kind", "type": "string", "value": span.SpanKind.String()})
+			if span.Status.Code == codes.Error {
+				tags = append(tags, object{"key": "error", "type": "bool", "value": true})
 			}
 			if span.Parent.IsValid() {
 				references = []object{
@@ -189,8 +195,13 @@ func texts(span *tracetest.SpanStub) map[attribute.Key]string {
 func zipkin(s spans) []byte {
 	var list []object
 	for _, span := range s {
+		tags := texts(&span)
+		if span.Status.Code == codes.Error {
+			tags["error"] = ""
+		}
 		o := object{
-			"traceId": span.SpanContext.TraceID(), "id": span.SpanContext.SpanID(), "tags": texts(&span), "localEndpoint": object{"serviceName": "mcp"},
+			"kind":    strings.ToUpper(span.SpanKind.String()),
+			"traceId": span.SpanContext.TraceID(), "id": span.SpanContext.SpanID(), "tags": tags, "localEndpoint": object{"serviceName": "mcp"},
 			"timestamp": span.StartTime.UnixMicro(), "duration": span.EndTime.Sub(span.StartTime).Microseconds(),
 		}
 		if span.Parent.IsValid() {
@@ -203,7 +214,8 @@ func zipkin(s spans) []byte {
 
 func pythonConsole(s spans) []byte {
 	return pretty(must(json.Marshal(object{
-		"context":   object{"trace_id": "0x" + s[0].SpanContext.TraceID().String(), "span_id": "0x" + s[0].SpanContext.SpanID().String()},
+		"context": object{"trace_id": "0x" + s[0].SpanContext.TraceID().String(), "span_id": "0x" + s[0].SpanContext.SpanID().String()},
+		"kind":    "SpanKind." + strings.ToUpper(s[0].SpanKind.String()), "status": object{"status_code": strings.ToUpper(s[0].Status.Code.String())},
 		"parent_id": "0x" + s[0].Parent.SpanID().String(), "start_time": s[0].StartTime.UTC(), "end_time": s[0].EndTime.UTC(), "attributes": texts(&s[0]),
 	})))
 }
@@ -211,6 +223,7 @@ func pythonConsole(s spans) []byte {
 func clickHouse(s spans) []byte {
 	return append(must(json.Marshal(object{
 		"TraceId": s[0].SpanContext.TraceID(), "SpanId": s[0].SpanContext.SpanID(), "ParentSpanId": s[0].Parent.SpanID(), "SpanAttributes": texts(&s[0]),
+		"SpanKind": s[0].SpanKind.String(), "StatusCode": s[0].Status.Code.String(),
 		"Timestamp": s[0].StartTime.UTC().Format("2006-01-02 15:04:05.000000000"), "Duration": s[0].EndTime.Sub(s[0].StartTime),
 	})), '\n')
 }
@@ -224,6 +237,9 @@ func stdout(opts ...stdouttrace.Option) encoder {
 		return out.Bytes()
 	}
 }
+
+// oldStdout is the output of stdouttrace before version 1.48, which was that of its span stubs.
+func oldStdout(s spans) []byte { return append(must(json.Marshal(&s[0])), '\n') }
 
 type encoder func(spans) []byte
 
@@ -314,6 +330,7 @@ var formats = map[string]encoder{
 	"ClickHouse":          batches(1, clickHouse),
 	"stdouttrace":         batches(20, stdout(), around(chatter, "")),
 	"stdouttrace pretty":  batches(20, stdout(stdouttrace.WithPrettyPrint()), around(chatter, "")),
+	"stdouttrace 1.47":    batches(1, oldStdout),
 	"stdouttrace late":    whole(stdout(), around(strings.Repeat("starting up\n", 10_000), "")),
 	"stdouttrace prefix":  batches(1, stdout(), around("web-1  | ", "")),
 	"gzip":                batches(100, otlpLine, gzipped),

@@ -2,6 +2,7 @@ package decode_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -114,6 +115,26 @@ func TestForeignSpans(t *testing.T) {
 				t.Errorf("%s in %s: %s, want %q", name, format, digest(r), c.want)
 			}
 		}
+	}
+}
+
+func TestSavedReportWithItsKeysInAnyOrder(t *testing.T) {
+	want := analyze(t, recording("replica-stall", "traces.jsonl"))
+	for _, notices := range []int{0, 10_000} { // enough to push the version out of the input's head
+		want.Notices = slices.Repeat([]string{"a notice"}, notices)
+		text := must(json.Marshal(want))
+		var sorted object
+		must(0, json.Unmarshal(text, &sorted))
+		for _, input := range [][]byte{text, reversed(text), pretty(must(json.Marshal(sorted)))} {
+			r := read(input)
+			if len(r.Saved) != 1 || r.Damage != nil || !bytes.Equal(must(json.Marshal(r.Saved[0])), text) {
+				t.Errorf("%.40q: %d reports, damage %v", input, len(r.Saved), r.Damage)
+			}
+		}
+	}
+	log := `{"summary":"done","diag":"read(id)=1B"}` + "\n"
+	if r := read([]byte(log)); r.Saved != nil || r.History().Requests.Len() != 1 {
+		t.Errorf("a log with a report's key: damage %v", r.Damage)
 	}
 }
 

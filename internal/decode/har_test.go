@@ -62,3 +62,38 @@ func TestHAR(t *testing.T) {
 		})
 	}
 }
+
+func TestHAREndings(t *testing.T) {
+	const progress = "data: {\"jsonrpc\":\"2.0\",\"method\":\"notifications/progress\"}\n\n"
+	stream := func(status int, method, body string, failure any) object {
+		e := harEntry(status, object{"text": body}, "content-type", "text/event-stream")
+		e["request"].(object)["postData"] = object{"text": `{"jsonrpc":"2.0","id":1,"method":"` + method + `","params":{"name":"t"}}`}
+		e["response"].(object)["_error"] = failure
+		return e
+	}
+	snooped := func(path string, status int, body string) object {
+		return object{"request": object{"method": "POST", "url": "mcp://npx @a/b/" + path}, "response": object{"status": status, "content": object{"text": body}}}
+	}
+	for want, entry := range map[string]object{
+		"subscriptions/listen  ok ":      stream(200, "subscriptions/listen", progress, nil),
+		"tools/call t dropped ":          stream(200, "tools/call", progress, nil),
+		"tools/call t  client-left":      stream(200, "tools/call", progress, "net::ERR_ABORTED"),
+		"tools/call t error no-response": stream(200, "tools/call", progress, "net::ERR_INCOMPLETE_CHUNKED_ENCODING"),
+		"tools/call t  resumable":        stream(200, "tools/call", "id: 1\n"+progress, "net::ERR_CONNECTION_RESET"),
+		"ping  error no-response":        stream(0, "ping", "", "net::ERR_CONNECTION_REFUSED"),
+		"ping  error ":                   stream(503, "ping", "", "net::ERR_ABORTED"),
+		"initialize  ok ":                snooped("initialize", 200, `{}`),
+		"tools/call a/b ok tool-error":   snooped("tools/call/a/b", 500, `{"isError":true}`),
+		"tools/call x error ":            snooped("tools/call/x", 500, `{"code":-32603}`),
+		"tools/list   ":                  snooped("tools/list", 0, ""),
+	} {
+		h := read(harFile(entry)).History()
+		if h.Requests.Len() != 1 {
+			t.Fatalf("%s: %d requests", want, h.Requests.Len())
+		}
+		r := h.Requests.At(0)
+		if got := fmt.Sprintf("%s %s %s %s", r.Method, r.Tool, r.Outcome, r.Reason); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/httpmw"
 	"github.com/mcpdiag/mcpdiag/internal/spantest"
 	"github.com/mcpdiag/mcpdiag/storewrap"
@@ -111,6 +113,11 @@ func TestLogs(t *testing.T) {
 			var out bytes.Buffer
 			logger(&out).Info("started", "read(fd)", 3)
 			recorder := serveAll(t, httpmw.WithLogger(logger(&out)))
+			for _, r := range read(out.Bytes()).History().Requests.All() {
+				if !r.Is(diag.FailuresOnly) || r.Is(diag.HandlerOnly) {
+					t.Errorf("flags %b", r.Flags)
+				}
+			}
 			var docker []byte
 			for _, line := range bytes.Split(bytes.TrimSpace(out.Bytes()), []byte("\n")) {
 				docker = fmt.Appendf(docker, "{\"log\":%q,\"stream\":\"stderr\"}\n", string(line)+"\n")
@@ -147,7 +154,7 @@ func TestRealCurl(t *testing.T) {
 	if _, err := exec.LookPath("curl"); err != nil {
 		t.Skip("curl is not installed")
 	}
-	for _, flags := range []string{"-si", "-i", "-sv", "-v", "-siv", "-iv", "-ivN", "-i#", "-v --trace-time", "-sD- -o/dev/null", "-si --raw"} {
+	for _, flags := range []string{"-si", "-i", "-sv", "-v", "-siv", "-iv", "-ivN", "-i#", "-v --trace-time", "-vv", "-svv", "-sD- -o/dev/null", "-si --raw"} {
 		for late, opts := range map[string][]httpmw.Option{"trailer": nil, "comment": {httpmw.WithSSEComment()}} {
 			t.Run(flags+" "+late, func(t *testing.T) {
 				t.Parallel()
@@ -183,5 +190,18 @@ func TestRecordedCurl(t *testing.T) {
 	}
 	if r := analyze(t, recording("healthy", "curl-v.txt")); r.Summary.Requests == 0 || len(r.Errors()) > 0 {
 		t.Errorf("curl -v: %s", digest(r))
+	}
+}
+
+func TestCurl823(t *testing.T) {
+	for _, name := range []string{"v", "vv"} {
+		h := read(must(os.ReadFile("testdata/curl-8.23-" + name + ".txt"))).History()
+		var got []string
+		for _, r := range h.Requests.All() {
+			got = append(got, fmt.Sprint(r.Status, r.Session != 0, r.Is(diag.GuessedSession)))
+		}
+		if want := "[200 true false 202 true false 400 true false 200 true false]"; fmt.Sprint(got) != want || h.Ops.Len() != 3 {
+			t.Errorf("-%s: %v with %d store calls, want %s", name, got, h.Ops.Len(), want)
+		}
 	}
 }

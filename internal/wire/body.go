@@ -218,5 +218,8 @@ func (b *ResponseBody) add(m *Message) {
 // Answered reports whether a JSON-RPC response has passed.
 func (b *ResponseBody) Answered() bool { return b.answers.n > 0 || b.answers.overflow || b.anonymous }
 
+// HasEventID reports whether the body is an event stream that a client could resume.
+func (b *ResponseBody) HasEventID() bool { return b.events.sawID }
+
 // BetweenEvents reports whether the body is an event stream with no event open.
 func (b *ResponseBody) BetweenEvents() bool { return b.content == diag.EventStream && !b.events.open }

@@ -38,3 +38,9 @@ func IsMCPMethod(method string) bool {
 	}
 	return false
 }
+
+// LooksLikeMCP is [Exchange.IsMCP] for a request that was recorded without its
+// headers and body. One whose HTTP method is unknown gets the benefit of the doubt.
+func LooksLikeMCP(r *diag.Request) bool {
+	return r.Method != "" || r.Session != 0 || r.Verb == 0 || r.Step != 0 || r.Lost()
+}

@@ -1,0 +1,214 @@
+// Package curl reads the output of curl -i and curl -v, one call or many run
+// together. Any other text in it is searched for headers, log records and spans.
+package curl
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"net/http"
+	"net/url"
+	"regexp"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
+	"github.com/mcpdiag/mcpdiag/internal/decode/jsontext"
+	"github.com/mcpdiag/mcpdiag/internal/decode/logs"
+)
+
+var format = &intake.Format{
+	Name:   "curl output",
+	Notice: "curl does not show a request's body, so a lost reply looks like the 202 to a notification; mcpdiag probe can tell them apart",
+}
+
+var responseStart = regexp.MustCompile(`(?m)^((` + traceTime + `)?(` + traceIDs + `)?< )?HTTP/[\d.]+ \d{3}\b`)
+
+// Sniff reports whether a text has a response's status line.
+func Sniff(head []byte) bool {
+	return bytes.Contains(head, []byte("HTTP/")) && responseStart.Match(head)
+}
+
+// maxPasted bounds a header that was spread over lines.
+const maxPasted = 64 << 10
+
+// transcript is the state of reading one input.
+type transcript struct {
+	*jsontext.Decoder
+	open   *call
+	cut    bool   // no newline ends the line in hand
+	pasted []byte // a header that was spread over lines
+
+	// One sign of MCP makes all the calls count. Those before it wait in undecided.
+	isMCP     bool
+	undecided diag.List[diag.Request]
+	session   diag.ID // the one last named by a response
+	issued    map[diag.ID]bool
+	clock     diag.Time
+}
+
+// Read reads a text.
+func Read(in *intake.Input, r *bufio.Reader, json *jsontext.Dialects) error {
+	t := &transcript{Decoder: json.NewDecoder(in), issued: map[diag.ID]bool{}}
+	err := t.EachLine(r, t.readLine)
+	t.finishCall()
+	t.flushPasted()
+	return cmp.Or(err, t.Flush())
+}
+
+func (t *transcript) readLine(line []byte, whole bool) {
+	t.cut = !whole
+	line = t.withoutColour(line)
+	if t.open == nil && !bytes.Contains(line, []byte("HTTP/")) {
+		t.otherText(line)
+		return
+	}
+	before, line := t.cutTracePrefix(line)
+	if len(before) > 0 {
+		t.content(t.withoutMeter(before), false)
+	}
+	if len(line) > 0 {
+		line = t.withoutMeter(line)
+		if len(line) == 0 {
+			return
+		}
+	}
+	line = bytes.TrimRight(line, "\r \t")
+	switch c := t.open; {
+	case t.beginsRequest(line), t.beginsResponse(line):
+	case c == nil:
+		t.otherText(line)
+	case c.verbose && bytes.HasPrefix(line, []byte("* ")):
+	case c.state == inBody:
+		t.bodyLine(line)
+	case c.state != inEcho:
+		t.headerLine(line)
+	case len(line) == 0:
+		c.state = inBody
+	}
+}
+
+func (t *transcript) beginsRequest(line []byte) bool {
+	if !bytes.Contains(line[max(0, len(line)-len(" HTTP/1.1")):], []byte(" HTTP/")) {
+		return false
+	}
+	before, groups := t.cutEnding(line, &requestLine)
+	if groups == nil {
+		return false
+	}
+	t.content(before, false)
+	t.finishCall()
+	_, query, _ := bytes.Cut(groups[2], []byte("?"))
+	t.open = &call{verbose: true, method: string(groups[1]), target: &url.URL{RawQuery: string(query)}, request: http.Header{}}
+	return true
+}
+
+func (t *transcript) beginsResponse(line []byte) bool {
+	before, groups := t.cutEnding(line, &statusLine)
+	if groups == nil {
+		return false
+	}
+	status, verbose := int(intake.Integer(groups[2])), len(groups[1]) > 0
+	if t.open == nil && !verbose && len(bytes.TrimSpace(before)) > 0 { // a line of an access log
+		return false
+	}
+	t.content(before, false)
+	c := t.open
+	if c != nil && !verbose && c.isEcho(status) {
+		c.echoed = status >= http.StatusOK
+		if c.state == inBody {
+			c.state = inEcho
+		}
+		return true
+	}
+	if c == nil || c.status >= http.StatusOK || c.verbose != verbose {
+		t.finishCall()
+		c = &call{verbose: verbose}
+		t.open = c
+	}
+	c.state, c.status, c.header = inHeader, status, http.Header{}
+	return true
+}
+
+func (t *transcript) headerLine(line []byte) {
+	c := t.open
+	fields, marker := c.header, "<"
+	if c.state == inRequest {
+		fields, marker = c.request, ">"
+	}
+	if c.verbose {
+		var marked bool
+		if line, marked = bytes.CutPrefix(line, []byte(marker)); !marked {
+			return
+		}
+	}
+	line = bytes.TrimSpace(line)
+	name, value, isField := bytes.Cut(line, []byte(":"))
+	switch {
+	case isField && !bytes.ContainsAny(name, ` "{<`):
+		intake.SetHeader(fields, name, bytes.TrimSpace(value))
+	case c.state == inHeader:
+		c.beginBody()
+		t.content(line, false)
+	}
+}
+
+func (t *transcript) bodyLine(line []byte) {
+	noise := &remark
+	if bytes.HasSuffix(line, []byte("]")) {
+		noise = &dataNote
+	}
+	before, match := t.cutEnding(line, noise)
+	t.content(before, match == nil)
+}
+
+// content takes text that is neither a header nor curl's own.
+func (t *transcript) content(text []byte, endsLine bool) {
+	c := t.open
+	if c == nil {
+		t.otherText(text)
+		return
+	}
+	if c.state != inBody {
+		return
+	}
+	const shortLine = 4096 // a longer one is a body, and no log
+	before, late := t.cutEnding(text, &lateHeader)
+	switch {
+	case late != nil && c.late == nil && c.header.Get("Content-Length") == "":
+		c.late, text = t.ParseCalls(late[0]), before // a trailer or a closing comment
+	case late != nil:
+		t.otherText(late[0])
+		text = before
+	case len(text) > 0 && len(text) < shortLine && !bytes.Contains(text, []byte(`"jsonrpc"`)):
+		t.otherText(text)
+	}
+	if len(text) > 0 || endsLine && c.seen.Response.Size > 0 {
+		_, _ = c.seen.Write(text)
+		if endsLine {
+			_, _ = c.seen.Write([]byte("\n"))
+		}
+	}
+}
+
+// otherText takes a line outside any exchange. One that starts with its only
+// store call continues the line before.
+func (t *transcript) otherText(line []byte) {
+	calls := logs.Calls(&t.Builder, line)
+	if len(calls) == 0 || len(line) > maxPasted || t.HasPrefixedRecord(line) {
+		t.flushPasted()
+		t.OtherOutput(line, t.cut)
+		return
+	}
+	continues := len(calls) == 1 && bytes.HasPrefix(bytes.TrimSpace(line), []byte(calls[0].Kind.String()))
+	if !continues || len(t.pasted) > maxPasted {
+		t.flushPasted()
+	}
+	t.pasted = append(append(t.pasted, line...), ' ')
+}
+
+func (t *transcript) flushPasted() {
+	if len(t.pasted) > 0 {
+		logs.ReadLine(&t.Builder, t.pasted)
+		t.pasted = t.pasted[:0]
+	}
+}

@@ -1,0 +1,147 @@
+package intake
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync/atomic"
+
+	"github.com/mcpdiag/mcpdiag/internal/decode/limit"
+)
+
+// Input is one file on its way into the evidence. Its decoders may run in parallel.
+type Input struct {
+	Name string
+	// Number is its place among the inputs, from 1.
+	Number int
+
+	evidence *Evidence
+	size     atomic.Int64 // bytes read from the file
+	expanded atomic.Int64 // bytes that decompression made of them
+	broken   atomic.Bool  // nothing more should be read from the file
+	refused  atomic.Bool  // nor should what was read be decoded
+
+	// Guarded by evidence.mu.
+	steps    int64
+	strict   bool
+	problems []problem
+	strays   []problem
+}
+
+// Open begins an input.
+func (e *Evidence) Open(name string) *Input {
+	e.inputs++
+	return &Input{Name: name, Number: e.inputs, evidence: e}
+}
+
+// Place is a line of text or a record of a binary file, from 1. The zero value is the whole input.
+type Place struct {
+	Unit   string
+	Number int
+	// Last says that nothing follows it in the file.
+	Last bool
+}
+
+// Line returns the place of a line.
+func Line(number int, last bool) Place { return Place{"line", number, last} }
+
+type problem struct {
+	Place
+	err error
+}
+
+// ErrRefused unwinds a decoder once a limit is passed. The limit has been reported already.
+var ErrRefused = errors.New("past a limit")
+
+// Problem reports damage. At the last place, io.ErrUnexpectedEOF is no damage,
+// since a cut-off record is normal in a file that is still being written.
+func (in *Input) Problem(at Place, err error) {
+	in.evidence.mu.Lock()
+	defer in.evidence.mu.Unlock()
+	if errors.Is(err, ErrRefused) {
+		return
+	}
+	in.problems = append(in.problems, problem{at, err})
+	if len(in.problems) >= limit.Damage {
+		in.Stop()
+	}
+}
+
+// Stop ends the reading of the file. What was read before is still decoded.
+func (in *Input) Stop() { in.broken.Store(true) }
+
+// Stopped reports whether reading should end.
+func (in *Input) Stopped() bool { return in.broken.Load() || in.Refused() }
+
+// Refused reports whether the input holds more than it may, so that decoding should end too.
+func (in *Input) Refused() bool { return in.refused.Load() || in.evidence.full.Load() }
+
+// Write counts the bytes of the file, as they are before decompression.
+func (in *Input) Write(p []byte) (int, error) {
+	in.size.Add(int64(len(p)))
+	return len(p), nil
+}
+
+var (
+	errExpansion = fmt.Errorf("expands more than %d-fold, past %d MiB; if it is real, decompress it first", limit.BytesPerByte, limit.FreeBytes>>20)
+	errTooDense  = fmt.Errorf("expands to more than %d lines and records for each byte; if it is real, decompress it first", limit.StepsPerByte)
+)
+
+// Expand counts decompressed bytes, of any layer, and fails for a bomb.
+func (in *Input) Expand(n int) error {
+	if in.expanded.Add(int64(n)) > max(limit.FreeBytes, limit.BytesPerByte*in.size.Load()) {
+		return errExpansion
+	}
+	return nil
+}
+
+// Reserve counts memory that a decoder is about to take, or with a negative
+// size gives back. It returns ErrRefused if there is no room.
+func (in *Input) Reserve(size int64) error {
+	in.evidence.mu.Lock()
+	defer in.evidence.mu.Unlock()
+	return in.charge(size, 0)
+}
+
+// charge counts memory and steps against the limits. It needs evidence.mu.
+func (in *Input) charge(memory, steps int64) error {
+	e := in.evidence
+	e.memory += memory
+	in.steps += steps
+	switch most := cmp.Or(e.MaxMemory, limit.Memory); {
+	case in.Refused():
+	case e.memory > most:
+		e.full.Store(true)
+		in.problems = append(in.problems, problem{err: fmt.Errorf("the evidence needs more than %d MiB of memory; analyze a shorter period", most>>20)})
+	case in.steps > max(limit.FreeSteps, limit.StepsPerByte*in.size.Load()):
+		in.refused.Store(true)
+		in.problems = append(in.problems, problem{err: errTooDense})
+	default:
+		return nil
+	}
+	return ErrRefused
+}
+
+// Close files the input's problems, once its decoders have ended.
+func (in *Input) Close() {
+	e, problems := in.evidence, in.problems
+	if in.strict {
+		problems = append(problems, in.strays...)
+	}
+	slices.SortStableFunc(problems, func(a, b problem) int { return cmp.Compare(a.Number, b.Number) })
+	for _, p := range problems[:min(len(problems), limit.Damage)] {
+		switch {
+		case p.Last && errors.Is(p.err, io.ErrUnexpectedEOF):
+			e.Notify("%s: the last record is cut off; all before it was read", in.Name)
+		case p.Number > 0:
+			e.Damage = append(e.Damage, fmt.Errorf("%s: %s %d: %w", in.Name, p.Unit, p.Number, p.err))
+		default:
+			e.Damage = append(e.Damage, fmt.Errorf("%s: %w", in.Name, p.err))
+		}
+	}
+}
+
+// ZstdMagic begins a zstd frame, which may hold a whole input or one record.
+var ZstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}

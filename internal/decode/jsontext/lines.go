@@ -1,0 +1,130 @@
+package jsontext
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/go-faster/jx"
+
+	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
+	"github.com/mcpdiag/mcpdiag/internal/decode/limit"
+	"github.com/mcpdiag/mcpdiag/internal/decode/logs"
+)
+
+var (
+	errNotJSON    = errors.New("not valid JSON")
+	errNoStart    = errors.New("not valid JSON: a span without its beginning; if spans are indented, remove the other output")
+	errNesting    = fmt.Errorf("JSON nested more than %d deep", limit.Nesting)
+	errLongString = fmt.Errorf("a line or string longer than %d MiB", limit.Line>>20)
+
+	newline = []byte{'\n'}
+)
+
+// opensJSON tells a record, or the start of one, from a log line such as "[INFO] ready" or "[{a 1}]".
+func opensJSON(line []byte) bool {
+	if len(line) == 0 || line[0] == ']' {
+		return false
+	}
+	rest := bytes.TrimLeft(line, "[] \t")
+	if len(rest) > 0 && rest[0] != '{' {
+		return false
+	}
+	rest = bytes.TrimSpace(rest[min(len(rest), 1):])
+	return len(rest) == 0 || rest[0] == '"' || rest[0] == '}'
+}
+
+// Lines decodes a block of records of one line each, of which the first has the
+// given number. With last set, nothing follows the block. Damage in other
+// blocks does not stop it, since they may lie further on in the file.
+func (d *Decoder) Lines(block []byte, number int, last bool) {
+	if last {
+		block = bytes.TrimRight(block, " \t\r\n")
+	}
+	d.damaged = false
+	for ; len(block) > 0 && (!d.damaged || !d.Input.Stopped()); number++ {
+		var line []byte
+		line, block, _ = bytes.Cut(block, newline)
+		line, d.Line = intake.Trim(line), number
+		at := intake.Line(number, last && len(block) == 0)
+		switch {
+		case len(line) == 0:
+		case opensJSON(line):
+			d.records(line, at)
+		case !d.OtherOutput(line, at.Last):
+			d.Stray(at, errNotJSON)
+		}
+		if d.Step() != nil {
+			return
+		}
+	}
+}
+
+// records decodes a line that holds nothing but JSON.
+func (d *Decoder) records(line []byte, at intake.Place) {
+	j := jx.GetDecoder()
+	defer jx.PutDecoder(j)
+	j.ResetBytes(line)
+	err := d.value(j, 0)
+	for err == nil && j.Next() != jx.Invalid {
+		err = d.value(j, 0)
+	}
+	if err == nil && j.Skip() != io.EOF { //nolint:errorlint // jx returns it bare at the end of the input
+		err = errNotJSON
+	}
+	if err != nil {
+		d.syntaxError(at, cmp.Or(checkNesting(line), err))
+	}
+}
+
+// HasPrefixedRecord reports whether a line of text holds a span behind a
+// prefix, as "docker compose logs" adds one.
+func (d *Decoder) HasPrefixedRecord(line []byte) bool { return d.findTelltale(line) >= 0 }
+
+func (d *Decoder) findTelltale(line []byte) int {
+	for _, telltale := range d.dialects.prefixed {
+		if i := bytes.Index(line, telltale); i >= 0 {
+			return i
+		}
+	}
+	return -1
+}
+
+// OtherOutput decodes a line that does not begin with JSON, and reports whether
+// it held a span or a log record.
+func (d *Decoder) OtherOutput(line []byte, last bool) bool {
+	telltale := d.findTelltale(line)
+	if telltale < 0 {
+		return logs.ReadLine(&d.Builder, line)
+	}
+	start := bytes.Index(line[:telltale], []byte(`{"`))
+	if start < 0 {
+		d.problem(intake.Line(d.Line, false), errNoStart)
+	} else {
+		d.records(line[start:], intake.Line(d.Line, last))
+	}
+	return true
+}
+
+// syntaxError reports a record that does not parse. The parser's own message
+// may quote the input, so it is not passed on.
+func (d *Decoder) syntaxError(at intake.Place, err error) {
+	switch {
+	case d.Input.Refused():
+		err = intake.ErrRefused
+	case errors.Is(err, errNesting) || errors.Is(err, errLongString):
+		d.Input.Stop()
+	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
+		err = fmt.Errorf("the record ends early: %w", io.ErrUnexpectedEOF)
+	default:
+		err = errNotJSON
+	}
+	d.problem(at, err)
+}
+
+func (d *Decoder) problem(at intake.Place, err error) {
+	d.damaged = true
+	d.Input.Problem(at, err)
+}

@@ -1,0 +1,44 @@
+// Package limit holds every limit on input. Past one, reading stops with an
+// error that names it. Together they keep an analysis within 4 GB.
+package limit
+
+// The size of one piece of input.
+const (
+	// Record bounds a protobuf record, or a reply from Jaeger.
+	Record = 256 << 20
+	// Line bounds a line of text, a JSON string, a saved report, or a decompressed record.
+	Line = 64 << 20
+	// Nesting bounds the JSON containers inside one another. It is the parser's own limit.
+	Nesting = 10_000
+	// Arguments bounds one Redis command.
+	Arguments = 1 << 20
+	// ReportItems bounds the items in all the lists of a saved report.
+	ReportItems = 1_000_000
+)
+
+// What compression may make of an input.
+const (
+	// Layers bounds how often an input is compressed.
+	Layers = 4
+	// Window bounds the memory of the outermost layer, if it is zstd. The zstd
+	// program has the same default. InnerWindow bounds that of the other layers.
+	Window, InnerWindow = 128 << 20, 8 << 20
+	// An input may expand to FreeBytes, or to BytesPerByte times its size.
+	FreeBytes, BytesPerByte = 256 << 20, 900
+	// It may hold FreeSteps lines and records, or StepsPerByte for each of its
+	// bytes. Short lines cost much time and memory for their size. Real
+	// evidence has times and ids, so it never compresses that well.
+	FreeSteps, StepsPerByte = 1_000_000, 4
+)
+
+// The whole of an analysis.
+const (
+	// Memory bounds the evidence. It holds ten million store calls with their requests.
+	Memory = 2100 << 20
+	// IndexBytes is counted for each record, to leave room for the analyzer.
+	IndexBytes = 40
+	// Damage is how many damaged places end the reading of one input.
+	Damage = 20
+	// Workers bounds the goroutines that decode, since each has buffers of its own.
+	Workers = 8
+)

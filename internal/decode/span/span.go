@@ -1,0 +1,205 @@
+// Package span turns a span of any format into the model. A format's decoder
+// only finds the ids, times and attributes, and hands them to a [Builder].
+package span
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/go-faster/jx"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
+	"github.com/mcpdiag/mcpdiag/internal/wire"
+)
+
+// Span is a span as far as it has been read.
+type Span struct {
+	// Op holds the ids and times of any span, whether or not it is a store call.
+	Op diag.Op
+	// Duration is for formats that give no end.
+	Duration diag.Time
+	// IsClient says that the span's kind is client.
+	IsClient bool
+	// Failed says that the span's status is error.
+	Failed bool
+
+	request diag.Request
+	summary wire.Summary
+	seen    uint64 // a bit for each Field
+	// Text that is interpreted once the whole span is known.
+	session, header, compact, rpcMethod []byte
+}
+
+// Has reports whether the span has an attribute.
+func (s *Span) Has(f Field) bool { return s.seen&(1<<f) != 0 }
+
+// HasOutcome reports whether the span states an outcome that mcpdiag knows.
+func (s *Span) HasOutcome() bool { return s.request.Outcome != 0 }
+
+// Ours reports whether the span has an attribute of mcpdiag's own.
+func (s *Span) Ours() bool { return s.seen&(1<<firstShared-1) != 0 }
+
+// Builder files spans in its batch, one after another.
+type Builder struct {
+	intake.Batch
+	Span
+	// Holding is set while a whole JSON value is being kept in memory.
+	Holding bool
+
+	// The last content type, which the next span mostly repeats.
+	contentType  string
+	contentClass diag.Content
+	early        []byte     // an attribute's JSON value that came before its name
+	earlyReader  jx.Decoder // of early
+}
+
+// Begin starts a span.
+func (b *Builder) Begin() {
+	s := &b.Span
+	*s = Span{session: s.session[:0], header: s.header[:0], compact: s.compact[:0], rpcMethod: s.rpcMethod[:0]}
+	s.Op.Size, s.request.BodySize = diag.NoSize, diag.NoSize
+}
+
+// SetAside returns the span in hand, so that others can be built before the caller puts it back.
+func (b *Builder) SetAside() Span {
+	outer := b.Span
+	b.session, b.header, b.compact, b.rpcMethod = nil, nil, nil, nil
+	return outer
+}
+
+// End files the span in hand. The decoder must stop at an error.
+func (b *Builder) End() error {
+	s := &b.Span
+	b.Records.Spans++
+	if s.Op.End == 0 {
+		s.Op.End = s.Op.Start + s.Duration
+	}
+	s.Op.End = max(s.Op.End, s.Op.Start)
+	if s.Op.Kind != 0 {
+		b.addOp()
+		return b.Step()
+	}
+	switch calls := b.HeaderCalls(); {
+	case len(calls) > 0 || s.isRequest():
+		b.AddAsRequest(calls, 0)
+	case s.Op.Parent.IsValid():
+		b.Records.Links.Append(diag.Link{Span: s.Op.Span, Parent: s.Op.Parent})
+	}
+	return b.Step()
+}
+
+func (s *Span) isRequest() bool {
+	const signs = 1<<method | 1<<mcpSystem | 1<<outcome | 1<<session | 1<<view
+	return s.seen&signs != 0 || s.Has(seq) && !s.Has(opKind)
+}
+
+// HeaderCalls returns the store calls in the span's copy of X-Mcp-Diag.
+func (b *Builder) HeaderCalls() diag.Line {
+	if len(b.header) == 0 {
+		return nil
+	}
+	return b.ParseCalls(b.header)
+}
+
+func (b *Builder) addOp() {
+	op := &b.Op
+	if b.Failed && !op.Is(diag.Miss) {
+		op.Flags |= diag.Failed
+	}
+	switch {
+	case op.Start == 0:
+		op.Flags |= diag.Opaque // without a time it has no place in the key's history
+	case op.Absent() || op.Kind == diag.Exists:
+		op.Value, op.Size = 0, diag.NoSize
+	case op.Value == 0 && op.Size >= 0:
+		op.Value, op.Flags = diag.ID(op.Size)+1, op.Flags|diag.SizeOnly
+	}
+	if b.Has(session) && !op.Parent.IsValid() {
+		b.Records.Owners.Append(diag.Owner{Key: op.Key, Session: pseudonym(b.session)})
+	}
+	b.Records.Ops.Append(*op)
+}
+
+// AddAsRequest files the span in hand as a request, with the calls that its header lists.
+func (b *Builder) AddAsRequest(headerCalls diag.Line, flags diag.RequestFlags) {
+	s, r := &b.Span, &b.request
+	r.Start, r.End, r.Seq = s.Op.Start, s.Op.End, s.Op.Seq
+	r.Trace, r.Span, r.Parent = s.Op.Trace, s.Op.Span, s.Op.Parent
+	r.Flags |= flags
+	if s.Op.Instance != 0 {
+		r.Instance = s.Op.Instance
+	}
+	b.settleMethod()
+	if s.Ours() {
+		r.Session = pseudonym(s.session)
+	} else {
+		r.Session = diag.Pseudonym(string(s.session)) // other instrumentation records the raw id
+		r.Flags |= s.foreignFlags()
+	}
+	hasHeader := len(headerCalls) > 0
+	if r.Verb == 0 && r.Method == "" && r.ID == "" && s.Ours() && !hasHeader {
+		r.Verb = guessVerb(r)
+	}
+	if !s.Has(outcome) && !s.Has(Reason) {
+		s.summary.Failed = s.Failed
+		s.summary.Unsettled = s.summary.Unsettled || hasHeader
+		r.Outcome, r.Reason = s.summary.Judge(r)
+	}
+	if !wire.LooksLikeMCP(r) && !hasHeader {
+		r.Flags |= diag.NotMCP
+	}
+	calls := b.compactCalls()
+	if len(calls) == 0 {
+		calls = headerCalls
+	}
+	b.AddRequest(*r, calls)
+}
+
+// settleMethod fills in the request's method from the places where tools put it.
+func (b *Builder) settleMethod() {
+	r := &b.request
+	if r.Method == "" && b.Has(mcpSystem) {
+		r.Method = b.Intern(b.rpcMethod)
+	}
+	if r.Method == http.MethodGet || r.Method == http.MethodDelete {
+		r.Method, r.Verb = "", diag.ParseVerb(r.Method)
+	}
+	if r.Method != wire.CallTool {
+		r.Tool = ""
+	}
+}
+
+// foreignFlags says what a span of other instrumentation can see.
+func (s *Span) foreignFlags() diag.RequestFlags {
+	switch {
+	case s.IsClient:
+		return diag.Foreign | diag.ClientView
+	case s.request.Method != "" && !s.Has(status) && !s.request.Is(diag.Transcript):
+		// A span that knows nothing of HTTP began after the transport had accepted the session.
+		return diag.Foreign | diag.HandlerOnly
+	}
+	return diag.Foreign
+}
+
+func (b *Builder) compactCalls() diag.Line {
+	if len(b.compact) == 0 {
+		return nil
+	}
+	// A limit on attribute length may have cut the last call short.
+	return slices.DeleteFunc(b.ParseCalls(b.compact), func(e diag.Entry) bool { return e.Is(diag.Untimed) })
+}
+
+// guessVerb tells what a request with no JSON-RPC message was, where its span does not say.
+func guessVerb(r *diag.Request) diag.Verb {
+	switch {
+	case r.Session == 0 || r.Lost():
+	case r.Status == http.StatusMethodNotAllowed:
+		return diag.OtherVerb
+	case r.Status == http.StatusOK && r.Content == diag.EventStream:
+		return diag.GET
+	case r.Status == http.StatusOK || r.Status == http.StatusNoContent:
+		return diag.DELETE
+	}
+	return 0
+}
