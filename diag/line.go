@@ -123,7 +123,7 @@ func (l Line) cut(n int) Line {
 
 // encode writes the compact form when r is not nil.
 func (l Line) encode(b []byte, r *Request) []byte {
-	others := make([]*Entry, 0, 8) // the first call on each alias
+	others := make([]int, 0, 8) // the index of the first call on each alias
 	ownNamed := false
 	for i := range l {
 		e := &l[i]
@@ -139,10 +139,10 @@ func (l Line) encode(b []byte, r *Request) []byte {
 			b = append(b, "id"...)
 			first, ownNamed = !ownNamed, true
 		} else {
-			n := slices.IndexFunc(others, e.SameKey)
+			n := slices.IndexFunc(others, func(j int) bool { return l[j].SameKey(e) })
 			first = n < 0
 			if first {
-				n, others = len(others), append(others, e)
+				n, others = len(others), append(others, i)
 			}
 			b = strconv.AppendInt(append(b, 'k'), int64(n+1), 10)
 		}
