@@ -90,8 +90,9 @@ func (t *transcript) withoutMeter(line []byte) []byte {
 		return nil
 	}
 	kept := line[:0]
-	for len(line) > 0 {
-		if row := line[:min(len(line), rowSize)]; mayBeMeterRow(row) && t.Step() == nil {
+	for len(line) > 0 && t.Step() == nil {
+		row := line[:min(len(line), rowSize)]
+		if mayBeMeterRow(row) {
 			t.Scanned(len(row))
 			if n := len(meterRow.Find(row)); n > 0 {
 				line = line[n:]
@@ -99,10 +100,11 @@ func (t *transcript) withoutMeter(line []byte) []byte {
 			}
 		}
 		next := 1 + bytes.IndexByte(line[1:], '\r')
-		if next == 0 && len(kept) == 0 {
+		switch {
+		case next == 0 && len(kept) == 0:
 			return line
-		} else if next == 0 {
-			next = len(line)
+		case next == 0:
+			return append(kept, line...)
 		}
 		kept, line = append(kept, line[:next]...), line[next:]
 	}

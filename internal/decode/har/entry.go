@@ -29,6 +29,7 @@ type message struct {
 	text               []byte
 	mimeType, encoding string
 	size               int64
+	fields             int    // of the header, kept or not
 	name, value        []byte // of the header field in hand
 }
 
@@ -99,6 +100,7 @@ func (e *entry) readResponse(j *jx.Decoder, key []byte) error {
 }
 
 func (m *message) readField(j *jx.Decoder) error {
+	m.fields++
 	m.name, m.value = m.name[:0], m.value[:0]
 	err := j.ObjBytes(func(j *jx.Decoder, key []byte) error {
 		switch string(key) {

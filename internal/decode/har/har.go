@@ -27,6 +27,7 @@ func readEntries(b *span.Builder, j *jx.Decoder) error {
 		if err := e.read(j); err != nil {
 			return err
 		}
+		b.Scanned(e.request.fields + e.response.fields)
 		if e.method != "" {
 			b.Saw(format)
 			e.add(&b.Batch)

@@ -60,6 +60,11 @@ func (r *recordReader) Read(p []byte) (int, error) {
 	line := s.line
 	n := copy(p, s.take(r.scan(piece)))
 	r.lines = s.line - line
+	r.decoder.Scanned(r.marks)
+	r.marks = 0
+	if err := r.decoder.Step(); err != nil {
+		return 0, err
+	}
 	r.held += n
 	if !r.decoder.Holding {
 		r.held = 0
@@ -76,6 +81,7 @@ type extent struct {
 	inString bool
 	escaped  bool
 	token    int // roughly the bytes since the last closing bracket or quote
+	marks    int // the quotes and opening brackets met, as a measure of the parser's work
 	ended    bool
 	err      error
 }
@@ -97,9 +103,11 @@ func (e *extent) scan(piece []byte) int {
 			e.escaped = i == len(piece)
 		case c == '"':
 			e.inString, e.token = !e.inString, 0
+			e.marks++
 		case e.inString:
 		case c == '{' || c == '[':
 			e.depth++
+			e.marks++
 			if e.depth > limit.Nesting {
 				e.err = errNesting
 				return i + 1
