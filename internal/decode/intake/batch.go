@@ -98,6 +98,9 @@ func (b *Batch) AddRequest(r diag.Request, calls diag.Line) {
 	if !r.Span.IsValid() {
 		r.Span = b.Input.evidence.NewSpanID()
 	}
+	if r.Failed() || r.Reason == diag.ToolError || len(calls) > 0 && calls[0].Is(diag.Untimed) {
+		b.Hold(limit.SuspectBytes)
+	}
 	b.steps += len(calls)
 	b.Records.AddRequest(r, calls)
 }

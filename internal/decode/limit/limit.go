@@ -33,10 +33,16 @@ const (
 
 // The whole of an analysis.
 const (
-	// Memory bounds the evidence. It holds ten million store calls with their requests.
-	Memory = 2100 << 20
+	// Memory bounds the evidence. It holds ten million store calls with their
+	// requests. Go's runtime and threads take over 1.5 GB of address space beside it.
+	Memory = 1950 << 20
+	// Heap is where the garbage collector starts to work harder.
+	Heap = Memory
 	// IndexBytes is counted for each record, to leave room for the analyzer.
 	IndexBytes = 40
+	// SuspectBytes is counted too for each request that failed or has a header's
+	// calls, since the analyzer may keep a finding on every one.
+	SuspectBytes = 512
 	// Damage is how many damaged places end the reading of one input.
 	Damage = 20
 	// Workers bounds the goroutines that decode, since each has buffers of its own.

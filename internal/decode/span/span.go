@@ -57,7 +57,10 @@ type Builder struct {
 // Begin starts a span.
 func (b *Builder) Begin() {
 	s := &b.Span
-	*s = Span{session: s.session[:0], header: s.header[:0], compact: s.compact[:0], rpcMethod: s.rpcMethod[:0]}
+	// Field by field, which is much faster than assigning a new Span.
+	s.Op, s.request, s.summary = diag.Op{}, diag.Request{}, wire.Summary{}
+	s.Duration, s.IsClient, s.Failed, s.seen = 0, false, false, 0
+	s.session, s.header, s.compact, s.rpcMethod = s.session[:0], s.header[:0], s.compact[:0], s.rpcMethod[:0]
 	s.Op.Size, s.request.BodySize = diag.NoSize, diag.NoSize
 }
 
