@@ -182,7 +182,8 @@ func TestMemoryIsBounded(t *testing.T) {
 		"HAR":              {`{"log":{"entries":[`, `{"request":{"method":"POST","url":"mcp://a/tools/call/` + long + `#"}},`},
 		"MONITOR":          {"", `1800000000.000001 [0 a:#] "MSET" "` + long + `#" "#" "b#" "#"` + "\n"},
 		"compact spans":    {"", `{"traceId":"1","tags":{"mcpdiag.seq":1,"mcpdiag.ops":"` + compact + `"}}` + "\n"},
-		"long names":       {"[", `{"traceId":"1","id":"1","tags":{"mcp.method.name":"` + long + `#","jsonrpc.request.id":"#` + long + `"}},`},
+		"long ids":         {"[", `{"traceId":"1","id":"1","tags":{"mcp.method.name":"ping","jsonrpc.request.id":"#` + long + `"}},`},
+		"many methods":     {"", "mcpdiag.outcome=ok mcp.method.name=m#\n"},
 		"other spans":      {`{"resourceSpans":[{"scopeSpans":[{"spans":[`, `{"parentSpanId":"01"},`},
 		"protobuf":         {"", string(frame(protobuf(threeCalls())))},
 	} {

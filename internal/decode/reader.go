@@ -59,11 +59,11 @@ func (r *Reader) Read(name string, src io.Reader) {
 	if r.Progress != nil {
 		src = io.TeeReader(src, r.Progress)
 	}
-	in := r.Open(name)
-	defer in.Close()
-	if in.Refused() { // an earlier input has used up the memory, and said so
+	if r.Full() { // the input that filled it has said so
 		return
 	}
+	in := r.Open(name)
+	defer in.Close()
 	if err := r.unwrap(in, io.TeeReader(src, in), 0); err != nil {
 		in.Problem(intake.Place{Last: true}, err)
 	}

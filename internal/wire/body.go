@@ -191,7 +191,8 @@ func (b *ResponseBody) scan(p []byte) {
 }
 
 func (b *ResponseBody) scanData(p []byte) {
-	if b.scanner.scan(p, b.add); b.scanner.mode == invalid && b.status < http.StatusBadRequest {
+	b.scanner.scan(p, b.add)
+	if b.scanner.mode == invalid && b.status < http.StatusBadRequest {
 		b.keep(p)
 	}
 }

@@ -110,10 +110,14 @@ func (x *Exchange) SessionID() string {
 	return x.Session
 }
 
+// MaxPrintable is the most bytes that Printable keeps.
+const MaxPrintable = 128
+
 // Printable makes a peer's text fit for an attribute: short, and valid UTF-8,
 // without which an exporter refuses the whole batch.
 func Printable(s string) string {
-	if s = s[:min(len(s), 128)]; utf8.ValidString(s) {
+	s = s[:min(len(s), MaxPrintable)]
+	if utf8.ValidString(s) {
 		return s
 	}
 	return strings.ToValidUTF8(s, "?")

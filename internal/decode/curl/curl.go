@@ -137,7 +137,8 @@ func (t *transcript) headerLine(line []byte) {
 	}
 	if c.verbose {
 		var marked bool
-		if line, marked = bytes.CutPrefix(line, []byte(marker)); !marked {
+		line, marked = bytes.CutPrefix(line, []byte(marker))
+		if !marked {
 			return
 		}
 	}

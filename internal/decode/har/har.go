@@ -47,7 +47,7 @@ func (e *entry) add(b *intake.Batch) {
 		isMCP = e.describeExchange(&r)
 	}
 	if isMCP || len(calls) > 0 {
-		r.Method, r.Tool, r.ID = b.Intern([]byte(r.Method)), b.Intern([]byte(r.Tool)), b.Intern([]byte(r.ID))
+		r.Method, r.Tool, r.ID = b.Name([]byte(r.Method)), b.Name([]byte(r.Tool)), b.RequestID([]byte(r.ID))
 		b.AddRequest(r, calls)
 	}
 }
@@ -105,7 +105,8 @@ func (e *entry) blindness(x *wire.Exchange, body []byte) diag.Reason {
 func (e *entry) describeCall(path string, r *diag.Request) bool {
 	for !wire.IsMCPMethod(r.Method) {
 		var more bool
-		if _, path, more = strings.Cut(path, "/"); !more { // the label may have slashes of its own
+		_, path, more = strings.Cut(path, "/") // the label may have slashes of its own
+		if !more {
 			return false
 		}
 		r.Method = path

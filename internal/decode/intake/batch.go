@@ -19,8 +19,8 @@ const (
 )
 
 const (
-	flushSteps  = 1 << 13 // how often a batch is checked against the limits
-	maxInterned = 1 << 12
+	flushSteps = 1 << 13 // how often a batch is checked against the limits
+	maxCached  = 1 << 12
 	// scanBytes is how much text a slow scan, such as a regular expression's, covers in one step.
 	scanBytes = 16
 )
@@ -32,11 +32,11 @@ type Batch struct {
 	// Line is the number of the line in hand.
 	Line int
 
-	formats  []*Format
-	strays   []problem
-	interned map[string]string
-	held     int // bytes beside Records
-	steps    int
+	formats    []*Format
+	strays     []problem
+	names, ids stringCache
+	held       int // bytes beside Records
+	steps      int
 }
 
 // Saw notes that the input holds a format.
@@ -68,22 +68,47 @@ func (b *Batch) Scanned(n int) { b.steps += n / scanBytes }
 // Hold counts memory that the decoder keeps outside Records.
 func (b *Batch) Hold(size int) { b.held += size }
 
-// Intern returns a name or id as a string that is short, printable, and shared if it recurs.
-func (b *Batch) Intern(text []byte) string {
-	s, known := b.interned[string(text)]
+// Name returns the name of a method or tool as a short and printable string, which all inputs share.
+func (b *Batch) Name(text []byte) string {
+	name, known := b.names[string(text)]
 	if known {
-		return s
+		return name
 	}
-	const longest, alignment = 128, 8
-	s = wire.Printable(string(text[:min(len(text), longest)]))
-	b.Hold(len(s) + alignment)
-	if b.interned == nil {
-		b.interned = map[string]string{}
+	name, isNew := b.Input.evidence.shareName(printable(text))
+	if isNew {
+		b.Hold(limit.NameBytes)
 	}
-	if len(b.interned) < maxInterned && s == string(text) {
-		b.interned[s] = s
+	b.names.add(name)
+	return name
+}
+
+// RequestID returns a JSON-RPC id as a short and printable string, which is shared if it recurs.
+func (b *Batch) RequestID(text []byte) string {
+	id, known := b.ids[string(text)]
+	if known {
+		return id
 	}
-	return s
+	const rounding = 8 // by the allocator
+	id = printable(text)
+	b.Hold(len(id) + rounding)
+	b.ids.add(id)
+	return id
+}
+
+func printable(text []byte) string {
+	return wire.Printable(string(text[:min(len(text), wire.MaxPrintable)]))
+}
+
+// stringCache holds the first strings that a batch meets.
+type stringCache map[string]string
+
+func (c *stringCache) add(s string) {
+	if *c == nil {
+		*c = stringCache{}
+	}
+	if len(*c) < maxCached {
+		(*c)[s] = s
+	}
 }
 
 // ParseCalls finds the store calls in a header, a compact attribute or a line of text.

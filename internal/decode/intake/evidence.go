@@ -40,6 +40,7 @@ type Evidence struct {
 
 	mu      sync.Mutex // held by decoders, for the fields of the Evidence and of its inputs
 	formats []string
+	names   map[string]string // of methods and tools
 	inputs  int
 	memory  int64
 	full    atomic.Bool
@@ -48,6 +49,9 @@ type Evidence struct {
 
 // Formats names the formats that were met.
 func (e *Evidence) Formats() []string { return slices.Sorted(slices.Values(e.formats)) }
+
+// Full reports whether the evidence has reached its limit, so that nothing more will be read.
+func (e *Evidence) Full() bool { return e.full.Load() }
 
 // Notify adds a notice, unless it is there already.
 func (e *Evidence) Notify(format string, args ...any) {
@@ -61,6 +65,19 @@ func (e *Evidence) Notify(format string, args ...any) {
 func (e *Evidence) NewSpanID() (id trace.SpanID) {
 	binary.BigEndian.PutUint64(id[:], e.spanIDs.Add(1)|0x6d63<<48)
 	return id
+}
+
+func (e *Evidence) shareName(name string) (shared string, isNew bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if shared, known := e.names[name]; known {
+		return shared, false
+	}
+	if e.names == nil {
+		e.names = map[string]string{}
+	}
+	e.names[name] = name
+	return name, true
 }
 
 func (e *Evidence) saw(f *Format) {

@@ -76,7 +76,7 @@ func (in *Input) Stop() { in.broken.Store(true) }
 func (in *Input) Stopped() bool { return in.broken.Load() || in.Refused() }
 
 // Refused reports whether the input holds more than it may, so that decoding should end too.
-func (in *Input) Refused() bool { return in.refused.Load() || in.evidence.full.Load() }
+func (in *Input) Refused() bool { return in.refused.Load() || in.evidence.Full() }
 
 // Write counts the bytes of the file, as they are before decompression.
 func (in *Input) Write(p []byte) (int, error) {

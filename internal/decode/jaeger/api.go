@@ -24,6 +24,7 @@ const (
 
 // query reads a window through an API that caps each reply, and does not say at what.
 type query struct {
+	evidence  *intake.Evidence
 	read      func(reply []byte)
 	client    *http.Client
 	endpoint  *url.URL
@@ -41,7 +42,7 @@ func Fetch(ctx context.Context, e *intake.Evidence, base, service string, from, 
 	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
 		return errors.New("--jaeger needs a URL such as http://localhost:16686")
 	}
-	q := &query{read: read, client: &http.Client{Timeout: time.Minute}, endpoint: endpoint.JoinPath("api", "traces"), service: service}
+	q := &query{evidence: e, read: read, client: &http.Client{Timeout: time.Minute}, endpoint: endpoint.JoinPath("api", "traces"), service: service}
 	if err := q.window(ctx, from.UnixMicro(), to.UnixMicro()); err != nil {
 		return fmt.Errorf("jaeger at %s: %w", endpoint.Host, err)
 	}
@@ -56,6 +57,9 @@ func Fetch(ctx context.Context, e *intake.Evidence, base, service string, from, 
 
 // window reads the traces of a span of microseconds, halving it while a reply may be capped.
 func (q *query) window(ctx context.Context, from, to int64) error {
+	if q.evidence.Full() {
+		return nil
+	}
 	body, n, err := q.get(ctx, from, to)
 	var tooLarge *http.MaxBytesError
 	full := n > 1 && n >= q.largest || errors.As(err, &tooLarge) && q.mayShrink()

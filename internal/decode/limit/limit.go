@@ -21,14 +21,20 @@ const (
 	// Layers bounds how often an input is compressed.
 	Layers = 4
 	// Window bounds the memory of the outermost layer, if it is zstd. The zstd
-	// program has the same default. InnerWindow bounds that of the other layers.
-	Window, InnerWindow = 128 << 20, 8 << 20
-	// An input may expand to FreeBytes, or to BytesPerByte times its size.
-	FreeBytes, BytesPerByte = 256 << 20, 900
-	// It may hold FreeSteps lines and records, or StepsPerByte for each of its
+	// program has the same default.
+	Window = 128 << 20
+	// InnerWindow bounds that of the other layers.
+	InnerWindow = 8 << 20
+	// FreeBytes is how far any input may expand.
+	FreeBytes = 256 << 20
+	// BytesPerByte is how far an input may expand past FreeBytes, for each of its own bytes.
+	BytesPerByte = 900
+	// FreeSteps is how many lines and records any input may hold.
+	FreeSteps = 1_000_000
+	// StepsPerByte is how many it may hold past FreeSteps, for each of its own
 	// bytes. Short lines cost much time and memory for their size. Real
-	// evidence has times and ids, so it never compresses that well.
-	FreeSteps, StepsPerByte = 1_000_000, 4
+	// evidence has times and ids, which keep it from compressing that well.
+	StepsPerByte = 4
 )
 
 // The whole of an analysis.
@@ -43,6 +49,8 @@ const (
 	// SuspectBytes is counted too for each request that failed or has a header's
 	// calls, since the analyzer may keep a finding on every one.
 	SuspectBytes = 512
+	// NameBytes is counted for each method and tool, since a report has statistics for every one.
+	NameBytes = 16 << 10
 	// Damage is how many damaged places end the reading of one input.
 	Damage = 20
 	// Workers bounds the goroutines that decode, since each has buffers of its own.

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"math"
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -129,11 +130,8 @@ func (e *entry) mutate(c *command, result effect) {
 // setLifetime gives the key the command's lifetime. Unless that is certain, the key may keep its old one.
 func (e *entry) setLifetime(c *command, certain bool) {
 	var expiry diag.Time
-	if c.ttl != 0 {
+	if c.ttl != 0 && c.ttl != math.MaxUint32 { // the largest value stands for anything longer
 		expiry = c.at.Add(c.ttl.Duration())
-	}
-	if c.ttl == diag.MillisOf(1<<63-1) { // too long to be stated
-		expiry = 0
 	}
 	switch {
 	case certain:

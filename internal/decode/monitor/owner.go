@@ -59,7 +59,8 @@ func possibleIDs(name string) []string {
 		if strings.IndexByte(separators, name[i]) >= 0 && len(starts) <= maxBorders {
 			starts = append(starts, i+1)
 		}
-		if back := len(name) - 1 - i; strings.IndexByte(separators, name[back]) >= 0 && len(ends) <= maxBorders {
+		back := len(name) - 1 - i
+		if strings.IndexByte(separators, name[back]) >= 0 && len(ends) <= maxBorders {
 			ends = append(ends, back)
 		}
 	}

@@ -128,8 +128,9 @@ func (d *decoder) protoStatus(b []byte) (err error) {
 		if b, err = fc.NextField(b); err != nil {
 			return errNotProto
 		}
-		if code, _ := fc.Int64(); fc.FieldNum == statusCodeField && code == span.StatusError {
-			d.Failed = true
+		if fc.FieldNum == statusCodeField {
+			code, _ := fc.Int64()
+			d.Failed = code == span.StatusError
 		}
 	}
 	return nil

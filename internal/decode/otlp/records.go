@@ -81,10 +81,10 @@ func readRecords(in *intake.Input, r *bufio.Reader, json *jsontext.Dialects, nex
 	newDecoder := func() *decoder { return &decoder{Decoder: json.NewDecoder(in)} }
 	pool, inline := intake.NewPool(newDecoder), newDecoder()
 	defer pool.Close()
-	var size, previous uint64 = 1, 1
+	size := uint64(1)
 	var err error
 	for n := 1; err == nil && !in.Stopped(); n++ {
-		previous = size
+		previous := size
 		size, err = next(r)
 		switch {
 		case errors.Is(err, io.EOF):

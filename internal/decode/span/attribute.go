@@ -48,11 +48,11 @@ func (b *Builder) Set(f Field, text []byte) {
 	case session:
 		b.session = append(b.session[:0], unlist(text)...)
 	case method:
-		r.Method = b.Intern(text)
+		r.Method = b.Name(text)
 	case tool:
-		r.Tool = b.Intern(text)
+		r.Tool = b.Name(text)
 	case requestID:
-		r.ID = b.Intern(text)
+		r.ID = b.RequestID(text)
 	case verb:
 		r.Verb = diag.ParseVerb(string(text))
 	case contentType, contentTypeHeader:
@@ -99,7 +99,7 @@ func (b *Builder) setForeign(f Field, text []byte) {
 		name, isTool := bytes.CutPrefix(text, []byte("tool:"))
 		if isTool && !b.Has(tool) {
 			name, _, _ = bytes.Cut(name, []byte("@"))
-			b.request.Tool = b.Intern(name)
+			b.request.Tool = b.Name(name)
 		}
 	case snoopStatus:
 		if string(text) == "error" && b.summary.Error == 0 {

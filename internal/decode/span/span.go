@@ -163,7 +163,7 @@ func (b *Builder) AddAsRequest(headerCalls diag.Line, flags diag.RequestFlags) {
 func (b *Builder) settleMethod() {
 	r := &b.request
 	if r.Method == "" && b.Has(mcpSystem) {
-		r.Method = b.Intern(b.rpcMethod)
+		r.Method = b.Name(b.rpcMethod)
 	}
 	if r.Method == http.MethodGet || r.Method == http.MethodDelete {
 		r.Method, r.Verb = "", diag.ParseVerb(r.Method)
