@@ -210,6 +210,12 @@ func (c *client) exchange(run context.Context, s *session, step diag.Step, m *me
 		r.Outcome = diag.Error
 	}
 	r.body = in.captured
+	if r.issued != "" && r.issued != s.id {
+		c.Watcher.Session(r.issued)
+	}
+	if r.Failed() && !r.void && !step.Control() && r.Reason != diag.Unsupported {
+		c.Watcher.Failed(run, r.Request, in.seen.SessionID())
+	}
 	return r, header
 }
 

@@ -52,6 +52,8 @@ type Config struct {
 	MaxTime time.Duration // of the run
 	// Progress, if set, is told of each request. It may be called concurrently.
 	Progress func()
+	// Watcher, if set, observes the store during the run.
+	Watcher Watcher
 }
 
 func (c *Config) check() (*url.URL, error) {
@@ -81,6 +83,9 @@ func (c *Config) check() (*url.URL, error) {
 	}
 	c.Timeout, c.MaxTime = cmp.Or(c.Timeout, DefaultTimeout), cmp.Or(c.MaxTime, DefaultMaxTime)
 	c.Concurrency = slices.Compact(slices.Sorted(slices.Values(c.Concurrency)))
+	if c.Watcher == nil {
+		c.Watcher = unwatched{}
+	}
 	return target, nil
 }
 
@@ -114,6 +119,9 @@ func Run(ctx context.Context, config Config) (*Result, error) {
 	defer stop(nil)
 	c := newClient(config, target, stop)
 	defer c.close()
+	if err := c.Watcher.Start(ctx); err != nil {
+		return nil, err
+	}
 
 	for i, revision := range c.detect(ctx) {
 		switch c.revision = revision; {
@@ -125,6 +133,7 @@ func Run(ctx context.Context, config Config) (*Result, error) {
 	}
 	result := &Result{Stopped: context.Cause(ctx), client: c}
 	c.cleanUp(context.WithoutCancel(ctx))
+	c.notices = append(c.notices, c.Watcher.Stop(context.WithoutCancel(ctx))...)
 	if result.Records, result.Notices = c.records, c.notices; len(c.records) == 0 {
 		return nil, cmp.Or(result.Stopped, errors.New("nothing could be sent"))
 	}
@@ -140,6 +149,7 @@ func (r *Result) Report() *analyzer.Report {
 	for _, record := range r.Records {
 		history.AddRequest(record.Request, record.Calls)
 	}
+	r.client.Watcher.AddTo(&history)
 	report := analyzer.Analyze(&history)
 	report.Notices = append(report.Notices, r.Notices...)
 	for i := range report.Findings {

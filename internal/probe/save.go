@@ -36,5 +36,5 @@ func (r *Result) Save(w io.Writer) error {
 			return err
 		}
 	}
-	return nil
+	return r.client.Watcher.Save(w)
 }
