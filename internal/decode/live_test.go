@@ -193,6 +193,19 @@ func TestRecordedCurl(t *testing.T) {
 	}
 }
 
+func TestCurlErrorPage(t *testing.T) {
+	const page = "HTTP/1.1 401 Unauthorized\nContent-Type: text/html; charset=UTF-8\nWWW-Authenticate: Bearer\n\nSign in first.\n"
+	const home = "HTTP/1.1 200 OK\nContent-Type: text/html\n\n<html></html>\n"
+	for _, text := range []string{page, home + page + home} {
+		r := analyze(t, []byte(text))
+		if r.Summary.Requests != 1 || r.Count(analyzer.NonJSONResponse) != 1 {
+			t.Errorf("%q: %s", text, digest(r))
+		}
+	}
+	const missingIcon = "> GET /favicon.ico HTTP/1.1\n>\n< HTTP/1.1 404 Not Found\n< Content-Type: text/html\n<\n<html></html>\n"
+	wantDigest(t, analyze(t, []byte(missingIcon)), "0 requests, 0 calls")
+}
+
 func TestCurl823(t *testing.T) {
 	for _, name := range []string{"v", "vv"} {
 		h := read(must(os.ReadFile("testdata/curl-8.23-" + name + ".txt"))).History()

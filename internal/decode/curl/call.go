@@ -61,6 +61,13 @@ func (c *call) suggestsMCP(r *diag.Request) bool {
 		strings.Contains(c.request.Get("Accept"), "text/event-stream")
 }
 
+// isErrorPage reports whether an HTML error answered what may have been an MCP
+// request. A gateway that sends one adds no sign of MCP, so the page counts
+// without any. It is no such sign for the other calls.
+func isErrorPage(r *diag.Request) bool {
+	return r.Status >= http.StatusBadRequest && r.Content == diag.HTML && r.Verb <= diag.POST
+}
+
 // finishCall files the exchange in hand, if it got a response.
 func (t *transcript) finishCall() {
 	c := t.open
@@ -78,6 +85,11 @@ func (t *transcript) finishCall() {
 	}
 	r := t.describe(c)
 	t.isMCP = t.isMCP || len(calls) > 0 || c.suggestsMCP(&r)
+	if !t.isMCP && isErrorPage(&r) {
+		t.Saw(format)
+		t.AddRequest(r, nil)
+		return
+	}
 	if !t.isMCP {
 		t.undecided.Append(r)
 		t.Hold(intake.RequestBytes)
