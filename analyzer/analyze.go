@@ -1,7 +1,7 @@
 // Package analyzer finds the symptoms and causes of failure in a [diag.History].
 //
-// It claims an order between two calls only where their intervals prove it,
-// and confirms a cause only where the evidence rules the others out.
+// It confirms a cause only where the evidence rules every other explanation
+// out, and it calls a system healthy only where the evidence could have shown a fault.
 package analyzer
 
 import (
@@ -9,101 +9,94 @@ import (
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
 
-// DefaultSkew is how far the clocks of two instances are taken to differ.
-const DefaultSkew = 50 * time.Millisecond
+// DefaultSkew is how far synchronised clocks commonly differ. Without
+// [WithSkew], it decides what is worth reporting, and proves no order.
+const DefaultSkew = policy.UsualSkew
 
 // Option configures an analysis.
-type Option func(*pass)
+type Option func(*config)
 
-// WithSkew replaces [DefaultSkew].
+type config struct {
+	skew    *time.Duration
+	session diag.ID
+}
+
+// WithSkew states how far the clocks of two instances can differ. Without it,
+// the clocks are bounded only by the values that pass between instances.
 func WithSkew(skew time.Duration) Option {
-	return func(p *pass) { p.skew = diag.Time(max(skew, 0)) }
+	skew = max(skew, 0)
+	return func(c *config) { c.skew = &skew }
 }
 
 // WithSession keeps only the findings that the requests of one session show,
 // given its pseudonym. All of the history still serves as evidence.
 func WithSession(session diag.ID) Option {
-	return func(p *pass) { p.only = session }
+	return func(c *config) { c.session = session }
 }
-
-// pass is one analysis: the groundwork that checks share, and what they found.
-type pass struct {
-	*index
-	skew diag.Time
-	only diag.ID
-
-	gaps     gaps
-	reads    readFacts
-	sessions *sessions // made on first use
-
-	found     map[findingKey]*tally
-	confirmed map[Kind]bool
-	// excused holds requests whose failure is no fault, or belongs to a finding of its own.
-	excused map[int32]excuse
-	// explained holds failed requests for which a check has named a cause.
-	explained set
-}
-
-type excuse uint8
-
-const (
-	harmless excuse = iota + 1
-	claimed
-)
 
 // Analyze runs every check. It does not change h.
 func Analyze(h *diag.History, opts ...Option) *Report {
-	p := &pass{
-		index: newIndex(h), skew: diag.Time(DefaultSkew),
-		found: map[findingKey]*tally{}, confirmed: map[Kind]bool{}, excused: map[int32]excuse{},
-	}
+	var c config
 	for _, opt := range opts {
-		opt(p)
+		opt(&c)
 	}
-	p.gaps = findGaps(p.index)
-	for reg := range p.registers() {
-		p.judgeReads(reg)
-		for _, c := range checks {
-			if c.key != nil {
-				c.key(p, reg)
-			}
-		}
-	}
-	for _, c := range checks {
-		if c.run != nil {
-			c.run(p)
-		}
-	}
-	p.inferFromOutside()
-	return p.report()
-}
+	f := facts.Establish(index.New(h), c.skew)
+	found := newTallies(f, c.session)
+	verdict.Rule(f, checks.All, found.add)
 
-func (p *pass) report() *Report {
-	r := &Report{FormatVersion: FormatVersion}
-	p.addStats(r)
-	r.Summary.Spans = max(p.history.Spans-p.duplicates, 0)
-	r.Summary.StoreOps, r.Summary.Missing = p.opCount, p.gaps.missing
-	r.Findings = p.findings()
-	r.diagnose()
-	if p.gaps.missing > 0 {
-		r.Notices = append(r.Notices, fmt.Sprintf(
-			"%d spans are missing (sampled out, dropped or still open), and no stale read is confirmed near a gap", p.gaps.missing))
+	r := &Report{FormatVersion: FormatVersion, Findings: found.findings()}
+	r.Summary.Spans = max(h.Spans-f.RepeatedRequests-f.RepeatedCalls, 0)
+	r.Summary.StoreOps, r.Summary.Missing = f.StoreCalls+f.HeaderCalls, f.Coverage.Missing
+	addStats(f, r)
+	r.NotChecked, r.Notices = notChecked(f, r.Findings), notices(f, r)
+	if c.session != 0 {
+		r.Notices = append(r.Notices, "the findings are those of session "+c.session.String()+" alone, and the totals are those of all the evidence")
 	}
-	if p.unnumbered {
-		r.Notices = append(r.Notices, "store calls lack mcpdiag.seq, so missing spans cannot be seen, and their stale reads are not confirmed")
-	}
-	if p.only != 0 {
-		r.Notices = append(r.Notices, "the findings are those of session "+p.only.String()+" alone, and the totals those of all the evidence")
-	}
-	if n := r.Overall.Unknown; n > 0 {
-		r.Notices = append(r.Notices, fmt.Sprintf("the evidence does not show how %d of %d requests ended", n, r.Summary.Requests))
-	}
+	r.Conclude()
 	return r
 }
 
-func isFault(f Finding) bool {
-	e, _ := Explain(f.Kind)
-	return e.IsCause && f.Severity == Error
+// notChecked lists the kinds whose needs the evidence does not meet, unless they were found all the same.
+func notChecked(f *facts.Facts, findings []Finding) []NotChecked {
+	found := map[Kind]bool{}
+	for _, finding := range findings {
+		found[finding.Kind] = found[finding.Kind] || finding.Severity == Error
+	}
+	list := []NotChecked{}
+	for _, check := range checks.All {
+		var worst facts.Lack
+		for _, need := range check.Needs {
+			lack, lacking := f.Lacks(need)
+			if lacking && (worst.Reason == "" || lack.Misleading && !worst.Misleading) {
+				worst = lack
+			}
+		}
+		if worst.Reason != "" && !found[check.Kind] {
+			list = append(list, NotChecked{check.Kind, worst.Reason, worst.Misleading})
+		}
+	}
+	return list
+}
+
+func notices(f *facts.Facts, r *Report) []string {
+	var list []string
+	add := func(holds bool, format string, args ...any) {
+		if holds {
+			list = append(list, fmt.Sprintf(format, args...))
+		}
+	}
+	add(r.Summary.Missing > 0, "%d spans were sampled out, dropped or still open", r.Summary.Missing)
+	add(f.Contextless > 0, "%d store calls were made without their request's context, and %d of them were joined to a request by key and time",
+		f.Contextless, f.Rejoined)
+	add(f.Clocks.Spread() > 0, "values were read before they were written, so clocks that differ by about %s were corrected",
+		f.Clocks.Spread().Round(policy.ClockGrain))
+	add(r.Overall.Unknown > 0, "the evidence does not show how %d of %d requests ended", r.Overall.Unknown, r.Summary.Requests)
+	return list
 }

@@ -3,192 +3,196 @@ package analyzer
 import (
 	"cmp"
 	"maps"
-	"math"
 	"slices"
+	"strings"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
 
-// hit is one occurrence of a kind.
-type hit struct {
-	kind         Kind
-	suspected    bool
-	warning      bool
-	alternatives []Kind
-	actor        int32    // who shows it
-	victim       call     // of another request whose failure it explains, if any
-	write        *diag.Op // whose size is involved, if any
-	count        int      // how many requests it stands for when it has no actor; zero means one
-	// clarity ranks hits as witnesses.
-	clarity int
-	// tell runs for one hit of each finding.
-	tell func() story
+// tallies gathers rulings into one finding for each kind and confidence.
+type tallies struct {
+	facts    *facts.Facts
+	session  diag.ID // if set, the only one whose rulings count
+	byKind   map[tallyKey]*tally
+	involved map[int32]bool // the requests that any ruling concerns
 }
 
-// story is a hit told for a reader.
-type story struct {
-	message, proof string
-	exhibits       []exhibit
-}
-
-type findingKey struct {
+type tallyKey struct {
 	kind      Kind
-	suspected bool
+	confirmed bool
 }
 
-// tally gathers the hits of one finding.
 type tally struct {
-	best         hit
-	bestRank     rank
-	fault        bool
-	actors       set
-	strays       int
-	explains     set
-	alternatives []Kind
-	sizes        *SizeRange
+	witness           *verdict.Ruling
+	requests, victims map[int32]bool
+	others            int // occurrences outside any request
+	alternatives      map[Kind]bool
+	sizes             *SizeRange
 }
 
-// set holds requests.
-type set struct {
-	bits []uint64
-	size int
+func newTallies(f *facts.Facts, session diag.ID) *tallies {
+	return &tallies{f, session, map[tallyKey]*tally{}, map[int32]bool{}}
 }
 
-func (s *set) has(i int32) bool {
-	return i >= 0 && int(i/64) < len(s.bits) && s.bits[i/64]&(1<<(i%64)) != 0
-}
-
-func (s *set) add(i int32) {
-	if !s.has(i) {
-		s.bits = append(s.bits, make([]uint64, max(0, int(i/64)+1-len(s.bits)))...)
-		s.bits[i/64] |= 1 << (i % 64)
-		s.size++
-	}
-}
-
-// rank orders hits, so that the choice of witness does not depend on the order of the input.
-type rank struct {
-	score int
-	size  diag.Size
-	start diag.Time
-}
-
-func (p *pass) add(h hit) {
-	if !h.suspected {
-		p.confirmed[h.kind] = true
-	}
-	if r := p.request(h.actor); p.only != 0 && (r == nil || r.Session != p.only) && (h.write == nil || h.write.Key != p.only) {
+func (all *tallies) add(r *verdict.Ruling) {
+	request := all.facts.Request(r.Actor)
+	if all.session != 0 && (request == nil || request.Session != all.session) && (r.Call == nil || r.Call.Key != all.session) {
 		return
 	}
-	key := findingKey{h.kind, h.suspected}
-	t := p.found[key]
+	key := tallyKey{r.Kind, r.Confirmed}
+	t := all.byKind[key]
 	if t == nil {
-		t = &tally{bestRank: rank{score: math.MinInt}}
-		p.found[key] = t
+		t = &tally{witness: r, requests: map[int32]bool{}, victims: map[int32]bool{}, alternatives: map[Kind]bool{}}
+		all.byKind[key] = t
 	}
-	r := rank{score: h.clarity}
-	if request := p.request(h.actor); request != nil {
-		t.actors.add(h.actor)
-		r.start = request.Start
+	if request != nil {
+		t.requests[r.Actor], all.involved[r.Actor] = true, true
 	} else {
-		t.strays += max(h.count, 1)
+		t.others += max(r.Count, 1)
 	}
-	if !h.warning {
-		t.fault = true
-		r.score += 100
-		p.explain(t, h.actor)
-		if h.victim.Op != nil {
-			p.explain(t, h.victim.actor)
+	for _, victim := range r.Victims {
+		if r.Gravity == verdict.Broken {
+			t.victims[victim] = true
 		}
 	}
-	if p.failed(h.actor) {
-		r.score += 10
-	}
-	if h.write != nil && h.write.Size >= 0 {
-		size := int(h.write.Size)
-		if r.size, r.start = h.write.Size, h.write.Start; t.sizes == nil {
-			t.sizes = &SizeRange{size, size}
+	for _, rival := range r.Open {
+		if rival.Cause != "" && rival.Cause != r.Kind {
+			t.alternatives[rival.Cause] = true
 		}
+	}
+	if r.Call != nil && r.Call.Size >= 0 {
+		size := int(r.Call.Size)
+		t.sizes = cmp.Or(t.sizes, &SizeRange{size, size})
 		t.sizes.Min, t.sizes.Max = min(t.sizes.Min, size), max(t.sizes.Max, size)
 	}
-	if cmp.Or(cmp.Compare(r.score, t.bestRank.score), cmp.Compare(r.size, t.bestRank.size), cmp.Compare(t.bestRank.start, r.start)) > 0 {
-		t.best, t.bestRank = h, r
-	}
-	for _, kind := range h.alternatives {
-		if !slices.Contains(t.alternatives, kind) {
-			t.alternatives = append(t.alternatives, kind)
-		}
+	if all.compareWitnesses(r, t.witness) > 0 {
+		t.witness = r
 	}
 }
 
-func (p *pass) explain(t *tally, actor int32) {
-	if p.failed(actor) {
-		t.explains.add(actor)
-		p.explained.add(actor)
+// compareWitnesses prefers the graver, then the clearer, then the larger, then
+// the earlier. It leaves no tie to the order of the input.
+func (all *tallies) compareWitnesses(a, b *verdict.Ruling) int {
+	order := cmp.Or(cmp.Compare(a.Gravity, b.Gravity), cmp.Compare(b.Tier, a.Tier), cmp.Compare(min(len(a.Victims), 1), min(len(b.Victims), 1)),
+		cmp.Compare(len(b.Open), len(a.Open)), cmp.Compare(a.Clarity, b.Clarity), verdict.Points(a.Call != nil)-verdict.Points(b.Call != nil))
+	if order == 0 && a.Call != nil {
+		order = cmp.Or(cmp.Compare(a.Call.Size, b.Call.Size), cmp.Compare(b.Call.Start, a.Call.Start), cmp.Compare(b.Call.Key, a.Call.Key))
 	}
+	if order == 0 && all.facts.Request(a.Actor) != nil && all.facts.Request(b.Actor) != nil {
+		order = all.facts.Compare(b.Actor, a.Actor)
+	}
+	return order
 }
 
 // findings returns the findings in the order in which to deal with them.
-func (p *pass) findings() []Finding {
+func (all *tallies) findings() []Finding {
 	findings := []Finding{}
-	for _, c := range checks {
-		for _, confidence := range []Confidence{Confirmed, Suspected} {
-			t := p.found[findingKey{c.Kind, confidence == Suspected}]
-			if t == nil {
-				continue
+	explained := map[Kind]int{} // by the findings of a kind together
+	for _, check := range checks.All {
+		victims := map[int32]bool{}
+		for _, confirmed := range []bool{true, false} {
+			t := all.byKind[tallyKey{check.Kind, confirmed}]
+			if t != nil {
+				findings = append(findings, all.finding(check.Explanation, t))
+				maps.Copy(victims, t.victims)
 			}
-			told := t.best.tell()
-			f := Finding{
-				Kind: c.Kind, Severity: Warning, Confidence: confidence, Count: t.actors.size + t.strays,
-				Message: told.message, Proof: told.proof, Alternatives: []Kind{},
-				Rates: rates(p.countMethods(&t.actors), p.totals), Sizes: t.sizes,
-				Witness: p.lanes(told.exhibits), Healthy: p.healthyLike(t.best.actor),
-				Advice: Advice{Cure: c.Cure, Limits: c.Limits},
-			}
-			if t.fault {
-				f.Severity = Error
-			}
-			if c.IsCause {
-				f.Explains = t.explains.size
-			}
-			if confidence == Suspected {
-				f.Alternatives, f.Advice.Settle = append(f.Alternatives, t.alternatives...), c.Settle
-				slices.Sort(f.Alternatives)
-			}
-			findings = append(findings, f)
+		}
+		explained[check.Kind] = len(victims)
+	}
+	urgency := func(f Finding) []int {
+		return []int{
+			verdict.Points(f.Severity == Error), verdict.Points(isFault(f)), verdict.Points(f.Unresolved), verdict.Points(!all.outshone(f)),
+			explained[f.Kind], verdict.Points(f.Confidence == Confirmed), f.Count,
 		}
 	}
-	slices.SortStableFunc(findings, func(a, b Finding) int { return slices.Compare(urgency(&b), urgency(&a)) })
+	slices.SortStableFunc(findings, func(a, b Finding) int { return slices.Compare(urgency(b), urgency(a)) })
 	return findings
 }
 
-// urgency puts first the causes that account for failures, and among those the confirmed ones.
-func urgency(f *Finding) []int {
-	return []int{one(f.Severity == Error), one(isFault(*f)), one(f.Explains > 0), one(f.Confidence == Confirmed), f.Explains, f.Count}
+// outshone reports whether one of a finding's open alternatives is itself a
+// fault on better evidence. The finding may then be a mere consequence of it.
+func (all *tallies) outshone(f Finding) bool {
+	return slices.ContainsFunc(f.Alternatives, func(other Kind) bool { return all.strength(other) > all.strength(f.Kind) })
 }
 
-func one(b bool) int {
-	if b {
-		return 1
+// strength grades the best evidence that a kind is a fault: none, inferred, seen, or confirmed.
+func (all *tallies) strength(kind Kind) int {
+	confirmed, suspected := all.byKind[tallyKey{kind, true}], all.byKind[tallyKey{kind, false}]
+	switch {
+	case confirmed != nil && confirmed.witness.Gravity == verdict.Broken:
+		return 3
+	case suspected == nil || suspected.witness.Gravity != verdict.Broken:
+		return 0
+	case suspected.witness.Tier == verdict.Direct:
+		return 2
 	}
-	return 0
+	return 1
 }
 
-func (p *pass) countMethods(among *set) map[string]int {
-	counts := map[string]int{}
-	for i := range int32(len(p.requests)) {
-		if among.has(i) {
-			counts[p.requests[i].Label()]++
+func (all *tallies) finding(e Explanation, t *tally) Finding {
+	story := t.witness.Tell()
+	f := Finding{
+		Kind: e.Kind, Severity: Warning, Confidence: Suspected, Count: len(t.requests) + t.others,
+		Message: story.Message, Proof: story.Detail, Alternatives: append([]Kind{}, slices.Sorted(maps.Keys(t.alternatives))...),
+		Unresolved: t.witness.Gravity == verdict.Unresolved, Sizes: t.sizes,
+		Witness: lanes(all.facts.Index, story.Exhibits), Healthy: healthyLike(all.facts.Index, t.witness.Actor, all.involved),
+		Advice: Advice{Cure: e.Cure, Limits: e.Limits},
+	}
+	if t.witness.Gravity == verdict.Broken {
+		f.Severity = Error
+	}
+	if e.IsCause {
+		f.Explains = len(t.victims)
+	}
+	f.Rates, f.Tools = all.rates(t.requests)
+	for _, rival := range t.witness.Excluded {
+		f.Excluded = append(f.Excluded, newRival(rival))
+	}
+	if t.witness.Confirmed {
+		f.Confidence = Confirmed
+		return f
+	}
+	var steps []string
+	own := slices.IndexFunc(t.witness.Open, func(rival verdict.Weighed) bool { return rival.Cause == e.Kind })
+	for i, rival := range t.witness.Open {
+		if i != own {
+			f.Open = append(f.Open, newRival(rival))
+		}
+		if rival.Settle != "" && !slices.Contains(steps, rival.Settle) {
+			steps = append(steps, rival.Settle)
 		}
 	}
-	return counts
+	f.Advice.Settle = strings.Join(steps, " ")
+	return f
 }
 
-func rates(counts, totals map[string]int) []MethodRate {
-	var list []MethodRate
-	for _, method := range slices.Sorted(maps.Keys(counts)) {
-		list = append(list, MethodRate{method, NewRate(counts[method], max(totals[method], counts[method]))})
+func newRival(w verdict.Weighed) Rival {
+	return Rival{Claim: w.Claim, Cause: w.Cause, Innocent: w.Nature != verdict.Fault, Because: w.Because, Assumes: w.Assumes}
+}
+
+// rates counts some requests by method and by tool, the most frequent first.
+func (all *tallies) rates(requests map[int32]bool) (byMethod []MethodRate, byTool []ToolRate) {
+	methods, tools := map[string]int{}, map[string]int{}
+	for i := range requests {
+		r := all.facts.Request(i)
+		methods[r.Label()]++
+		if r.Tool != "" {
+			tools[r.Tool]++
+		}
 	}
-	slices.SortStableFunc(list, func(a, b MethodRate) int { return b.Count - a.Count })
-	return list[:min(len(list), maxGroups)]
+	for _, method := range mostFrequent(methods) {
+		byMethod = append(byMethod, MethodRate{method, NewRate(methods[method], max(all.facts.Totals[method], methods[method]))})
+	}
+	for _, tool := range mostFrequent(tools) {
+		byTool = append(byTool, ToolRate{tool, NewRate(tools[tool], max(all.facts.ToolTotals[tool], tools[tool]))})
+	}
+	return byMethod, byTool
+}
+
+func mostFrequent(counts map[string]int) []string {
+	names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
+	return names[:min(len(names), maxGroups)]
 }

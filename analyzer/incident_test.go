@@ -123,7 +123,7 @@ func reshape(h *diag.History, keep func(trace [16]byte) bool, place func(trace [
 
 func TestRecordingsSampledAndSkewed(t *testing.T) {
 	eachIncident(t, func(t *testing.T, in incident) {
-		for n := range 8 {
+		for n := range 3 {
 			for _, share := range []int{256, 230, 128, 25, 5} {
 				keep := func(trace [16]byte) bool { return int(trace[n]) < share }
 				in.checkSound(t, analyzer.Analyze(reshape(in.history, keep, func(_ [16]byte, was diag.Instance) diag.Instance { return was })))

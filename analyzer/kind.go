@@ -1,32 +1,40 @@
 package analyzer
 
-// Kind names a symptom or a cause.
-type Kind string
+import (
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+)
+
+// Kind names a symptom or a cause. It is a string such as "stale-read".
+type Kind = kind.Kind
 
 // Symptoms: what a client suffers.
 const (
-	DroppedResponse   Kind = "dropped-response"
-	MisroutedResponse Kind = "misrouted-response"
-	SessionNotFound   Kind = "session-not-found"
-	NonJSONResponse   Kind = "non-json-response"
-	ErrorResponse     Kind = "error-response"
-	Saturation        Kind = "saturation"
+	DroppedResponse   = kind.DroppedResponse
+	MisroutedResponse = kind.MisroutedResponse
+	SessionNotFound   = kind.SessionNotFound
+	NonJSONResponse   = kind.NonJSONResponse
+	ErrorResponse     = kind.ErrorResponse
+	ToolError         = kind.ToolError
 )
 
 // Causes: what there is to fix.
 const (
-	StaleRead                 Kind = "stale-read"
-	ConcurrentOverwrite       Kind = "concurrent-overwrite"
-	LostUpdate                Kind = "lost-update"
-	FailedWrite               Kind = "failed-write"
-	FailedRead                Kind = "failed-read"
-	NoSessionAffinity         Kind = "no-session-affinity"
-	SessionLostOnRestart      Kind = "session-lost-on-restart"
-	SessionGrowth             Kind = "session-growth"
-	EndpointRedirect          Kind = "endpoint-redirect"
-	SessionHeaderStripped     Kind = "session-header-stripped"
-	WrongUnknownSessionStatus Kind = "wrong-unknown-session-status"
-	InitializeRace            Kind = "initialize-race"
+	StaleRead                 = kind.StaleRead
+	ConcurrentOverwrite       = kind.ConcurrentOverwrite
+	LostUpdate                = kind.LostUpdate
+	FailedWrite               = kind.FailedWrite
+	FailedRead                = kind.FailedRead
+	StoreLostKey              = kind.StoreLostKey
+	NoSessionAffinity         = kind.NoSessionAffinity
+	SessionLostOnRestart      = kind.SessionLostOnRestart
+	SessionExpiredEarly       = kind.SessionExpiredEarly
+	SessionGrowth             = kind.SessionGrowth
+	Saturation                = kind.Saturation
+	EndpointRedirect          = kind.EndpointRedirect
+	SessionHeaderStripped     = kind.SessionHeaderStripped
+	WrongUnknownSessionStatus = kind.WrongUnknownSessionStatus
+	InitializeRace            = kind.InitializeRace
 )
 
 // Severity says whether a finding is a fault.
@@ -47,46 +55,23 @@ const (
 	Suspected Confidence = "suspected"
 )
 
-// Explanation is what the reports and the manual say about a kind.
-type Explanation struct {
-	Kind    Kind
-	IsCause bool
-	Title   string // one line
-	Meaning string
-	Cure    string
-	Limits  string // what the cure does not fix
-	Settle  string // what to record when the finding is only suspected
-}
-
-// check is one kind with the code that finds it.
-type check struct {
-	Explanation
-	key func(*pass, *register) // runs for each key of the store
-	run func(*pass)            // runs once, after every key
-}
-
-// checks is in the order of running: a cause may claim requests that a symptom
-// would otherwise count.
-var checks = []*check{
-	&failedWrite, &failedRead, &staleRead, &concurrentOverwrite, &lostUpdate, &sessionGrowth,
-	&endpointRedirect, &sessionHeaderStripped, &initializeRace, &wrongUnknownSessionStatus,
-	&noSessionAffinity, &sessionLostOnRestart,
-	&droppedResponse, &misroutedResponse, &sessionNotFound, &nonJSONResponse, &errorResponse, &saturation,
-}
+// Explanation is what the reports and the manual say about a Kind: whether it
+// IsCause, a Title of one line, its Meaning, its Cure and the cure's Limits.
+type Explanation = kind.Explanation
 
 // Explanations returns every kind, causes first.
 func Explanations() []Explanation {
-	all := make([]Explanation, len(checks))
-	for i, c := range checks {
+	all := make([]Explanation, len(checks.All))
+	for i, c := range checks.All {
 		all[i] = c.Explanation
 	}
 	return all
 }
 
 // Explain returns the explanation of a kind, if there is such a kind.
-func Explain(kind Kind) (Explanation, bool) {
-	for _, c := range checks {
-		if c.Kind == kind {
+func Explain(k Kind) (Explanation, bool) {
+	for _, c := range checks.All {
+		if c.Kind == k {
 			return c.Explanation, true
 		}
 	}

@@ -2,9 +2,11 @@ package analyzer
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"time"
+
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+	"github.com/mcpdiag/mcpdiag/internal/stats"
 )
 
 // FormatVersion is the version of a Report's JSON form.
@@ -12,19 +14,31 @@ const FormatVersion = 1
 
 // Report is the result of an analysis.
 type Report struct {
-	FormatVersion int        `json:"format_version"`
-	Summary       Summary    `json:"summary"`
-	Diagnosis     *Diagnosis `json:"diagnosis"` // the cause to fix first, or nil
-	Findings      []Finding  `json:"findings"`
-	Overall       Stats      `json:"overall"`
-	Methods       []Stats    `json:"methods,omitempty"`
-	Experiments   []Stats    `json:"experiments,omitempty"` // of a probe
-	Levels        []Level    `json:"levels,omitempty"`      // of a load run
-	OverTime      []Period   `json:"over_time,omitempty"`
+	FormatVersion int          `json:"format_version"`
+	Verdict       Verdict      `json:"verdict"`
+	Headline      string       `json:"headline"` // the verdict's reason, in one line
+	NotChecked    []NotChecked `json:"not_checked"`
+	Summary       Summary      `json:"summary"`
+	Diagnosis     *Diagnosis   `json:"diagnosis"` // the cause to fix first, or nil
+	Findings      []Finding    `json:"findings"`
+	Overall       Stats        `json:"overall"`
+	Methods       []Stats      `json:"methods,omitempty"`
+	Experiments   []Stats      `json:"experiments,omitempty"` // of a probe
+	Levels        []Level      `json:"levels,omitempty"`      // of a load run
+	OverTime      []Period     `json:"over_time,omitempty"`
 	// Notices are about the evidence, and InputNotices about the files that it was read from.
 	Notices      []string `json:"notices,omitempty"`
 	InputNotices []string `json:"input_notices,omitempty"`
 	Timeline     []Lane   `json:"timeline,omitempty"` // of one session; see [Timeline]
+}
+
+// NotChecked is a kind that the evidence could not have shown.
+type NotChecked struct {
+	Kind   Kind   `json:"kind"`
+	Reason string `json:"reason"`
+	// Misleading says that the evidence looks fit to show the kind, so that
+	// finding nothing would mislead. It keeps the verdict from being OK.
+	Misleading bool `json:"misleading,omitempty"`
 }
 
 // Summary says how much evidence there was.
@@ -56,16 +70,34 @@ type Finding struct {
 	Severity   Severity   `json:"severity"`
 	Confidence Confidence `json:"confidence"`
 	// Count is the number of requests that show it; a call outside any request counts as one.
-	Count        int          `json:"count"`
-	Message      string       `json:"message"`
-	Alternatives []Kind       `json:"alternatives"` // the causes still open
-	Explains     int          `json:"explains"`     // failed requests that a cause accounts for
-	Rates        []MethodRate `json:"rates,omitempty"`
-	Sizes        *SizeRange   `json:"sizes,omitempty"` // of the writes involved
-	Proof        string       `json:"proof,omitempty"` // why the witness shows it
-	Witness      []Lane       `json:"witness,omitempty"`
-	Healthy      *Lane        `json:"healthy,omitempty"` // a request of the same method that went well
-	Advice       Advice       `json:"advice"`
+	Count        int    `json:"count"`
+	Message      string `json:"message"`
+	Alternatives []Kind `json:"alternatives"` // the causes still open
+	Explains     int    `json:"explains"`     // failed requests that a cause accounts for
+	// Unresolved marks a warning that may well be a fault. It keeps the verdict from being OK.
+	Unresolved bool         `json:"unresolved,omitempty"`
+	Rates      []MethodRate `json:"rates,omitempty"`
+	Tools      []ToolRate   `json:"tools,omitempty"`
+	Sizes      *SizeRange   `json:"sizes,omitempty"` // of the writes involved
+	Proof      string       `json:"proof,omitempty"` // what the witness shows
+	// Excluded and Open are the other explanations of the witness: those that
+	// the evidence rules out, and those that it does not.
+	Excluded []Rival `json:"excluded,omitempty"`
+	Open     []Rival `json:"open,omitempty"`
+	Witness  []Lane  `json:"witness,omitempty"`
+	Healthy  *Lane   `json:"healthy,omitempty"` // a request of the same method that went well
+	Advice   Advice  `json:"advice"`
+}
+
+// Rival is another explanation of a finding's witness.
+type Rival struct {
+	Claim string `json:"claim"`
+	// Cause is the kind that it would be, if any. Innocent says that it would be no fault.
+	Cause    Kind `json:"cause,omitempty"`
+	Innocent bool `json:"innocent,omitempty"`
+	// Because is the evidence that rules it out, and Assumes what that takes for granted.
+	Because string `json:"because,omitempty"`
+	Assumes string `json:"assumes,omitempty"`
 }
 
 // Advice says what to do about a finding.
@@ -84,29 +116,17 @@ type SizeRange struct {
 
 // Errors returns the findings of severity Error.
 func (r *Report) Errors() []Finding {
-	var found []Finding
-	for _, f := range r.Findings {
-		if f.Severity == Error {
-			found = append(found, f)
-		}
-	}
-	return found
+	return slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return f.Severity != Error })
 }
 
-// Ignore removes the findings of a kind, and chooses the diagnosis anew.
+// Ignore removes the findings of a kind, and concludes anew.
 func (r *Report) Ignore(kind Kind) {
-	if n := r.Count(kind); n > 0 {
+	n := r.Count(kind)
+	if n > 0 {
 		r.Notices = append(r.Notices, fmt.Sprintf("%s was found %d times and is ignored", kind, n))
 	}
 	r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return f.Kind == kind })
-	r.diagnose()
-}
-
-func (r *Report) diagnose() {
-	r.Diagnosis = nil
-	if i := slices.IndexFunc(r.Findings, isFault); i >= 0 {
-		r.Diagnosis = &Diagnosis{r.Findings[i].Kind, r.Findings[i].Confidence}
-	}
+	r.Conclude()
 }
 
 // Count adds up the findings of a kind.
@@ -120,32 +140,18 @@ func (r *Report) Count(kind Kind) int {
 	return n
 }
 
-// Rate is a count out of a total.
-type Rate struct {
-	Count int `json:"count"`
-	Total int `json:"total"`
-	// Low and High bound the 95% Wilson interval.
-	Low  float64 `json:"low"`
-	High float64 `json:"high"`
-}
+// Rate is a Count out of a Total. Low and High bound its 95% Wilson interval,
+// and its method Share returns the count as a fraction.
+type Rate = stats.Rate
 
 // NewRate computes the interval.
-func NewRate(count, total int) Rate {
-	r := Rate{Count: count, Total: total, High: 1}
-	if total > 0 {
-		const z = 1.96
-		n, p := float64(total), r.Share()
-		mid, half := p+z*z/(2*n), z*math.Sqrt(p*(1-p)/n+z*z/(4*n*n))
-		r.Low, r.High = max(0, math.Floor((mid-half)/(1+z*z/n)*1e6)/1e6), min(1, math.Ceil((mid+half)/(1+z*z/n)*1e6)/1e6)
-	}
-	return r
+func NewRate(count, total int) Rate { return stats.NewRate(count, total) }
+
+// ToolRate is how many calls of a tool show a finding.
+type ToolRate struct {
+	Tool string `json:"tool"`
+	Rate
 }
-
-// Share returns the count as a fraction of the total.
-func (r Rate) Share() float64 { return float64(r.Count) / float64(max(r.Total, 1)) }
-
-// Widespread reports whether a rate of failures is too high for ordinary traffic.
-func (r Rate) Widespread() bool { return r.Count >= 5 && r.Low > 0.2 }
 
 // MethodRate is how many requests of a method show a finding.
 type MethodRate struct {
@@ -161,6 +167,7 @@ type Stats struct {
 	Misrouted       int           `json:"misrouted"`
 	SessionNotFound int           `json:"session_not_found"`
 	Errors          int           `json:"errors"`
+	ToolErrors      int           `json:"tool_errors"`
 	Unknown         int           `json:"unknown"`          // outcome not seen; these are not in Failed.Total
 	P50             time.Duration `json:"p50_ns,omitempty"` // zero when the evidence has no times
 	P95             time.Duration `json:"p95_ns,omitempty"`
@@ -169,7 +176,7 @@ type Stats struct {
 // Level is one concurrency of a load run.
 type Level struct {
 	Concurrency int     `json:"concurrency"`
-	Throughput  float64 `json:"requests_per_second"`
+	Throughput  float64 `json:"requests_per_second"` // that succeeded
 	Overall     Stats   `json:"overall"`
 	Methods     []Stats `json:"methods"`
 }
@@ -185,6 +192,7 @@ type Period struct {
 // times count from the start of the witness.
 type Lane struct {
 	Method    string        `json:"method"`
+	Tool      string        `json:"tool,omitempty"`
 	RequestID string        `json:"request_id,omitempty"`
 	Session   string        `json:"session,omitempty"`
 	Instance  string        `json:"instance,omitempty"`
@@ -210,10 +218,10 @@ type Call struct {
 }
 
 // Role marks the two calls that contradict each other.
-type Role string
+type Role = verdict.Role
 
 // The roles.
 const (
-	Guilty Role = "guilty" // the call that went wrong
-	Missed Role = "missed" // the write that it did not see
+	Guilty = verdict.Guilty // the call that went wrong
+	Missed = verdict.Missed // the write that it did not see
 )

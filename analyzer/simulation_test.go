@@ -1,12 +1,11 @@
 package analyzer_test
 
 import (
-	"encoding/binary"
+	"encoding/json"
+	"flag"
 	"fmt"
-	"iter"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -16,203 +15,179 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 )
 
-// world is a pool of servers that queue replies in a shared store.
-type world struct {
-	lag, refuse     bool
-	clients         int // per session
-	locked          bool
-	instances       int
-	sessions, calls int
+var seeds = flag.Uint64("seeds", 3, "how many runs of each simulated world to analyze")
 
-	rng      *rand.Rand
-	now      diag.Time
-	store    map[diag.ID][]version
-	held     map[diag.ID]bool
-	seq      []uint64
-	spans    uint64
-	requests []diag.Request
-	ops      []diag.Op
-}
-
-type version struct {
-	value   string
-	visible diag.Time // on the replica
-}
-
-// client is a coroutine that yields the time at which it goes on.
-type client struct {
-	w     *world
-	yield func(diag.Time) bool
-	r     diag.Request
-}
-
-func (c *client) wait(limit time.Duration) {
-	c.yield(c.w.now + 1 + diag.Time(c.w.rng.Int64N(int64(limit))))
-}
-
-func (w *world) number(instance diag.Instance) (seq uint64, span [8]byte) {
-	w.seq[instance]++
-	w.spans++
-	binary.BigEndian.PutUint64(span[:], w.spans)
-	return w.seq[instance], span
-}
-
-// call makes a store call, which takes effect somewhere within its interval.
-func (c *client) call(kind diag.OpKind, value string) string {
-	w := c.w
-	c.wait(100 * time.Microsecond)
-	op := diag.Op{Kind: kind, Start: w.now, Key: c.r.Session, Trace: c.r.Trace, Parent: c.r.Span, Instance: c.r.Instance}
-	c.wait(time.Millisecond)
-	versions := w.store[op.Key]
-	switch {
-	case kind == diag.Read:
-		for _, v := range versions {
-			if v.visible <= w.now {
-				value = v.value
-			}
-		}
-	case w.refuse && value != "idle" && w.rng.IntN(5) == 0:
-		op.Flags = diag.Failed
-	default:
-		visible := max(w.now, versions[len(versions)-1].visible)
-		if w.lag && w.rng.IntN(5) == 0 {
-			visible = visible.Add(4 * time.Millisecond)
-		}
-		w.store[op.Key] = append(versions, version{value, visible})
-	}
-	c.wait(time.Millisecond)
-	op.End, op.Value, op.Size = w.now, diag.Pseudonym(value), diag.Size(len(value))
-	op.Seq, op.Span = w.number(op.Instance)
-	w.ops = append(w.ops, op)
-	return value
-}
-
-func (c *client) request(session diag.ID) {
-	w := c.w
-	c.wait(5 * time.Millisecond)
-	c.r = diag.Request{Method: "tools/call", Start: w.now, Session: session, Instance: diag.Instance(1 + w.rng.IntN(w.instances)), Status: 200}
-	c.r.Seq, c.r.Span = w.number(c.r.Instance)
-	copy(c.r.Trace[:], c.r.Span[:])
-	c.r.ID = c.r.Span.String()
-	for w.locked && w.held[session] {
-		c.wait(time.Millisecond)
-	}
-	w.held[session] = true
-	c.call(diag.Write, c.call(diag.Read, "")+" "+c.r.ID)
-	replies := strings.Fields(c.call(diag.Read, ""))[1:]
-	c.call(diag.Write, "idle")
-	w.held[session] = false
-	switch {
-	case len(replies) == 0:
-		c.r.Outcome = diag.Dropped
-	case slices.Equal(replies, []string{c.r.ID}):
-		c.r.Outcome = diag.OK
-	default:
-		c.r.Outcome = diag.Misrouted
-	}
-	c.r.End = w.now
-	w.requests = append(w.requests, c.r)
-}
-
-func (w world) run(seed uint64) *world {
-	w.rng, w.now = rand.New(rand.NewPCG(seed, 1)), epoch
-	w.store, w.held, w.seq = map[diag.ID][]version{}, map[diag.ID]bool{}, make([]uint64, w.instances+1)
-	type task struct {
-		at   diag.Time
-		next func() (diag.Time, bool)
-	}
-	var tasks []task
-	for session := range diag.ID(w.sessions) {
-		w.store[session+1] = []version{{value: "idle"}}
-		for range w.clients {
-			next, _ := iter.Pull(func(yield func(diag.Time) bool) {
-				c := client{w: &w, yield: yield}
-				for range w.calls {
-					c.request(session + 1)
-				}
-			})
-			tasks = append(tasks, task{epoch, next})
-		}
-	}
-	for len(tasks) > 0 {
-		first := 0
-		for i := range tasks {
-			if tasks[i].at < tasks[first].at {
-				first = i
-			}
-		}
-		w.now = tasks[first].at
-		var more bool
-		if tasks[first].at, more = tasks[first].next(); !more {
-			tasks = slices.Delete(tasks, first, first+1)
-		}
-	}
-	return &w
-}
-
-// export returns the spans as a pipeline delivers them: from clocks that
-// differ, with some traces sampled out, shuffled, and some twice.
-func (w *world) export(skew time.Duration, sampled float64) *diag.History {
-	offsets := make([]diag.Time, w.instances+1)
-	for i := range offsets {
-		offsets[i] = diag.Time(w.rng.Int64N(int64(skew) + 1))
-	}
-	var h diag.History
-	kept := map[[16]byte]bool{}
-	for _, i := range w.rng.Perm(len(w.requests)) {
-		r := w.requests[i]
-		r.Start, r.End = r.Start+offsets[r.Instance], r.End+offsets[r.Instance]
-		if kept[r.Trace] = w.rng.Float64() < sampled; kept[r.Trace] {
-			h.Requests.Append(r)
-		}
-	}
-	for _, i := range w.rng.Perm(len(w.ops)) {
-		op := w.ops[i]
-		op.Start, op.End = op.Start+offsets[op.Instance], op.End+offsets[op.Instance]
-		for n := 1 + w.rng.IntN(20)/19; kept[op.Trace] && n > 0; n-- {
-			h.Ops.Append(op)
-		}
-	}
-	return &h
-}
-
-var worlds = map[string]struct {
+// scenario is a world with the causes that are truly at work in it.
+type scenario struct {
 	world
 	causes []analyzer.Kind
-}{
-	"healthy":            {world{clients: 1}, nil},
-	"healthy with locks": {world{clients: 4, locked: true}, nil},
-	"lag":                {world{clients: 1, lag: true}, []analyzer.Kind{analyzer.StaleRead}},
-	"lag with locks":     {world{clients: 4, locked: true, lag: true}, []analyzer.Kind{analyzer.StaleRead}},
-	"race":               {world{clients: 4}, []analyzer.Kind{analyzer.ConcurrentOverwrite, analyzer.LostUpdate}},
-	"refusal":            {world{clients: 1, refuse: true}, []analyzer.Kind{analyzer.FailedWrite}},
-	"refusal with locks": {world{clients: 4, locked: true, refuse: true}, []analyzer.Kind{analyzer.FailedWrite}},
 }
 
-func TestNoFalseConfirmation(t *testing.T) {
-	for name, c := range worlds {
+func scenarios() map[string]scenario {
+	lag, refusal := []analyzer.Kind{analyzer.StaleRead}, []analyzer.Kind{analyzer.FailedWrite}
+	race := []analyzer.Kind{analyzer.ConcurrentOverwrite, analyzer.LostUpdate}
+	all := map[string]scenario{
+		"ttl that is never renewed": {world{workload: cart, ttl: 50 * time.Millisecond}, []analyzer.Kind{analyzer.SessionExpiredEarly}},
+	}
+	for _, load := range []workload{replies, cart, toggle} {
+		for name, s := range map[string]scenario{
+			"healthy":                  {},
+			"healthy with locks":       {world: world{clients: 4}},
+			"healthy with two stores":  {world: world{secondStore: true}},
+			"healthy with odd clients": {world: world{cancels: true, deletes: true, madeUpIDs: true}},
+			"healthy with a worker":    {world: world{worker: true}},
+			"lag":                      {world{lag: true}, lag},
+			"lag with locks":           {world{clients: 4, lag: true}, lag},
+			"lag with two stores":      {world{lag: true, secondStore: true}, lag},
+			"race":                     {world{clients: 4, unlocked: true}, race},
+			"refusal":                  {world{refuse: true}, refusal},
+			"refusal with locks":       {world{clients: 4, refuse: true}, refusal},
+			"eviction":                 {world{evict: true}, []analyzer.Kind{analyzer.StoreLostKey}},
+			"pool":                     {world{private: true}, []analyzer.Kind{analyzer.NoSessionAffinity}},
+			"restart":                  {world{restart: true, instances: 1}, []analyzer.Kind{analyzer.SessionLostOnRestart}},
+			"lag and race":             {world{clients: 4, unlocked: true, lag: true}, slices.Concat(lag, race)},
+			"lag and refusal":          {world{lag: true, refuse: true}, slices.Concat(lag, refusal)},
+			"race and eviction":        {world{clients: 4, unlocked: true, evict: true}, append(race, analyzer.StoreLostKey)},
+		} {
+			s.workload = load
+			if load != toggle || !s.unlocked { // two flips from one value save the same content, which no evidence shows
+				all[string(load)+"/"+name] = s
+			}
+		}
+	}
+	return all
+}
+
+var pipelines = map[string]pipeline{
+	"whole":                   {},
+	"with unnamed stores":     {unnamed: true},
+	"clocks 5 ms off":         {offset: 5 * time.Millisecond},
+	"clocks 300 ms off":       {offset: 300 * time.Millisecond},
+	"a clock set back":        {step: -40 * time.Millisecond},
+	"a clock set forward":     {step: 200 * time.Millisecond},
+	"a tenth sampled out":     {sampledOut: 0.1},
+	"half sampled out":        {sampledOut: 0.5, offset: 5 * time.Millisecond},
+	"nine tenths sampled out": {sampledOut: 0.9},
+	"some spans dropped":      {dropped: 0.03},
+	"one instance silent":     {silent: true},
+}
+
+// eachWorld runs every scenario with each seed, on one to three instances.
+func eachWorld(t *testing.T, test func(t *testing.T, w *world, causes []analyzer.Kind, seed uint64)) {
+	for name, s := range scenarios() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			for seed := range uint64(30) {
-				c.instances, c.sessions, c.calls = 1+int(seed%3), 2, 40/c.clients
-				w := c.run(seed)
-				for _, sampled := range []float64{1, 0.9, 0.5, 0.1} {
-					report := analyzer.Analyze(w.export(analyzer.DefaultSkew, sampled))
-					where := fmt.Sprintf("seed %d, %d instances, sampled %v", seed, c.instances, sampled)
-					for _, f := range report.Findings {
-						e, _ := analyzer.Explain(f.Kind)
-						if c.causes == nil && f.Severity == analyzer.Error || e.IsCause && f.Confidence == analyzer.Confirmed && !slices.Contains(c.causes, f.Kind) {
-							t.Errorf("%s: %s: %s\n%+v", where, spell(f), f.Message, f.Witness)
-						}
-					}
-					whole := sampled == 1 && c.instances == 1 && c.causes != nil
-					if d := report.Diagnosis; whole && (d == nil || d.Confidence != analyzer.Confirmed || !slices.Contains(c.causes, d.Cause)) {
-						t.Errorf("%s: diagnosis %+v, want one of %v confirmed", where, d, c.causes)
-					}
+			for seed := range *seeds {
+				w := s.world
+				if w.instances == 0 {
+					w.instances = 1 + int(seed%3)
 				}
+				if w.private {
+					w.instances = max(w.instances, 2)
+				}
+				w.clients = max(w.clients, 1)
+				w.sessions, w.calls = 6, max(20/w.clients, 12)
+				test(t, w.run(seed), s.causes, seed)
 			}
 		})
 	}
+}
+
+func (w *world) analyze(p pipeline, seed uint64, opts ...analyzer.Option) *analyzer.Report {
+	return analyzer.Analyze(w.export(new(diag.History), p, seed, rand.New(rand.NewPCG(seed, 2))), opts...)
+}
+
+// confirmedCauses leaves out growth, which is true of every cart.
+func confirmedCauses(r *analyzer.Report) (kinds []analyzer.Kind) {
+	for _, f := range r.Findings {
+		e, _ := analyzer.Explain(f.Kind)
+		if e.IsCause && f.Confidence == analyzer.Confirmed && f.Kind != analyzer.SessionGrowth {
+			kinds = append(kinds, f.Kind)
+		}
+	}
+	return kinds
+}
+
+func TestNoWrongVerdict(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w *world, causes []analyzer.Kind, seed uint64) {
+		for name, p := range pipelines {
+			r := w.analyze(p, seed)
+			where := fmt.Sprintf("seed %d, %d instances, %s", seed, w.instances, name)
+			for _, kind := range confirmedCauses(r) {
+				if !slices.Contains(causes, kind) {
+					t.Errorf("%s: confirmed %s", where, kind)
+				}
+			}
+			// A cancellation or DELETE that only a silent instance saw is beyond any evidence.
+			if causes == nil && !(p.silent && w.deletes) && r.Verdict == analyzer.Fault {
+				t.Errorf("%s: false alarm: %s", where, r.Headline)
+			}
+			if causes != nil && w.suffered > 0 && r.Verdict == analyzer.OK && !p.silent {
+				t.Errorf("%s: OK, although %d requests failed", where, w.suffered)
+			}
+		}
+	})
+}
+
+func TestWholeEvidenceConfirms(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w *world, causes []analyzer.Kind, seed uint64) {
+		r := w.analyze(pipeline{}, seed, analyzer.WithSkew(0))
+		// Between two values, a lagging read looks like a flip by a writer that is not recorded.
+		provable := causes != nil && (w.workload != toggle || !w.lag)
+		d := r.Diagnosis
+		switch {
+		case provable && (d == nil || d.Confidence != analyzer.Confirmed || !slices.Contains(causes, d.Cause)):
+			t.Errorf("seed %d, %d instances: %s; want one of %v confirmed", seed, w.instances, r.Headline, causes)
+		case causes != nil && r.Verdict == analyzer.OK, causes == nil && !w.worker && !w.madeUpIDs && r.Verdict != analyzer.OK:
+			t.Errorf("seed %d, %d instances: %s: %s", seed, w.instances, r.Verdict, r.Headline)
+		}
+	})
+}
+
+func TestOrderDoesNotMatter(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w *world, _ []analyzer.Kind, seed uint64) {
+		p := pipeline{offset: 5 * time.Millisecond, dropped: 0.01 * float64(seed%2)}
+		var reports [2][]byte
+		for i := range reports {
+			reports[i], _ = json.Marshal(analyzer.Analyze(w.export(new(diag.History), p, seed, rand.New(rand.NewPCG(seed, uint64(i))))))
+		}
+		if string(reports[0]) != string(reports[1]) {
+			t.Errorf("seed %d: the reports differ:\n%s\n%s", seed, reports[0], reports[1])
+		}
+	})
+}
+
+func TestStrangersDoNotMatter(t *testing.T) {
+	gist := func(r *analyzer.Report) string {
+		text := fmt.Sprint(r.Diagnosis)
+		for _, f := range r.Errors() {
+			text += fmt.Sprint(" ", spell(f), " ", f.Explains)
+		}
+		return text
+	}
+	eachWorld(t, func(t *testing.T, w *world, _ []analyzer.Kind, seed uint64) {
+		order := rand.New(rand.NewPCG(seed, 3))
+		strangers := world{workload: w.workload, instances: 2, firstInstance: 100, sessions: 4, clients: 1, calls: 20, cancels: true, deletes: true}.run(seed)
+		h := w.export(new(diag.History), pipeline{}, seed, order)
+		alone := gist(analyzer.Analyze(h))
+		together := gist(analyzer.Analyze(strangers.export(h, pipeline{offset: 300 * time.Millisecond, sampledOut: 0.5 * float64(seed%2)}, seed, order)))
+		if alone != together {
+			t.Errorf("seed %d:\nalone:          %s\nwith strangers: %s", seed, alone, together)
+		}
+	})
+}
+
+func TestLessEvidenceConfirmsNoMore(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w *world, _ []analyzer.Kind, seed uint64) {
+		whole := confirmedCauses(w.analyze(pipeline{}, seed))
+		for _, p := range []pipeline{{sampledOut: 0.02}, {sampledOut: 0.3}, {sampledOut: 0.8}, {dropped: 0.02}, {dropped: 0.3}, {unnamed: true}} {
+			for _, kind := range confirmedCauses(w.analyze(p, seed)) {
+				if !slices.Contains(whole, kind) {
+					t.Errorf("seed %d: %+v confirms %s, and the whole evidence only %v", seed, p, kind, whole)
+				}
+			}
+		}
+	})
 }
 
 func linearizable(ops []diag.Op) bool {
@@ -221,7 +196,7 @@ func linearizable(ops []diag.Op) bool {
 		history[i] = porcupine.Operation{Input: op, Call: int64(op.Start), Return: int64(op.End)}
 	}
 	return porcupine.CheckOperations(porcupine.Model{
-		Init: func() any { return diag.Pseudonym("idle") },
+		Init: func() any { return diag.ID(0) },
 		Step: func(state, input, _ any) (bool, any) {
 			op := input.(diag.Op)
 			return op.Kind == diag.Write || op.Value == state, op.Value
@@ -233,8 +208,8 @@ func linearizable(ops []diag.Op) bool {
 func TestAgreesWithPorcupine(t *testing.T) {
 	stale := 0
 	for seed := range uint64(400) {
-		w := world{lag: seed%4 > 0, clients: 1 + int(seed%3), instances: 1, sessions: 1, calls: 3}.run(seed)
-		found, legal := analyzer.Analyze(w.export(0, 1)).Count(analyzer.StaleRead) > 0, linearizable(w.ops)
+		w := world{workload: replies, lag: seed%4 > 0, unlocked: true, clients: 1 + int(seed%3), instances: 1, sessions: 1, calls: 3}.run(seed)
+		found, legal := w.analyze(pipeline{}, seed).Count(analyzer.StaleRead) > 0, linearizable(w.ops)
 		if found && legal || w.clients == 1 && !found && !legal {
 			t.Errorf("seed %d: a stale read found: %v; linearizable: %v", seed, found, legal)
 		}

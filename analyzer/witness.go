@@ -2,65 +2,42 @@ package analyzer
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
 
 // maxHealthyCalls bounds the request shown for comparison.
 const maxHealthyCalls = 8
 
-// exhibit is a call of a witness, or with no Op, a request.
-type exhibit struct {
-	call
-	role Role
-	note string
-}
-
-func show(c call, role Role, note string) exhibit { return exhibit{c, role, note} }
-
-func showRequest(i int32, note string) exhibit { return exhibit{call: call{actor: i}, note: note} }
-
-// describe words a call as "read 142B" or "read miss".
-func describe(op *diag.Op) string {
-	switch {
-	case op.Is(diag.Miss):
-		return op.Kind.String() + " miss"
-	case op.Size >= 0:
-		return fmt.Sprintf("%s %dB", op.Kind, op.Size)
-	}
-	return op.Kind.String()
-}
-
-// sequence words two calls as "write 42533B then read 142B".
-func sequence(first, second *diag.Op) string { return describe(first) + " then " + describe(second) }
-
 // lanes sorts exhibits into one lane per actor, in order of time.
-func (p *pass) lanes(exhibits []exhibit) []Lane {
+func lanes(x *index.Index, exhibits []verdict.Exhibit) []Lane {
 	var lanes []Lane
 	laneOf := map[int32]int{}
 	shown := map[*diag.Op]bool{}
 	for _, e := range exhibits {
-		r := p.request(e.actor)
+		r := x.Request(e.Actor)
 		if e.Op == nil && r == nil || shown[e.Op] {
 			continue
 		}
-		i, ok := laneOf[e.actor]
-		if !ok || e.actor == none {
+		i, ok := laneOf[e.Actor]
+		if !ok || e.Actor == index.None {
 			i, lanes = len(lanes), append(lanes, newLane(r, e.Op))
-			laneOf[e.actor] = i
+			laneOf[e.Actor] = i
 		}
 		lane := &lanes[i]
 		if e.Op == nil {
-			lane.Note = e.note
+			lane.Note = e.Note
 			continue
 		}
 		shown[e.Op] = true
-		c := Call{Op: e.Kind.String(), Size: int(e.Size), Flags: (e.Flags &^ derivedFlags(e.Op)).Names(), Role: e.role, Note: e.note}
-		if c.Start, c.End = time.Duration(e.Start), time.Duration(e.End); e.Is(diag.Untimed) {
+		c := Call{Op: e.Kind.String(), Size: int(e.Size), Flags: (e.Flags &^ derivedFlags(e.Op)).Names(), Role: e.Role, Note: e.Note}
+		c.Start, c.End = time.Duration(e.Start), time.Duration(e.End)
+		if e.Is(diag.Untimed) {
 			c.Start += time.Duration(e.Seq)
 			c.End, lane.Untimed = c.Start, true
 		}
@@ -80,7 +57,7 @@ func (p *pass) lanes(exhibits []exhibit) []Lane {
 		}
 		slices.SortStableFunc(lane.Calls, func(a, b Call) int { return cmp.Compare(a.Start, b.Start) })
 	}
-	slices.SortStableFunc(lanes, func(a, b Lane) int { return cmp.Compare(a.Start, b.Start) })
+	slices.SortStableFunc(lanes, func(a, b Lane) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.TraceID, b.TraceID)) })
 	return lanes
 }
 
@@ -98,14 +75,17 @@ func newLane(r *diag.Request, op *diag.Op) Lane {
 		lane := Lane{Method: "(no request)", Instance: op.Instance.String(), Start: time.Duration(op.Start), End: time.Duration(op.End)}
 		if op.Trace.IsValid() {
 			lane.TraceID = op.Trace.String()
-		} else if op.Parent.IsValid() {
+		} else if op.Is(diag.Connection) {
 			lane.Method = "(connection)"
 		}
 		return lane
 	}
 	lane := Lane{
-		Method: r.Label(), RequestID: r.ID, Instance: r.Instance.String(), Status: int(r.Status), Outcome: r.Outcome.String(),
+		Method: r.Label(), Tool: r.Tool, RequestID: r.ID, Instance: r.Instance.String(), Status: int(r.Status), Outcome: r.Outcome.String(),
 		Untimed: r.Is(diag.Transcript), Start: time.Duration(r.Start), End: time.Duration(r.End),
+	}
+	if r.Reason == diag.ToolError {
+		lane.Outcome = r.Reason.String()
 	}
 	if r.Session != 0 {
 		lane.Session = r.Session.String()
@@ -116,63 +96,49 @@ func newLane(r *diag.Request, op *diag.Op) Lane {
 	return lane
 }
 
-// exhibitsOf returns the requests with all their calls.
-func (x *index) exhibitsOf(wanted map[int32]bool, key diag.ID) []exhibit {
-	var exhibits []exhibit
+// exhibitsOf returns some requests with all their calls, and the other calls on a key.
+func exhibitsOf(x *index.Index, requests []int32, key diag.ID) []verdict.Exhibit {
+	var exhibits []verdict.Exhibit
 	seen := map[diag.Op]bool{}
-	for i, actor := range x.actorOf {
-		if !wanted[actor] && (key == 0 || x.history.Ops.At(i).Key != key) {
-			continue
-		}
-		if op := x.history.Ops.At(i); !seen[*op] && (!op.Is(diag.Untimed) || slices.Contains(x.lines[actor], op)) {
-			seen[*op] = true
-			exhibits = append(exhibits, show(call{op, actor}, "", ""))
+	requests = slices.Sorted(slices.Values(requests))
+	for c := range x.Calls() {
+		_, wanted := slices.BinarySearch(requests, c.Actor)
+		if (wanted || key != 0 && c.Key == key) && !seen[*c.Op] && (!c.Is(diag.Untimed) || slices.Contains(x.Header(c.Actor), c.Op)) {
+			seen[*c.Op] = true
+			exhibits = append(exhibits, verdict.Show(c, "", ""))
 		}
 	}
-	for i := range wanted {
-		exhibits = append(exhibits, showRequest(i, ""))
+	for _, i := range requests {
+		exhibits = append(exhibits, verdict.ShowRequest(i, ""))
 	}
 	return exhibits
 }
 
-// healthyLike returns the nearest request of the same method in which no check found anything.
-func (p *pass) healthyLike(actor int32) *Lane {
-	model := p.request(actor)
+// healthyLike returns the nearest request of the same method and tool in which no check found anything.
+func healthyLike(x *index.Index, actor int32, involved map[int32]bool) *Lane {
+	model := x.Request(actor)
 	if model == nil || model.Method == "" {
 		return nil
 	}
-	best, nearest := none, diag.Time(math.MaxInt64)
-	for i, r := range p.all() {
-		if away := max(r.Start-model.Start, model.Start-r.Start); away < nearest && r.Outcome == diag.OK && r.Method == model.Method && !p.involved(i) {
+	best, nearest := index.None, time.Duration(math.MaxInt64)
+	for i, r := range x.All() {
+		away := r.Start.Sub(model.Start).Abs()
+		closer := away < nearest || away == nearest && best != index.None && x.Compare(i, best) < 0
+		if closer && r.Outcome == diag.OK && r.Reason == 0 && r.Method == model.Method && r.Tool == model.Tool && !involved[i] {
 			best, nearest = i, away
 		}
 	}
-	if best == none {
+	if best == index.None {
 		return nil
 	}
-	lane := p.lanes(p.exhibitsOf(map[int32]bool{best: true}, 0))[0]
+	lane := lanes(x, exhibitsOf(x, []int32{best}, 0))[0]
 	lane.Calls = lane.Calls[:min(len(lane.Calls), maxHealthyCalls)]
 	return &lane
-}
-
-func (p *pass) involved(request int32) bool {
-	for _, t := range p.found {
-		if t.actors.has(request) {
-			return true
-		}
-	}
-	return false
 }
 
 // Timeline returns every request and store call of one session, given its
 // pseudonym, in order of time.
 func Timeline(h *diag.History, session diag.ID) []Lane {
-	p := &pass{index: newIndex(h)}
-	wanted := map[int32]bool{}
-	for i, r := range p.all() {
-		if r.Session == session {
-			wanted[i] = true
-		}
-	}
-	return p.lanes(p.exhibitsOf(wanted, session))
+	x := index.New(h)
+	return lanes(x, exhibitsOf(x, x.Sessions()[session], session))
 }

@@ -97,10 +97,11 @@ const (
 	ToolError                         // the result had isError set
 	Panic                             // the handler panicked
 	NoResponse                        // the connection failed or timed out
+	Internal                          // the JSON-RPC error has the code for an internal one
 )
 
 var reasons = []string{"", "compressed", "resumable", "client-left", "unseen", "not-json",
-	"session-required", "not-initialized", "unsupported", "tool-error", "panic", "no-response"}
+	"session-required", "not-initialized", "unsupported", "tool-error", "panic", "no-response", "internal"}
 
 func (r Reason) String() string { return reasons[r] }
 

@@ -20,7 +20,8 @@ const largeInput = 32 << 20
 type evidence struct{ decode.Reader }
 
 func registerSkew(cmd *cobra.Command, skew *time.Duration) {
-	cmd.Flags().DurationVar(skew, "skew", analyzer.DefaultSkew, "how far the clocks of two instances may differ")
+	cmd.Flags().DurationVar(skew, "skew", analyzer.DefaultSkew, "state how far the clocks of two instances can differ; 0 if they run on one host")
+	cmd.Flags().Lookup("skew").DefValue = "0s" // the default states nothing, so the help shows none
 }
 
 func newEvidence(skew time.Duration) (*evidence, error) {
@@ -66,9 +67,13 @@ func (e *evidence) tell(cmd *cobra.Command) {
 // analyze returns the report on what was read, or the saved report that was read by itself.
 func (e *evidence) analyze(cmd *cobra.Command, opts ...analyzer.Option) *analyzer.Report {
 	tuneGC(whileAnalyzing)
-	r := analyzer.Analyze(e.History(), append(opts, analyzer.WithSkew(e.Skew))...)
+	if cmd.Flags().Changed("skew") {
+		opts = append(opts, analyzer.WithSkew(e.Skew))
+	}
+	r := analyzer.Analyze(e.History(), opts...)
 	switch {
 	case len(e.Saved) == 1 && !r.Summary.HasEvidence() && len(e.Damage) == 0:
+		e.Saved[0].Conclude()
 		return e.Saved[0]
 	case len(e.Saved) > 0:
 		e.Notices = append(e.Notices, "left out "+report.Count(len(e.Saved), "JSON report")+"; give one by itself, or use mcpdiag compare")
@@ -85,6 +90,7 @@ func (e *evidence) analyze(cmd *cobra.Command, opts ...analyzer.Option) *analyze
 	for _, err := range e.Damage {
 		r.Summary.Damaged, r.InputNotices = true, append(r.InputNotices, err.Error())
 	}
+	r.Conclude()
 	return r
 }
 

@@ -149,7 +149,7 @@ func (v *verdict) deliver(cmd *cobra.Command, r *analyzer.Report) error {
 	}
 	fails := v.fails
 	if v.tolerated {
-		fails = func(f analyzer.Finding) bool { return f.Kind == analyzer.Saturation && v.fails(f) }
+		fails = func(f analyzer.Finding) bool { return f.Explains == 0 && f.Kind == analyzer.Saturation && v.fails(f) }
 		r.Notices = append(r.Notices, "the failures are within the tolerated rate")
 	}
 	err := v.write(cmd, func(w io.Writer, t *report.Terminal) error {

@@ -40,7 +40,7 @@ the sessions that it opens. --calls makes it a deploy gate, and --concurrency a 
 	f.register(cmd)
 	flags, c := cmd.Flags(), &f.config
 	flags.StringVar(&c.Tool, "tool", "", "call the tool of this `NAME`, hundreds of times unless --calls says otherwise")
-	flags.StringVar(&f.args, "args", "", "the tool's arguments, as a `JSON` object")
+	flags.StringVar(&f.args, "args", "", "the tool's arguments, as a `JSON` object, env:VARIABLE or @file")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "send a `HEADER`: 'Name: value', 'Name: env:VARIABLE', 'Name: @file' or @file")
 	flags.IntVar(&c.Calls, "calls", 0, "make `N` calls of the tool, or of tools/list, in place of the experiments")
 	flags.IntSliceVar(&c.Concurrency, "concurrency", nil, "run a load test at each of these `LEVELS`")
@@ -95,6 +95,7 @@ func (f *probeFlags) run(cmd *cobra.Command, args []string) error {
 	f.tolerated = rate > 0 && rate <= tolerance && result.Stopped == nil
 	r := result.Report()
 	r.Summary.Unfinished = result.Stopped != nil
+	r.Conclude()
 	switch err := f.deliver(cmd, r); {
 	case saveErr != nil:
 		return fmt.Errorf("--save: %w", saveErr)

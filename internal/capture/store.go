@@ -66,8 +66,7 @@ var identities struct {
 	several atomic.Bool
 }
 
-// identify gives the process's first store no number, which spares each of its
-// spans an attribute. The others count from 2.
+// identify numbers the stores from 1. The analyzer takes calls with one number for calls on one store.
 func identify(c *StoreConfig) *identity {
 	identities.Lock()
 	defer identities.Unlock()
@@ -79,8 +78,8 @@ func identify(c *StoreConfig) *identity {
 		identities.last = 1
 	}
 	identities.last++
+	id.number = identities.last
 	if identities.last > 1 {
-		id.number = identities.last
 		identities.several.Store(true)
 	}
 	if c.Namespace != "" {

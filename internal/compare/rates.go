@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/internal/stats"
 )
 
 // alpha is the significance level of the overall rate. The rates by method and
@@ -89,7 +90,7 @@ func judge(rows []Row, run int) {
 	}
 	for _, r := range rows {
 		before, cell := r.Cells[0].Failed, &r.Cells[run]
-		p := fisher(before, cell.Failed)
+		p := stats.Fisher(before, cell.Failed)
 		cell.P = &p
 		switch {
 		case p >= alpha/float64(max(tests, 1)):

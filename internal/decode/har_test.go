@@ -84,7 +84,7 @@ func TestHAREndings(t *testing.T) {
 		"ping  error ":                   stream(503, "ping", "", "net::ERR_ABORTED"),
 		"initialize  ok ":                snooped("initialize", 200, `{}`),
 		"tools/call a/b ok tool-error":   snooped("tools/call/a/b", 500, `{"isError":true}`),
-		"tools/call x error ":            snooped("tools/call/x", 500, `{"code":-32603}`),
+		"tools/call x error internal":    snooped("tools/call/x", 500, `{"code":-32603}`),
 		"tools/list   ":                  snooped("tools/list", 0, ""),
 	} {
 		h := read(harFile(entry)).History()

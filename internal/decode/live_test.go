@@ -89,7 +89,7 @@ func serveAll(t *testing.T, opts ...httpmw.Option) *spantest.Recorder {
 	return recorder
 }
 
-const liveDigest = "6 requests, 24 calls; 2 confirmed stale-read error; 2 confirmed dropped-response error"
+const liveDigest = "6 requests, 24 calls; 2 suspected stale-read error; 2 confirmed dropped-response error"
 
 func TestCompactSpans(t *testing.T) {
 	wantDigest(t, serveAll(t).Analyze(t), liveDigest)

@@ -2,6 +2,7 @@ package demo_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"net"
@@ -212,7 +213,9 @@ func runScenario(t *testing.T, s demo.Scenario, client redis.UniversalClient) {
 	if cause == "" {
 		cause = s.Name + " (confirmed): write 42533B then read 142B"
 	}
-	if !strings.Contains(before, cause) || strings.Count(after, " 0 of 200 (0%)") != 2 || !strings.Contains(after, "OK  no fault") {
+	// JSONErrors makes failures readable, and does not make them go away.
+	verdict := cmp.Or(map[string]string{"html-errors": "FAULT  error-response"}[s.Name], "OK  no fault")
+	if !strings.Contains(before, cause) || strings.Count(after, " 0 of 200 (0%)") != 2 || !strings.Contains(after, verdict) {
 		t.Error(out.String())
 	}
 }

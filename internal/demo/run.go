@@ -115,7 +115,8 @@ func (s *Scenario) Run(ctx context.Context, client redis.UniversalClient, t *rep
 		s.tell(t, traffic, cured)
 		t.Gap()
 		if v := report.VerdictOf(diagnosis); cured {
-			t.Banner(v.Standing, v.Headline+" in "+report.Evidence(diagnosis.Summary))
+			t.Banner(v.Standing, v.Headline)
+			t.Prose(report.Evidence(diagnosis.Summary))
 		} else {
 			t.Verdict(diagnosis)
 		}

@@ -136,7 +136,7 @@ func (c *client) choose(ctx context.Context, s *session) {
 // has tries a method. Its refusal is no failure, unless the server had promised it.
 func (c *client) has(ctx context.Context, s *session, m *message, promised bool) bool {
 	r := c.try(ctx, s, diag.Setup, m.captured())
-	if r.Reason == diag.Unsupported || !promised && r.Outcome == diag.Error && r.Reason == 0 && r.Status < http.StatusInternalServerError {
+	if r.Reason == diag.Unsupported || !promised && r.Outcome == diag.Error && (r.Reason == 0 || r.Reason == diag.Internal) && r.Status < http.StatusInternalServerError {
 		return false
 	}
 	c.keep(&r)

@@ -55,8 +55,9 @@ func firstMove(c *compare.Comparison, way compare.Change) []string {
 
 // remaining keeps "no regression" from being read as "no fault".
 func remaining(c *compare.Comparison) string {
-	if lead := VerdictOf(c.Runs[len(c.Runs)-1].Report).Lead; lead != nil {
-		return "; the last run still has " + kindOf(lead)
+	errors := c.Runs[len(c.Runs)-1].Report.Errors()
+	if len(errors) > 0 {
+		return "; the last run still has " + kindOf(&errors[0])
 	}
 	return ""
 }

@@ -32,23 +32,31 @@ func incident(t testing.TB, name string) *analyzer.Report {
 func filled(s string) *analyzer.Report {
 	stats := analyzer.Stats{Name: s, Failed: analyzer.NewRate(3, 10), Dropped: 2, P50: time.Millisecond, P95: time.Second}
 	lane := analyzer.Lane{
-		Method: s, RequestID: s, Session: s, Instance: s, TraceID: s, Status: 202, Outcome: s, Note: s, End: time.Second,
+		Method: s, Tool: s, RequestID: s, Session: s, Instance: s, TraceID: s, Status: 202, Outcome: s, Note: s, End: time.Second,
 		Calls: []analyzer.Call{
 			{Op: s, Size: 41971, Flags: []string{s}, Note: s, Role: analyzer.Missed, End: time.Second / 2},
 			{Op: s, Size: 146, Role: analyzer.Guilty, Start: time.Second, End: time.Second},
 		},
 	}
 	methods := []analyzer.Stats{stats, stats}
-	return &analyzer.Report{
-		Summary: analyzer.Summary{Requests: 10}, Overall: stats, Methods: methods, Experiments: methods,
+	return concluded(&analyzer.Report{
+		NotChecked: []analyzer.NotChecked{{Kind: analyzer.LostUpdate, Reason: s}},
+		Summary:    analyzer.Summary{Requests: 10}, Overall: stats, Methods: methods, Experiments: methods,
 		Levels:  []analyzer.Level{{Concurrency: 1, Overall: stats, Methods: methods}, {Concurrency: 8, Overall: stats, Methods: methods}},
 		Notices: []string{s}, InputNotices: []string{s}, Timeline: []analyzer.Lane{lane},
 		Findings: []analyzer.Finding{{
 			Kind: analyzer.StaleRead, Severity: analyzer.Error, Confidence: analyzer.Suspected, Count: 3, Message: s, Proof: s,
 			Rates: []analyzer.MethodRate{{Method: s, Rate: stats.Failed}}, Witness: []analyzer.Lane{lane}, Healthy: &lane,
 			Advice: analyzer.Advice{Cure: s, Limits: s, Settle: s, Reproduce: s},
+			Tools:  []analyzer.ToolRate{{Tool: s, Rate: stats.Failed}}, Open: []analyzer.Rival{{Claim: s}},
+			Excluded: []analyzer.Rival{{Claim: s, Because: s, Assumes: s}},
 		}},
-	}
+	})
+}
+
+func concluded(r *analyzer.Report) *analyzer.Report {
+	r.Conclude()
+	return r
 }
 
 func compared(before, after *analyzer.Report) *compare.Comparison {

@@ -27,6 +27,7 @@ var htmlFiles embed.FS
 var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"name": func(s string) string { return clip(s, maxName) }, "prose": prose, "script": script, "notices": notices,
 	"count": Count, "rate": Rate, "duration": Duration, "evidence": Evidence, "extent": extent, "kinds": kinds,
+	"gaps": gaps, "assumptions": assumptions, "lowerFirst": lowerFirst,
 	"verdict": VerdictOf, "comparisonVerdict": ComparisonVerdict, "explain": explanation, "letter": laneName,
 	"change": change, "fate": fateOf, "counts": counts, "dropRate": dropRate,
 	"witness": witnessChart, "healthy": healthyChart, "session": sessionChart,

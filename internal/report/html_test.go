@@ -12,7 +12,7 @@ import (
 
 func TestHTMLGroupsLanesByInstance(t *testing.T) {
 	wantInOrder(t, written(t, report.HTML, incident(t, "pool-fastmcp")),
-		"Witness", "instance 69e384f1", "initialize #1", "tools/call #3", "instance 06c39967", "404 session-not-found")
+		"Witness", "instance 69e384f1", "tools/call #3", "tools/call #6", "instance 06c39967", "404 session-not-found")
 }
 
 func TestHTMLShowsNoTimesForUntimedLanes(t *testing.T) {

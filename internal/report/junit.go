@@ -19,6 +19,7 @@ type junitCounts struct {
 	Tests    int    `xml:"tests,attr"`
 	Failures int    `xml:"failures,attr"`
 	Errors   int    `xml:"errors,attr"`
+	Skipped  int    `xml:"skipped,attr"`
 }
 
 type junitSuite struct {
@@ -31,6 +32,7 @@ type junitCase struct {
 	Class   string        `xml:"classname,attr"`
 	Failure *junitProblem `xml:"failure"`
 	Error   *junitProblem `xml:"error"`
+	Skipped *junitProblem `xml:"skipped"`
 	Output  string        `xml:"system-out,omitempty"`
 }
 
@@ -41,12 +43,15 @@ type junitProblem struct {
 }
 
 // JUnit writes one test case for the input and one for each kind. A case fails
-// if fails accepts one of its findings; other findings go to its output.
+// if fails accepts one of its findings; other findings go to its output. A
+// kind that could not be checked is skipped.
 func JUnit(w io.Writer, r *analyzer.Report, fails func(analyzer.Finding) bool) error {
 	suite := junitSuite{junitCounts: junitCounts{Name: "mcpdiag"}}
 	input := junitCase{Name: "evidence", Class: "mcpdiag", Output: Evidence(r.Summary)}
 	if r.Summary.Damaged || r.Summary.Unfinished || !r.Summary.HasEvidence() {
-		input.Error = &junitProblem{Message: VerdictOf(&analyzer.Report{Summary: r.Summary}).Headline, Type: "input"}
+		unusable := analyzer.Report{Summary: r.Summary}
+		unusable.Conclude()
+		input.Error = &junitProblem{Message: unusable.Headline, Type: "input"}
 		suite.Errors++
 	}
 	suite.Cases = append(suite.Cases, input)
@@ -69,6 +74,12 @@ func JUnit(w io.Writer, r *analyzer.Report, fails func(analyzer.Finding) bool) e
 			}
 			c.Failure = &junitProblem{Message: Plain(f.Message), Type: string(f.Confidence), Text: text.String()}
 			suite.Failures++
+		}
+		for _, n := range r.NotChecked {
+			if n.Kind == e.Kind && c.Failure == nil {
+				c.Skipped = &junitProblem{Message: Plain(n.Reason), Type: "not checked"}
+				suite.Skipped++
+			}
 		}
 		suite.Cases = append(suite.Cases, c)
 	}

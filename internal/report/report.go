@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -64,33 +65,17 @@ const (
 type Verdict struct {
 	Standing Standing
 	Headline string
-	// Lead is the finding to deal with first, if there is an error.
+	// Lead is the finding to deal with first, if it is an error or may be one.
 	Lead *analyzer.Finding
 }
 
-// VerdictOf never calls missing or damaged evidence healthy.
+// VerdictOf words a report's verdict.
 func VerdictOf(r *analyzer.Report) Verdict {
-	switch {
-	case len(r.Errors()) > 0:
-		lead := &r.Findings[0]
-		if r.Diagnosis == nil {
-			return Verdict{Faulty, fmt.Sprintf("%s: %s", lead.Kind, lead.Message), lead}
-		}
-		return Verdict{Faulty, fmt.Sprintf("%s (%s): %s", lead.Kind, lead.Confidence, lead.Message), lead}
-	case r.Summary.Damaged:
-		return Verdict{Inconclusive, "the input is damaged; no fault shows in the part that could be read", nil}
-	case r.Summary.Unfinished:
-		return Verdict{Inconclusive, "the probe stopped early; no fault shows in the requests that it made", nil}
-	case !r.Summary.HasEvidence():
-		return Verdict{Inconclusive, "no MCP request and no store call in " + Count(r.Summary.Spans, "span"), nil}
-	case r.Overall.Failed.Total == 0 && r.Summary.StoreOps == 0:
-		return Verdict{Inconclusive, "the evidence does not show how any request ended", nil}
-	case r.Overall.Failed.Widespread():
-		return Verdict{Inconclusive, Percent(r.Overall.Failed.Share()) + " of the requests failed, and no finding makes that a fault", nil}
-	case len(r.Findings) > 0:
-		return Verdict{Healthy, fmt.Sprintf("no fault found, %s (%s)", Count(len(r.Findings), "warning"), r.Findings[0].Kind), nil}
+	v := Verdict{Standing: Standing(strings.ToUpper(string(r.Verdict))), Headline: r.Headline}
+	if len(r.Findings) > 0 && (r.Verdict == analyzer.Fault || r.Findings[0].Unresolved) {
+		v.Lead = &r.Findings[0]
 	}
-	return Verdict{Healthy, "no fault found", nil}
+	return v
 }
 
 // Count words a number of things.
@@ -152,16 +137,53 @@ func Evidence(s analyzer.Summary) string {
 	return text
 }
 
-// byMethod words a finding's rates as "tools/list 15/40, tools/call 2/160".
+// byMethod words a finding's rates as "tools/list 15/40, tool search 2/160".
 func byMethod(f *analyzer.Finding) string {
+	const most = 4
 	var parts []string
-	for _, r := range f.Rates[:min(len(f.Rates), 4)] {
-		parts = append(parts, fmt.Sprintf("%s %d/%d", r.Method, r.Count, r.Total))
+	for _, r := range f.Rates {
+		if r.Method != "tools/call" || len(f.Tools) == 0 {
+			parts = append(parts, fmt.Sprintf("%s %d/%d", r.Method, r.Count, r.Total))
+			continue
+		}
+		for _, tool := range f.Tools {
+			parts = append(parts, fmt.Sprintf("tool %s %d/%d", tool.Tool, tool.Count, tool.Total))
+		}
 	}
-	if more := len(f.Rates) - len(parts); more > 0 {
-		parts = append(parts, Count(more, "more method"))
+	if len(parts) > most {
+		parts = append(parts[:most], fmt.Sprintf("and %d more", len(parts)-most))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// assumptions returns what the exclusions of a finding take for granted, each once.
+func assumptions(f *analyzer.Finding) []string {
+	var list []string
+	for _, rival := range f.Excluded {
+		if rival.Assumes != "" && !slices.Contains(list, rival.Assumes) {
+			list = append(list, rival.Assumes)
+		}
+	}
+	return list
+}
+
+// gap is the kinds that were not checked for one reason.
+type gap struct {
+	Kinds  []analyzer.Kind
+	Reason string
+}
+
+// gaps groups what was not checked by its reason.
+func gaps(r *analyzer.Report) []gap {
+	var list []gap
+	for _, n := range r.NotChecked {
+		i := slices.IndexFunc(list, func(g gap) bool { return g.Reason == n.Reason })
+		if i < 0 {
+			i, list = len(list), append(list, gap{Reason: n.Reason})
+		}
+		list[i].Kinds = append(list[i].Kinds, n.Kind)
+	}
+	return list
 }
 
 // extent words how often a finding occurs, where, and at what sizes.

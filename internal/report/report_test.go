@@ -42,8 +42,8 @@ func TestColourOnlyWhenAsked(t *testing.T) {
 
 func TestTheUsualIncidentFitsOneScreen(t *testing.T) {
 	out := text(t, incident(t, "replica-lag"))
-	wantInOrder(t, out, "FAULT  stale-read (confirmed)", "Witness", "write  41971B", "146B", "<--", "Cure", "dropped-response", "17 of 280")
-	if lines := strings.Count(out, "\n"); lines > 24 {
+	wantInOrder(t, out, "FAULT  stale-read (confirmed)", "Witness", "write  41971B", "146B", "<--", "The store acknowledged the write.", "Cure", "dropped-response", "17 of 280")
+	if lines := strings.Count(out, "\n"); lines > 32 {
 		t.Errorf("%d lines:\n%s", lines, out)
 	}
 	for _, line := range strings.Split(out, "\n") {
@@ -63,7 +63,7 @@ func TestJSONLosesNothing(t *testing.T) {
 
 func TestMissingOrDamagedEvidenceIsNeverHealthy(t *testing.T) {
 	for _, summary := range []analyzer.Summary{{Spans: 5}, {Requests: 5, Damaged: true}, {Requests: 5, Unfinished: true}} {
-		r := &analyzer.Report{Summary: summary}
+		r := concluded(&analyzer.Report{Summary: summary})
 		for _, out := range []string{text(t, r), report.OneLine(r), written(t, report.HTML, r)} {
 			if !strings.Contains(out, "UNKNOWN ") || strings.Contains(out, "no fault found") {
 				t.Errorf("%+v:\n%s", summary, out)
@@ -132,10 +132,10 @@ func TestRate(t *testing.T) {
 func TestUnexplainedFailuresAreNeverHealthy(t *testing.T) {
 	for want, overall := range map[string]analyzer.Stats{
 		"OK no fault found; failed 2 of 100": {Failed: analyzer.NewRate(2, 100)},
-		"UNKNOWN 55% of the requests failed": {Failed: analyzer.NewRate(55, 100)},
+		"UNKNOWN 55 of 100 requests failed":  {Failed: analyzer.NewRate(55, 100)},
 		"UNKNOWN the evidence does not show": {Unknown: 100},
 	} {
-		if got := report.OneLine(&analyzer.Report{Summary: analyzer.Summary{Requests: 100}, Overall: overall}); !strings.HasPrefix(got, want) {
+		if got := report.OneLine(concluded(&analyzer.Report{Summary: analyzer.Summary{Requests: 100}, Overall: overall})); !strings.HasPrefix(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -50,6 +50,15 @@ func (t *Terminal) Prose(text string) {
 	}
 }
 
+// Item writes an entry of a list, wrapped.
+func (t *Terminal) Item(text string) {
+	marker := "- "
+	for _, line := range splitLines(wordwrap.WrapString(Plain(text), width-4)) {
+		t.Line(marker + line)
+		marker = "  "
+	}
+}
+
 // splitLines returns the lines of text without their ends.
 func splitLines(text string) []string {
 	if text == "" {

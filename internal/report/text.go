@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
 )
@@ -59,6 +61,12 @@ func (t *Terminal) Report(r *analyzer.Report) {
 	for _, notice := range r.Notices {
 		t.Prose("Note: " + notice + ".")
 	}
+	if len(r.NotChecked) > 0 && r.Summary.HasEvidence() && r.Verdict != analyzer.Fault {
+		t.Heading("Not checked")
+		for _, g := range gaps(r) {
+			t.Item(kinds(g.Kinds) + ": " + g.Reason + ".")
+		}
+	}
 }
 
 // OneLine words a report for a health check.
@@ -69,6 +77,15 @@ func OneLine(r *analyzer.Report) string {
 		line += "; failed " + Rate(r.Overall.Failed)
 	}
 	return Plain(line)
+}
+
+// lowerFirst lets a sentence go on from another's start.
+func lowerFirst(sentence string) string {
+	first, size := utf8.DecodeRuneInString(sentence)
+	if size == 0 {
+		return ""
+	}
+	return string(unicode.ToLower(first)) + sentence[size:]
 }
 
 func kindOf(f *analyzer.Finding) string {
@@ -90,10 +107,26 @@ func (t *Terminal) finding(f *analyzer.Finding) {
 		t.Timeline(f.Witness)
 		t.Prose(f.Proof)
 	}
-	if f.Advice.Settle != "" {
+	if len(f.Excluded) > 0 {
+		var sentences []string
+		for _, rival := range f.Excluded {
+			if !slices.Contains(sentences, rival.Because) {
+				sentences = append(sentences, rival.Because)
+			}
+		}
+		for _, assumption := range assumptions(f) {
+			sentences = append(sentences, "This assumes that "+lowerFirst(assumption))
+		}
+		t.Heading("What rules other causes out")
+		t.Prose(strings.Join(sentences, " "))
+	}
+	if len(f.Open)+len(f.Alternatives) > 0 || f.Advice.Settle != "" {
 		t.Heading("To settle it")
 		if len(f.Alternatives) > 0 {
 			t.Prose("Still open: " + kinds(f.Alternatives) + ".")
+		}
+		for _, rival := range f.Open {
+			t.Item("Perhaps " + lowerFirst(rival.Claim))
 		}
 		t.Prose(f.Advice.Settle)
 	}
@@ -154,7 +187,9 @@ func laneName(i int) string {
 	return string(rune('A' + i))
 }
 
-func laneTitle(lane *analyzer.Lane) string { return lane.Method + labelled(" #", lane.RequestID) }
+func laneTitle(lane *analyzer.Lane) string {
+	return lane.Method + labelled(" ", lane.Tool) + labelled(" #", lane.RequestID)
+}
 
 func laneResult(lane *analyzer.Lane) string {
 	if lane.Status == 0 {
@@ -218,6 +253,6 @@ func (t *Terminal) Explanation(e analyzer.Explanation) {
 }
 
 func adviceParts(e analyzer.Explanation) [][2]string {
-	parts := [][2]string{{"Cure", e.Cure}, {"Limits", e.Limits}, {"If only suspected", e.Settle}}
+	parts := [][2]string{{"Cure", e.Cure}, {"Limits", e.Limits}}
 	return slices.DeleteFunc(parts, func(part [2]string) bool { return part[1] == "" })
 }

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -214,6 +215,8 @@ func (x *Exchange) judgeSuccess() (diag.Outcome, diag.Reason) {
 		return diag.Dropped, 0
 	case b.Failure.Code == CodeMethodNotFound:
 		return diag.Error, diag.Unsupported
+	case b.Failure.Code == CodeInternal:
+		return diag.Error, cmp.Or(complaint([]byte(b.Failure.Text)), diag.Internal)
 	case b.Failure.IsError:
 		return diag.Error, complaint([]byte(b.Failure.Text))
 	case req.Known() && !req.Calls(), x.OldTransport && b.status == http.StatusAccepted:

@@ -173,7 +173,7 @@ func TestErrorsThatAreNoLostSessionOrReply(t *testing.T) {
 		{name: "no route for GET", verb: "GET", status: 404, content: "text/html", body: "Cannot GET /mcp"},
 		{name: "wrong path", noSession: true, status: 404},
 		{name: "credentials", status: 401, body: "invalid token"},
-		{name: "a tool's own session", status: 200, content: jsonType, body: rpcError("1", -32603, "browser session not found")},
+		{name: "a tool's own session", status: 200, content: jsonType, body: rpcError("1", -32603, "browser session not found"), reason: diag.Internal},
 		{name: "null result beside the error", status: 200, content: jsonType, body: `{"id":1,"result":null,"error":{"code":1,"message":"no"}}`},
 		{name: "a client's response is refused", request: reply, status: 200, content: jsonType, body: rpcError("1", -32600, "unexpected")},
 		{name: "redirect", status: 307},

@@ -72,6 +72,8 @@ func (s *Summary) Judge(r *diag.Request) (diag.Outcome, diag.Reason) {
 		return 0, diag.ClientLeft
 	case s.Error == ToolFailed:
 		return diag.OK, diag.ToolError
+	case s.Code == CodeInternal:
+		return diag.Error, diag.Internal
 	case s.Error == OtherError || s.Code != 0:
 		return diag.Error, 0
 	case s.Failed && r.Method == CallTool: // FastMCP gives no other sign of a failed tool

@@ -1,0 +1,19 @@
+// Package checks lists every check.
+package checks
+
+import (
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/load"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/session"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/store"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/transport"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+)
+
+// All is in the order of the manual, causes first. The order changes no verdict.
+var All = []*verdict.Check{
+	&store.FailedWrite, &store.FailedRead, &store.StaleRead, &store.ConcurrentOverwrite, &store.LostUpdate, &store.LostKey, &store.Growth,
+	&session.NoAffinity, &session.LostOnRestart, &session.ExpiredEarly,
+	&session.HeaderStripped, &session.InitializeRace, &session.WrongStatus,
+	&transport.Redirect, &load.Saturation,
+	&transport.Dropped, &transport.Misrouted, &session.NotFound, &transport.NonJSON, &transport.ErrorResponse, &transport.ToolError,
+}

@@ -1,0 +1,76 @@
+package session
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+)
+
+// ExpiredEarly is the check for a timer that ends sessions in use.
+var ExpiredEarly = verdict.Check{
+	Explanation: kind.Explanation{
+		Kind: kind.SessionExpiredEarly, IsCause: true,
+		Title: "A session ended while its client still used it",
+		Meaning: "The session's TTL ran out, and its client came back. That is an error if the session was in use and nothing renewed the TTL. " +
+			"It is a warning if the client merely paused for longer than a short TTL.",
+		Cure: "Renew the TTL on every request, also on those that only read. On Redis, read with GETEX. " +
+			"Make the TTL longer than your clients' longest pause.",
+	},
+	Needs:    sessionNeeds,
+	Patterns: []verdict.AnyPattern{ttlRanOut},
+}
+
+// ttlRanOut is a request that failed because a key had expired.
+var ttlRanOut = verdict.Pattern[*facts.Miss]{
+	Observe: func(f *facts.Facts, report func(*facts.Miss, verdict.Observation)) {
+		for i := range f.Misses {
+			m := &f.Misses[i]
+			failed := f.Sufferers(m.Read)
+			if m.Expired && m.Idle < policy.LongIdle && (!m.Refilled || slices.ContainsFunc(failed, f.Refused)) {
+				report(m, verdict.Observation{Actor: m.Read.Actor, Call: m.Renewal.Op, Victims: slices.DeleteFunc(failed, func(i int32) bool { return !f.Suffered(i) })})
+			}
+		}
+	},
+	Rivals: []verdict.Rival[*facts.Miss]{
+		{Cause: kind.SessionExpiredEarly, Claim: "The TTL is too short, or is never renewed."},
+		{Nature: verdict.Innocent, Claim: "The client stayed away for longer than the TTL is meant to allow.", Weigh: func(_ *facts.Facts, m *facts.Miss) verdict.Weight {
+			if m.WasIdle() {
+				return verdict.Open("Decide whether your clients may pause for that long.")
+			}
+			return verdict.RuledOut("The key had been used more recently than its TTL, and that did not renew it.")
+		}},
+		{Nature: verdict.Innocent, Claim: "The key is meant to end at a fixed time.", Weigh: func(f *facts.Facts, m *facts.Miss) verdict.Weight {
+			if slices.ContainsFunc(f.Sufferers(m.Read), f.Refused) {
+				return verdict.Irrelevant
+			}
+			return verdict.Open("Decide whether this key should outlive its first TTL.")
+		}},
+		{Cause: kind.StoreLostKey, Claim: "A missing call renewed the TTL, and the store lost the key.", Weigh: func(f *facts.Facts, m *facts.Miss) verdict.Weight {
+			if f.Coverage.Whole(m.Renewal.Op, m.Read.Op) {
+				return verdict.RuledOut("No later call renewed the TTL, and no span is missing.")
+			}
+			return verdict.Unlikely(settle.AllSpans(f, m.Read.Instance))
+		}},
+		{Cause: kind.NoSessionAffinity, Claim: "Each instance keeps its own keys.", Weigh: func(f *facts.Facts, m *facts.Miss) verdict.Weight {
+			if f.Stores.SharedByInstances(m.Path, m.Key) {
+				return verdict.Irrelevant
+			}
+			return verdict.Unlikely("Check whether the instances share this store.")
+		}},
+	},
+	Tell: func(_ *facts.Facts, m *facts.Miss) verdict.Story {
+		return verdict.Story{
+			Message: fmt.Sprintf("a TTL of %s ran out, %s after the key was last used", m.Renewal.TTL.Duration(), m.Idle.Round(time.Millisecond)),
+			Detail:  "The key expired, and a request that needed it failed.",
+			Exhibits: []verdict.Exhibit{
+				verdict.Show(m.Renewal, verdict.Missed, "set the TTL"), verdict.Show(m.Found, "", "found the key"), verdict.Show(m.Read, verdict.Guilty, "found nothing"),
+			},
+		}
+	},
+}

@@ -1,0 +1,42 @@
+package session
+
+import (
+	"net/http"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+)
+
+// WrongStatus is the check for how a dead session is refused.
+var WrongStatus = verdict.Check{
+	Explanation: kind.Explanation{
+		Kind: kind.WrongUnknownSessionStatus, IsCause: true,
+		Title: "A dead session id is not answered with 404",
+		Meaning: "Only a 404 tells a client that its session has ended. With any other refusal it keeps sending the dead id. " +
+			"A server that ignores session ids is fine. It is a warning.",
+		Cure: "Answer an unknown or ended Mcp-Session-Id with 404, and leave the request's id out of the error.",
+	},
+	Needs: []facts.Need{facts.Probe},
+	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
+		Observe: func(f *facts.Facts, report func(int32, verdict.Observation)) {
+			// An error that live sessions get too says nothing about dead ones.
+			usual := map[uint16]bool{}
+			for _, r := range f.Scripted() {
+				usual[r.Status] = usual[r.Status] || r.Outcome == diag.Error && !index.Has(r, index.Control)
+			}
+			for i, r := range f.Scripted() {
+				refused := r.Outcome == diag.SessionNotFound || r.Outcome == diag.Error && r.Reason != diag.NoResponse && !usual[r.Status]
+				if index.Has(r, index.AfterDelete) && refused && r.Status != http.StatusNotFound {
+					report(i, verdict.Observation{Actor: i, Mild: true})
+				}
+			}
+		},
+		Rivals: []verdict.Rival[int32]{{Cause: kind.WrongUnknownSessionStatus, Claim: "The server refuses dead sessions with another status."}},
+		Tell: func(f *facts.Facts, i int32) verdict.Story {
+			return verdict.AboutRequest(f.Index, i, "with a deleted session's id did not get 404")
+		},
+	}},
+}

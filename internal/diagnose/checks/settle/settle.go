@@ -1,0 +1,61 @@
+// Package settle words the steps that would decide an open rival. Each step
+// depends on the evidence at hand, so that it is never one that was just taken.
+package settle
+
+import (
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
+)
+
+// Steps that hold whatever the evidence is.
+const (
+	RedisErrors = "Run INFO errorstats on Redis. It counts each refusal, such as OOM or READONLY."
+	RedisLosses = "Run INFO on Redis. Eviction shows in evicted_keys, and a restart in uptime_in_seconds."
+	Timer       = "Compare the server's session timeout with the time for which the session was idle."
+	ServerLog   = "Look in the server's log for the witness's request."
+	OtherWriter = "Check whether another program, or an instance that exports no spans, writes this key. If one does, record it too."
+)
+
+// AllSpans is the step that closes gaps in the spans.
+func AllSpans(f *facts.Facts, instance diag.Instance) string {
+	switch {
+	case f.Numbers.Of[instance] == nil:
+		return "Give every span mcpdiag.instance and mcpdiag.seq, so that a missing one shows."
+	case f.Coverage.Sampled(instance):
+		return "Record a few minutes with sampling turned off, and with an exporter that drops no spans."
+	}
+	return "Record for longer, and stop the instances before the collector, so that their last spans arrive."
+}
+
+// Clocks is the step that orders the calls of two instances.
+func Clocks(f *facts.Facts) string {
+	if f.Clocks.Stated {
+		return "Send the same traffic to a single instance, where one clock orders every call."
+	}
+	return "Pass --skew with how far the instances' clocks can differ. Pass --skew 0 if they run on one host."
+}
+
+// StoreCalls is the step that shows what the store did.
+func StoreCalls(f *facts.Facts) string {
+	_, unprobed := f.Lacks(facts.Probe)
+	switch {
+	case f.CallFlags&index.FromStoreLog != 0 && unprobed:
+		return "Run mcpdiag probe --save while MONITOR runs on each node, and analyze those files together."
+	case f.CallFlags&index.FromStoreLog != 0:
+		return "Record the store from inside the server with storewrap.Wrap, which also sees the replies."
+	case f.StoreCalls > 0:
+		return "Wrap every store that the witness's request uses, and pass it the request's context."
+	case unprobed:
+		return "Record the store with storewrap.Wrap and mcpdiag collect. For a server that is not in Go, run mcpdiag probe."
+	}
+	return "Run redis-cli MONITOR on each node during a probe with --save, and analyze those files together. In Go, record the store with storewrap.Wrap."
+}
+
+// Instances is the step that shows which instance answered.
+func Instances(r *diag.Request) string {
+	if r.Instance == 0 {
+		return "Send the same requests to one instance directly, past the load balancer and with a single worker. If they all work there, the sessions are not shared."
+	}
+	return "Record more sessions on every instance, with clients that try again after a refusal."
+}

@@ -1,0 +1,97 @@
+package store
+
+import (
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+)
+
+// FailedWrite is the check for a store that refuses writes.
+var FailedWrite = verdict.Check{
+	Explanation: kind.Explanation{
+		Kind: kind.FailedWrite, IsCause: true,
+		Title: "The store refused a write",
+		Meaning: "A write or a delete returned an error. The store is down, read-only or out of memory, which refuses large values first. " +
+			"A caller that ignores the error then reloads the old value. A write that its caller cancelled or retried with success is not counted.",
+		Cure: "Fix the store. On Redis, look at maxmemory, its eviction policy, and READONLY after a failover. " +
+			"Check every write's error, so that the client gets one.",
+		Limits: "Neither the buffer nor a lock helps. httpmw.JSONErrors only makes the client fail at once.",
+	},
+	Needs:    []facts.Need{facts.StoreCalls, facts.StoreResults},
+	Patterns: []verdict.AnyPattern{writeError},
+}
+
+// writeError is a write that returned an error.
+var writeError = verdict.Pattern[*facts.StoreError]{
+	Observe: func(f *facts.Facts, report func(*facts.StoreError, verdict.Observation)) {
+		observeErrors(f, true, report)
+	},
+	Rivals: []verdict.Rival[*facts.StoreError]{
+		{Cause: kind.FailedWrite, Claim: claimRefused},
+		slowStore, ownDeadline,
+		{Nature: verdict.Innocent, Claim: "The save was conditional, and lost to another request's.", Weigh: func(f *facts.Facts, e *facts.StoreError) verdict.Weight {
+			if !e.Contended || e.Call.Is(diag.TimedOut) || len(lostResponse(f, e.Call)) > 0 {
+				return verdict.Irrelevant
+			}
+			return verdict.Open("Look at the error in the server's log. If it is a version conflict, load the key again and retry.")
+		}},
+	},
+	Tell: func(_ *facts.Facts, e *facts.StoreError) verdict.Story { return tellFailedWrite(e.Call, e.Reload) },
+}
+
+// observeErrors reports the failed writes or the failed reads, unless the caller cancelled them or made up for them.
+func observeErrors(f *facts.Facts, writes bool, report func(*facts.StoreError, verdict.Observation)) {
+	for i := range f.StoreErrors {
+		e := &f.StoreErrors[i]
+		failed := victims(f, e.Call)
+		madeUpFor := e.Retried && len(lostResponse(f, e.Call)) == 0
+		if e.Call.Mutates() == writes && !e.Call.Is(diag.Canceled|diag.Shadow) && !madeUpFor {
+			report(e, verdict.Observation{
+				Actor: e.Call.Actor, Victims: failed, Call: e.Call.Op, Harmed: len(failed) > 0, Clarity: verdict.Points(e.Reload.Op != nil),
+			})
+		}
+	}
+}
+
+// A timeout is indeterminate: the store may have been slow, or the caller late.
+var (
+	slowStore = verdict.Rival[*facts.StoreError]{
+		Cause: kind.Saturation, Claim: "The store was slow, and the caller stopped waiting.",
+		Weigh: func(_ *facts.Facts, e *facts.StoreError) verdict.Weight {
+			if !e.Call.Is(diag.TimedOut) {
+				return verdict.RuledOut("The call returned an error, and not a timeout.")
+			}
+			return verdict.Open("Look at the store's latency and its connection pool at that time. On Redis, run SLOWLOG GET.")
+		},
+	}
+	ownDeadline = verdict.Rival[*facts.StoreError]{
+		Nature: verdict.Innocent, Claim: "The request had used up its own deadline before it made the call.",
+		Weigh: func(f *facts.Facts, e *facts.StoreError) verdict.Weight {
+			switch {
+			case !e.Call.Is(diag.TimedOut):
+				return verdict.Irrelevant
+			case f.KeptWaiting(e.Call):
+				return verdict.RuledOut("The call itself waited for the store until the deadline passed.")
+			}
+			return verdict.Likely("Look at what the request did before the call.")
+		},
+	}
+)
+
+func tellFailedWrite(write, reload index.Call) verdict.Story {
+	how := "was refused"
+	if write.Is(diag.TimedOut) {
+		how = "timed out"
+	}
+	story := verdict.Story{
+		Message: verdict.Describe(write.Op) + " " + how, Detail: "The write returned an error.",
+		Exhibits: []verdict.Exhibit{verdict.Show(write, verdict.Guilty, how), verdict.Show(reload, "", "went on regardless")},
+	}
+	if reload.Op != nil {
+		story.Message = verdict.Sequence(write.Op, reload.Op) + ": the write " + how
+		story.Detail = "The write returned an error, and the request went on to reload the key."
+	}
+	return story
+}

@@ -1,0 +1,223 @@
+package store
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+)
+
+// LostKey is the check for a store that drops keys.
+var LostKey = verdict.Check{
+	Explanation: kind.Explanation{
+		Kind: kind.StoreLostKey, IsCause: true,
+		Title: "A key vanished before its TTL, and nobody had deleted it",
+		Meaning: "The store had the key, and later did not. It evicted the key to free memory, it was flushed, or it restarted empty. " +
+			"It is a warning unless a request failed.",
+		Cure: "Keep sessions in a store that does not evict them. On Redis, raise maxmemory, set maxmemory-policy to noeviction, " +
+			"and turn on appendonly. Move caches to another server.",
+		Limits: "With noeviction, a full Redis refuses writes instead, so watch its memory.",
+	},
+	Needs:    []facts.Need{facts.StoreCalls, facts.StoreResults, facts.AllSpans, facts.SharedKeys},
+	Patterns: []verdict.AnyPattern{writtenThenMissed},
+}
+
+// writtenThenMissed is a read that did not find a key which should have been there.
+var writtenThenMissed = verdict.Pattern[*facts.Miss]{
+	Observe: func(f *facts.Facts, report func(*facts.Miss, verdict.Observation)) {
+		for i := range f.Misses {
+			m := &f.Misses[i]
+			excused := len(f.Sufferers(m.Read)) > len(victims(f, m.Read))
+			if !m.Expired && !excused {
+				report(m, verdict.Observation{
+					Actor: m.Read.Actor, Victims: missedBy(f, m), Call: m.Last().Op, Harmed: len(missedBy(f, m)) > 0,
+					Mild: m.Read.Is(diag.Shadow), Clarity: verdict.Points(m.Returned.Op != nil, m.Found.Op != nil),
+				})
+			}
+		}
+	},
+	Rivals: []verdict.Rival[*facts.Miss]{
+		{Cause: kind.FailedRead, Claim: "The store was down, and its error was taken for a miss.", Weigh: func(f *facts.Facts, m *facts.Miss) verdict.Weight {
+			if f.Stores.FailsAround(m.Read) {
+				return verdict.Likely("Make the store's read return its errors, and record again.")
+			}
+			return verdict.RuledOut("The store returned no error near that time.").Assuming(assumesErrors)
+		}},
+		{Cause: kind.StaleRead, Claim: "The read went to a replica that did not have the key yet.", Weigh: laggingMiss},
+		{Cause: kind.NoSessionAffinity, Claim: "Each instance keeps its own keys.", Weigh: privateStore},
+		{Cause: kind.StoreLostKey, Claim: "The store evicted the key, was flushed, or restarted empty.", Weigh: unlessKept(
+			func(_ *facts.Facts, m *facts.Miss) verdict.Weight {
+				return verdict.LikelyIf(m.Hits > 0, settle.RedisLosses)
+			})},
+		{Cause: kind.SessionLostOnRestart, Claim: "The key was in the memory of an instance that is gone.", Weigh: restarted},
+		{Cause: kind.SessionExpiredEarly, Claim: "The key's TTL ran out.", Weigh: unlessKept(func(f *facts.Facts, m *facts.Miss) verdict.Weight {
+			if m.Renewal.Op != nil && f.Clocks.SurelyWithin(m.Renewal, m.Read, m.Renewal.TTL.Duration()) {
+				return verdict.RuledOut("Its TTL had not run out.")
+			}
+			return verdict.OpenIf(m.Idle >= policy.Pause, settle.Timer)
+		})},
+		{Cause: kind.FailedWrite, Claim: claimRefused, Weigh: func(_ *facts.Facts, m *facts.Miss) verdict.Weight {
+			if m.Write.Op == nil {
+				return verdict.Irrelevant
+			}
+			return refusedWrite(m.Write, m.Hits > 0 || m.Returned.Op != nil)
+		}},
+		{Nature: verdict.Innocent, Claim: "The key was deleted, and the clocks hide the order.", Weigh: clockHidesDelete},
+		{Nature: verdict.Innocent, Claim: "The key was deleted or given a shorter TTL, and that span is missing.", Weigh: missingDelete},
+		{Nature: verdict.Innocent, Claim: "The key had lain idle until it expired.", Weigh: unlessKept(func(_ *facts.Facts, m *facts.Miss) verdict.Weight {
+			if m.Renewal.Op != nil || m.Idle < policy.JustUsed {
+				return verdict.Irrelevant
+			}
+			return verdict.Open(settle.Timer)
+		})},
+		{Nature: verdict.Harmless, Claim: "The key is a cache entry, or a program that is not recorded deleted it.", Weigh: unlessKept(unrecordedDelete)},
+		{Nature: verdict.Harmless, Claim: claimClocks, Weigh: func(f *facts.Facts, m *facts.Miss) verdict.Weight {
+			if len(missedBy(f, m)) > 0 {
+				return verdict.Irrelevant // a client can ask for a key only once it exists
+			}
+			return byOrder(f.Clocks.Before(m.Last(), m.Read), "One clock timed both calls.", verdict.Open(settle.Clocks(f)))
+		}},
+		{Nature: verdict.Harmless, Claim: claimTwoStores, Weigh: func(f *facts.Facts, m *facts.Miss) verdict.Weight {
+			return twoStores(f, m.Path, m.Read, len(missedBy(f, m)) > 0 || m.Read.Is(diag.Shadow))
+		}},
+		{Nature: verdict.Harmless, Claim: "Each instance has a cache of its own.", Weigh: func(f *facts.Facts, m *facts.Miss) verdict.Weight {
+			if len(missedBy(f, m)) > 0 || f.Stores.SharedByInstances(m.Path, m.Key) {
+				return verdict.Irrelevant
+			}
+			return verdict.Open("Check whether the instances are meant to share this store.")
+		}},
+	},
+	Tell: func(f *facts.Facts, m *facts.Miss) verdict.Story {
+		last := m.Last()
+		story := verdict.Story{
+			Message: verdict.Sequence(last.Op, m.Read.Op),
+			Detail:  fmt.Sprintf("The key was missing %s after it was last seen, and no recorded call had deleted it.", m.Read.Start.Sub(last.End).Abs().Round(time.Millisecond/10)),
+			Exhibits: []verdict.Exhibit{
+				verdict.Show(m.Write, verdict.Missed, "acknowledged"), verdict.Show(m.Found, "", "found the key"),
+				verdict.Show(m.Read, verdict.Guilty, "found nothing"), verdict.Show(m.Returned, "", "found the key, and nobody had written it again"),
+			},
+		}
+		if m.Write.Op != nil {
+			story.Message = verdict.Sequence(m.Write.Op, m.Read.Op)
+		}
+		for _, r := range f.Each(missedBy(f, m)) {
+			story.Detail += " The " + verdict.Name(r) + " that needed it failed."
+			break
+		}
+		return story
+	},
+}
+
+// missedBy returns the requests that failed for want of the key. One that
+// filled the key itself did not, unless it lost its response or its session.
+func missedBy(f *facts.Facts, m *facts.Miss) []int32 {
+	if m.Refilled {
+		return lostResponse(f, m.Read)
+	}
+	return victims(f, m.Read)
+}
+
+// followsInstance reports whether keys are found where they were written, and nowhere else.
+func followsInstance(f *facts.Facts, m *facts.Miss) bool {
+	return !f.Stores.SharedByInstances(m.Path, m.Key) && f.Stores.FollowsInstance(m.Path)
+}
+
+const becauseInstance = "Keys are found on the instance that wrote them and never on the other, far beyond chance."
+
+// unlessKept rules out a rival by which the key was gone, if the evidence shows that it was not.
+func unlessKept(weigh func(*facts.Facts, *facts.Miss) verdict.Weight) func(*facts.Facts, *facts.Miss) verdict.Weight {
+	return func(f *facts.Facts, m *facts.Miss) verdict.Weight {
+		switch {
+		case m.Returned.Op != nil && f.Clocks.Before(m.Read, m.Returned) != facts.Unordered && f.Coverage.Whole(m.Read.Op, m.Returned.Op):
+			return verdict.RuledOut("The key was found again later, although nobody had written it.")
+		case followsInstance(f, m):
+			return verdict.RuledOut(becauseInstance)
+		case m.Returned.Op != nil && weigh(f, m).IsOpen():
+			return verdict.Unlikely(weigh(f, m).Settle)
+		}
+		return weigh(f, m)
+	}
+}
+
+func laggingMiss(f *facts.Facts, m *facts.Miss) verdict.Weight {
+	store := f.Stores.Of(m.Read)
+	switch {
+	case followsInstance(f, m):
+		return verdict.RuledOut(becauseInstance)
+	case m.Hits > 0 && !store.Flickers && f.Stores.SharedByInstances(m.Path, m.Key) && (m.Run >= policy.Many || store.Vanished*store.FewestHits >= policy.HitsBeforeLoss):
+		return verdict.RuledOut("Every key was found while it was young, and none came back after a miss.")
+	}
+	mayShare := f.Stores.SharedByInstances(m.Path, m.Key) || !f.Stores.FoundAtHome(m.Path)
+	return verdict.LikelyIf(mayShare && store.Flickers && (m.Hits == 0 || m.Returned.Op != nil || m.Idle < policy.Pause),
+		"Have a client try again a few seconds after such a failure. If that works, the store lags.")
+}
+
+func privateStore(f *facts.Facts, m *facts.Miss) verdict.Weight {
+	switch {
+	case m.Path.OneInstance():
+		return verdict.RuledOut("The instance that missed the key had had it itself.")
+	case f.Stores.SharedByInstances(m.Path, m.Key):
+		return verdict.RuledOut("Values pass between the two instances, so they share the store.")
+	case f.PresenceOf(m.Path.From(), m.Read.Instance, m.Read.Start) == facts.Gone:
+		return verdict.RuledOut("The instance that had the key had stopped serving.")
+	}
+	return verdict.LikelyIf(f.Stores.FoundAtHome(m.Path), "Check whether the instances are meant to share this store, and whether they are given the same address for it.")
+}
+
+func restarted(f *facts.Facts, m *facts.Miss) verdict.Weight {
+	if m.Path.OneInstance() || f.Stores.SharedByInstances(m.Path, m.Key) {
+		return verdict.Irrelevant
+	}
+	presence := f.PresenceOf(m.Path.From(), m.Read.Instance, m.Read.Start)
+	if presence == facts.Serving {
+		return verdict.RuledOut("The instance that had the key was still serving.")
+	}
+	const step = "Check whether the first instance stopped at that time, and whether its store was in its memory."
+	if presence == facts.Gone {
+		return verdict.Likely(step)
+	}
+	return verdict.Unlikely(step)
+}
+
+func clockHidesDelete(f *facts.Facts, m *facts.Miss) verdict.Weight {
+	if m.Delete.Op == nil || m.Delete.Start.Sub(m.Read.Start).Abs() > policy.LargeSkew {
+		return verdict.Irrelevant
+	}
+	order := f.Clocks.Before(m.Read, m.Delete)
+	if m.Delete.Start < m.Read.Start {
+		order = f.Clocks.Before(m.Delete, m.Last())
+	}
+	if followsInstance(f, m) {
+		return verdict.RuledOut(becauseInstance)
+	}
+	return byOrder(order, "One clock timed both calls.", verdict.Open(settle.Clocks(f)))
+}
+
+func missingDelete(f *facts.Facts, m *facts.Miss) verdict.Weight {
+	w, store := missingSpan(f, m.Last(), m.Read), f.Stores.Of(m.Read)
+	reader := f.Request(m.Read.Actor)
+	switch {
+	case !w.IsOpen():
+	case followsInstance(f, m):
+		return verdict.RuledOut(becauseInstance)
+	case m.Read.Seq == 0, reader != nil && (facts.InHandshake(reader) || m.Read.Actor == m.Write.Actor):
+		return verdict.Unlikely(w.Settle)
+	case store.Deleted == 0 && f.AllUnseen(m.Read.Instance, store.MissedKeys) < policy.Chance:
+		return verdict.Unlikely(w.Settle)
+	}
+	return w
+}
+
+func unrecordedDelete(f *facts.Facts, m *facts.Miss) verdict.Weight {
+	store := f.Stores.Of(m.Read)
+	if len(missedBy(f, m)) > 0 && store.MissedKeys >= policy.Several && !f.HasUnrecordedWriter(m.Read) && !m.Read.Is(diag.LocalKey) {
+		return verdict.RuledOut("Several keys went missing while clients still needed them.").Assuming("No unrecorded program deletes keys that are in use.")
+	}
+	// A key of unknown lifetime that its reader fills again is how a cache works.
+	return verdict.LikelyIf(m.Refilled && m.Renewal.Op == nil, settle.OtherWriter)
+}

@@ -1,0 +1,123 @@
+package store
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+)
+
+// lostReply is a request that lost its response, with nothing in the store's
+// calls to say why. It infers the cause from which requests do so.
+var lostReply = verdict.Pattern[int32]{
+	Tier: verdict.Indirect,
+	Observe: func(f *facts.Facts, report func(int32, verdict.Observation)) {
+		for i, r := range f.Notable() {
+			hasState := r.Session != 0 || r.Method == "initialize" && r.Outcome == diag.Dropped
+			if r.Lost() && f.Suffered(i) && !f.Troubled(i) && hasState && f.ContrastOf(r).Answered {
+				report(i, verdict.Observation{Actor: i, Victims: []int32{i}, Clarity: verdict.Points(f.RanAlone(i), r.Session != 0)})
+			}
+		}
+	},
+	Rivals: []verdict.Rival[int32]{
+		{Cause: kind.StaleRead, Claim: "The reply was saved in the session, and a lagging replica answered the reload.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
+			if f.HasCalls(i) {
+				return verdict.RuledOut("The request's reads returned what it had written.")
+			}
+			return inStore(f, i, verdict.Open(settle.StoreCalls(f)))
+		}},
+		{Cause: kind.FailedWrite, Claim: "The store refused to save the reply.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
+			_, unseen := f.Lacks(facts.StoreResults)
+			if f.HasCalls(i) && !unseen {
+				return verdict.RuledOut("None of the request's writes failed.")
+			}
+			// A full store refuses every large reply, and a replica is only sometimes late.
+			method := f.ContrastOf(f.Request(i)).Methods[f.Request(i).Method]
+			return inStore(f, i, verdict.LikelyIf(method != nil && method.Count == method.Total && method.Count >= policy.Many, settle.RedisErrors))
+		}},
+		{Cause: kind.ConcurrentOverwrite, Claim: "Another request of the session took or overwrote the reply.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
+			if !f.Overlapped(i) && f.HasCalls(i) || !queuesReplies(f, i) && !(f.Overlapped(i) && f.ContrastOf(f.Request(i)).MoreTogether()) {
+				return verdict.Irrelevant
+			}
+			return raceFromOutside(f, i)
+		}},
+		{Claim: "The server lost the reply in another way.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
+			if onlyInRaces(f, i) && f.ContrastOf(f.Request(i)).Crossed {
+				return verdict.RuledOut("Replies turn up in other requests of their session.")
+			}
+			return verdict.Unlikely(settle.ServerLog)
+		}},
+		{Nature: verdict.Innocent, Claim: settle.ClaimCancelled, Weigh: settle.UnseenCancellation},
+	},
+	Tell: tellLostReply,
+}
+
+const becauseOnlyTogether = "The same requests never fail one at a time, far beyond chance."
+
+// onlyInRaces reports whether a request overlapped another, in a pool where only such requests lose responses.
+func onlyInRaces(f *facts.Facts, i int32) bool {
+	return f.Overlapped(i) && f.ContrastOf(f.Request(i)).OnlyTogether()
+}
+
+// queuesReplies reports whether a loss looks like that of a server which queues
+// replies in the session. A stream that merely ends does not.
+func queuesReplies(f *facts.Facts, i int32) bool {
+	r := f.Request(i)
+	return r.Content != diag.EventStream || r.Outcome == diag.Misrouted
+}
+
+// inStore weighs a fault of the store that would strike lone requests too.
+func inStore(f *facts.Facts, i int32, otherwise verdict.Weight) verdict.Weight {
+	switch {
+	case onlyInRaces(f, i):
+		return verdict.RuledOut(becauseOnlyTogether)
+	case !queuesReplies(f, i) || f.Header(i) != nil:
+		return verdict.Irrelevant
+	}
+	return otherwise
+}
+
+// raceFromOutside weighs a race by whether a request ran alone, and by how those that did fare.
+func raceFromOutside(f *facts.Facts, i int32) verdict.Weight {
+	r := f.Request(i)
+	contrast, step := f.ContrastOf(r), settle.StoreCalls(f)
+	switch {
+	case f.RanAlone(i) && index.Has(r, index.Scripted):
+		return verdict.RuledOut("The probe had no other request open on the session.")
+	case f.RanAlone(i):
+		return verdict.RuledOut("No other request of the session was open.").Assuming("All of the session's requests were recorded.")
+	case f.Overlapped(i):
+		return verdict.LikelyIf(contrast.Alone.Count == 0 || contrast.Crossed && contrast.MoreTogether(), step)
+	}
+	return verdict.Open(step)
+}
+
+func tellLostReply(f *facts.Facts, i int32) verdict.Story {
+	c := f.ContrastOf(f.Request(i))
+	story := verdict.Story{
+		Message: fmt.Sprintf("%d of %d overlapping requests lost their response, and %d of %d that ran alone",
+			c.Together.Count, c.Together.Total, c.Alone.Count, c.Alone.Total),
+		Detail:   "The evidence shows which requests lose their response, and not what the server did with them.",
+		Exhibits: []verdict.Exhibit{verdict.ShowRequest(i, "ran alongside another request of its session")},
+	}
+	if f.Overlapped(i) {
+		return story
+	}
+	story.Exhibits[0].Note = "ran alone"
+	story.Message = fmt.Sprintf("%d of %d requests lost their response while alone on their session", c.Alone.Count, c.Alone.Total)
+	methods := slices.Sorted(maps.Keys(c.Methods))
+	slices.SortStableFunc(methods, func(a, b string) int { return c.Methods[b].Count - c.Methods[a].Count })
+	if len(methods) > 1 && c.Methods[methods[0]].Count > 0 {
+		worst, best := methods[0], methods[len(methods)-1]
+		story.Message = fmt.Sprintf("one at a time, %s lost %d of %d responses and %s %d of %d",
+			worst, c.Methods[worst].Count, c.Methods[worst].Total, best, c.Methods[best].Count, c.Methods[best].Total)
+	}
+	return story
+}

@@ -1,0 +1,115 @@
+package store
+
+import (
+	"fmt"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+)
+
+// LostUpdate is the check for a load and a save without a lock.
+var LostUpdate = verdict.Check{
+	Explanation: kind.Explanation{
+		Kind: kind.LostUpdate, IsCause: true,
+		Title: "A request saved over a change that it never saw",
+		Meaning: "A request saved a value built on a version that an overlapping request had replaced with different content. " +
+			"The other request's change is gone, or something that it had removed is back.",
+		Cure: "Load, modify and save under a lock on the key, or make the save conditional on the version that was loaded. " +
+			"In Go, storewrap.Update does this.",
+		Limits: raceLimits,
+	},
+	Needs:    append([]facts.Need{facts.Callers}, storeNeeds...),
+	Patterns: []verdict.AnyPattern{fork},
+}
+
+// fork is two saves of which neither saw the other.
+var fork = verdict.Pattern[*facts.Fork]{
+	Observe: func(f *facts.Facts, report func(*facts.Fork, verdict.Observation)) {
+		for i := range f.Forks {
+			k := &f.Forks[i]
+			lost := lostResponse(f, k.Save, k.Other)
+			// Where neither the values nor the clocks show an overlap, and nobody suffered, there is no anomaly.
+			if len(lost) == 0 && !k.OneVersion && overlap(f, k) == facts.Unordered {
+				continue
+			}
+			report(k, verdict.Observation{
+				Actor: k.Save.Actor, Victims: lost, Call: k.Other.Op, Harmed: len(lost) > 0,
+				Clarity: verdict.Points(!k.Base.Mutates(), k.OneVersion),
+			})
+		}
+	},
+	Rivals: []verdict.Rival[*facts.Fork]{
+		{Cause: kind.LostUpdate, Claim: "Two requests overlapped, and one saved over the other."},
+		{Cause: kind.StaleRead, Claim: "The requests ran one after the other, and the second loaded an older value.",
+			Weigh: func(f *facts.Facts, k *facts.Fork) verdict.Weight {
+				return byOrder(overlap(f, k), "Each request loaded the key before the other's save was acknowledged.", verdict.Open(settle.Clocks(f)))
+			}},
+		{Cause: kind.FailedWrite, Claim: "The store refused one of the two saves.", Weigh: func(_ *facts.Facts, k *facts.Fork) verdict.Weight {
+			if k.Save.Is(diag.Unacknowledged) {
+				return refusedWrite(k.Save, false)
+			}
+			return refusedWrite(k.Other, false)
+		}},
+		{Nature: verdict.Harmless, Claim: "Both requests found the key empty and filled it, as with a cache.", Weigh: func(_ *facts.Facts, k *facts.Fork) verdict.Weight {
+			const step = "Check whether the key is a cache. If it holds state, create it with SET NX or under a lock."
+			switch {
+			case k.Base.Absent():
+				return verdict.Likely(step)
+			case k.Base.Is(diag.Deduced) && k.Base.Size < 0:
+				return verdict.Open(step)
+			}
+			return verdict.Irrelevant
+		}},
+		{Nature: verdict.Harmless, Claim: "The request loaded the key again, and that span is missing.", Weigh: func(f *facts.Facts, k *facts.Fork) verdict.Weight {
+			w := missingSpan(f, k.Base, k.Save)
+			if w.IsOpen() && (k.Save.Seq == 0 || f.Coverage.KeepsWholeRequests(k.Save.Instance)) && overlap(f, k) != facts.Unordered {
+				return verdict.Unlikely(w.Settle)
+			}
+			return w
+		}},
+		{Nature: verdict.Harmless, Claim: "The load and the save belong to different requests on one connection.", Weigh: func(f *facts.Facts, k *facts.Fork) verdict.Weight {
+			if k.Save.Is(diag.Connection) && f.Request(k.Save.Actor) == nil {
+				return verdict.Unlikely(settle.StoreCalls(f))
+			}
+			return verdict.Irrelevant
+		}},
+		{Nature: verdict.Harmless, Claim: "The two saves went to different stores.", Weigh: func(f *facts.Facts, k *facts.Fork) verdict.Weight {
+			if f.Stores.SharedByInstances(k.Path, k.Key) {
+				return verdict.Irrelevant
+			}
+			return verdict.Open("Check whether the instances are meant to share this store.")
+		}},
+		{Nature: verdict.Harmless, Claim: claimReformats, Weigh: func(f *facts.Facts, k *facts.Fork) verdict.Weight {
+			if k.Base.Absent() {
+				return verdict.Irrelevant
+			}
+			return reformats(f, k.Key, k.Base)
+		}},
+	},
+	Tell: func(_ *facts.Facts, k *facts.Fork) verdict.Story {
+		return verdict.Story{
+			Message: fmt.Sprintf("%s replaced another request's %s unseen", verdict.Describe(k.Save.Op), verdict.Describe(k.Other.Op)),
+			Detail:  "Two requests saved different content, and neither had seen the other's save. Only one of the two changes survives.",
+			Exhibits: []verdict.Exhibit{
+				verdict.Show(k.Base, "", "the version that it built on"), verdict.Show(k.OtherBase, "", "the version that the other built on"),
+				verdict.Show(k.Other, verdict.Missed, "the other request's save"), verdict.Show(k.Save, verdict.Guilty, "saved without seeing that"),
+			},
+		}
+	},
+}
+
+// overlap returns the weaker of the evidence that each request had begun before the other's save ended.
+func overlap(f *facts.Facts, k *facts.Fork) facts.Order {
+	theirs := k.OtherBase
+	if theirs.Op == nil {
+		theirs = k.Other
+	}
+	ours, others := f.Clocks.BeganBeforeEnd(k.Base, k.Other), f.Clocks.BeganBeforeEnd(theirs, k.Save)
+	if min(ours, others) == facts.Unordered {
+		return facts.Unordered
+	}
+	return max(ours, others)
+}

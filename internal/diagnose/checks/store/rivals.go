@@ -1,0 +1,118 @@
+// Package store holds the checks on what a session store did.
+package store
+
+import (
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+)
+
+// Claims that several patterns share.
+const (
+	claimLag       = "A replica or a cache answered with an older value."
+	claimRace      = "Another request saved the key in between."
+	claimRefused   = "The store refused the write."
+	claimClocks    = "The clocks differ, and the calls came in another order."
+	claimMissing   = "A span is missing."
+	claimTwoStores = "The two calls went to different stores that use the same key."
+	claimReformats = "The store reformats values, so equal content looks different."
+)
+
+// What exclusions take for granted.
+const (
+	assumesSteadyClocks = "No clock was stepped more than once during the recording."
+	assumesStatedSkew   = "The clocks differ by no more than --skew."
+	assumesErrors       = "The recorded store reports its errors."
+)
+
+// storeNeeds is what comparing reads with writes takes.
+var storeNeeds = []facts.Need{facts.StoreCalls, facts.Values, facts.AllSpans, facts.SharedKeys}
+
+// byOrder rules a rival out with the evidence for an order of two calls, or returns the weight for no evidence.
+func byOrder(order facts.Order, oneClock string, otherwise verdict.Weight) verdict.Weight {
+	switch order {
+	case facts.ByOneClock:
+		return verdict.RuledOut(oneClock)
+	case facts.ByStatement:
+		return verdict.RuledOut("The calls lie further apart than the clocks can differ.").Assuming(assumesStatedSkew)
+	case facts.ByExchange:
+		return verdict.RuledOut("Values that passed between the two instances bound their clocks, and the calls lie further apart than that.").
+			Assuming(assumesSteadyClocks)
+	default:
+		return otherwise
+	}
+}
+
+// missingSpan weighs a missing store call between two recorded ones.
+func missingSpan(f *facts.Facts, first, last index.Call) verdict.Weight {
+	switch {
+	case last.Is(index.FromStoreLog):
+		return verdict.RuledOut("The store's own log lists every command.")
+	case f.Coverage.Whole(first.Op, last.Op):
+		return verdict.RuledOut("The sequence numbers have no gap between the calls.")
+	}
+	return verdict.Open(settle.AllSpans(f, last.Instance))
+}
+
+// refusedWrite weighs a write that failed without the evidence showing it.
+func refusedWrite(write index.Call, seen bool) verdict.Weight {
+	switch {
+	case seen:
+		return verdict.RuledOut("Another read returned what the write had left.")
+	case write.Is(diag.Unacknowledged | diag.Opaque):
+		return verdict.Open(settle.RedisErrors)
+	case write.Is(index.FromStoreLog):
+		return verdict.RuledOut("The store's own log shows that it accepted the write.")
+	}
+	return verdict.RuledOut("The store acknowledged the write.").Assuming(assumesErrors)
+}
+
+// twoStores weighs two stores of one program behind a write and a read.
+func twoStores(f *facts.Facts, path facts.Path, read index.Call, harmed bool) verdict.Weight {
+	switch {
+	case read.Is(index.FromStoreLog):
+		return verdict.Irrelevant
+	case f.Stores.SharedBySites(path):
+		return verdict.RuledOut("The calls came through one wrapper, or from places in the program that exchange values.")
+	case harmed:
+		return verdict.RuledOut("The request failed, so it had expected that write from this store.")
+	}
+	return verdict.Open("Give each store a name with storewrap.WithNamespace, and record again.")
+}
+
+// reformats weighs a store that hands back other bytes than it was given.
+func reformats(f *facts.Facts, key *facts.Key, read index.Call) verdict.Weight {
+	store := f.Stores.Of(read)
+	if key.Matches || store.KeepsBytes() || read.Is(index.FromStoreLog) {
+		return verdict.Irrelevant
+	}
+	return verdict.OpenIf(store.Reformats(), "Record the values in a form that the store keeps byte for byte.")
+}
+
+// lostResponse returns the requests that may have made the calls and lost their response or their session.
+func lostResponse(f *facts.Facts, calls ...index.Call) []int32 {
+	var lost []int32
+	for _, c := range calls {
+		for _, i := range f.Sufferers(c) {
+			if f.Suffered(i) && (f.Lost(i) || f.Refused(i)) {
+				lost = append(lost, i)
+			}
+		}
+	}
+	return lost
+}
+
+// victims returns the requests that may have made the calls and failed with no excuse.
+func victims(f *facts.Facts, calls ...index.Call) []int32 {
+	var failed []int32
+	for _, c := range calls {
+		for _, i := range f.Sufferers(c) {
+			if f.Suffered(i) {
+				failed = append(failed, i)
+			}
+		}
+	}
+	return failed
+}

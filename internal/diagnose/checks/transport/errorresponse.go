@@ -1,0 +1,72 @@
+package transport
+
+import (
+	"cmp"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+)
+
+// ErrorResponse is the check for every other failed request.
+var ErrorResponse = verdict.Check{
+	Explanation: kind.Explanation{
+		Kind:  kind.ErrorResponse,
+		Title: "Requests failed with an error",
+		Meaning: "A 5xx, a panic or no answer in time is an error, unless the client had left or retried with success. So are five internal errors. " +
+			"Other errors blame the request. They are a warning unless they hit more than a fifth of all requests. " +
+			"Challenges for credentials and rate limits are always a warning. In a probe, whose requests are all valid, any error counts.",
+		Cure: "Look in the server's log for the error. The witness has the trace id.",
+	},
+	Needs: []facts.Need{facts.Outcomes},
+	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
+		Tier: verdict.Indirect, // an error that has a cause needs no finding of its own
+		Observe: requestsThat(func(f *facts.Facts, i int32, r *diag.Request) bool {
+			return f.IsError(i) && bodyOf(r) <= plainError && !redirects(r) && r.Reason != diag.ToolError
+		}),
+		Rivals: []verdict.Rival[int32]{
+			{Cause: kind.ErrorResponse, Claim: "The server failed a valid request."},
+			{Nature: verdict.Innocent, Claim: "The client sent a bad request, lacked credentials or met a rate limit.", Weigh: clientAtFault},
+			{Nature: verdict.Innocent, Claim: "The request ran into its own deadline, or was cancelled.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
+				if f.Doubt(i) == 0 {
+					return verdict.Irrelevant
+				}
+				return verdict.Open(settle.ServerLog)
+			}},
+		},
+		Tell: func(f *facts.Facts, i int32) verdict.Story {
+			return verdict.AboutRequest(f.Index, i, cmp.Or(errorWords[f.Request(i).Reason], "got an error"))
+		},
+	}},
+}
+
+var errorWords = map[diag.Reason]string{
+	diag.Panic:           "made the handler panic",
+	diag.Internal:        "got an internal error",
+	diag.NoResponse:      "got no answer: the connection failed or timed out",
+	diag.SessionRequired: "was told to send a session id",
+	diag.Unsupported:     "is not supported by the server",
+}
+
+func clientAtFault(f *facts.Facts, i int32) verdict.Weight {
+	r := f.Request(i)
+	pool := f.FailuresOf(r)
+	switch blame := facts.BlameOf(r); {
+	case blame == facts.OnServer:
+		return verdict.RuledOut("The error blames the server.")
+	case index.Has(r, index.Scripted):
+		return verdict.RuledOut("The probe sends only valid requests.")
+	case blame == facts.OnRequest && policy.Widespread(pool.Rejected.Rate()):
+		return verdict.Unlikely(settle.ServerLog)
+	case r.Reason == diag.Internal: // SDKs also use that code for whatever a handler throws
+		return verdict.OpenIf(pool.Internal < policy.Many, settle.ServerLog)
+	case blame == facts.OnCredentials:
+		return verdict.LikelyIf(!policy.Widespread(pool.Challenged.Rate()), settle.ServerLog)
+	}
+	// A few requests, most of which fail, show neither a mistake here and there nor a pattern.
+	return verdict.LikelyIf(pool.Rejected.Rate().Share() <= policy.WidespreadShare, settle.ServerLog)
+}

@@ -1,0 +1,67 @@
+package transport
+
+import (
+	"net/http"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+)
+
+// NonJSON is the check for bodies that clients cannot parse.
+var NonJSON = verdict.Check{
+	Explanation: kind.Explanation{
+		Kind:  kind.NonJSONResponse,
+		Title: "The server answered with something that clients cannot parse",
+		Meaning: "The body is an HTML error page, or a 2xx that is neither JSON nor an event stream. " +
+			"Clients report a parse error that hides the real one. A plain-text error, which the Go SDKs send, is a warning.",
+		Cure: "Look in the server's log for the error behind the page. To give clients a JSON-RPC error, " +
+			"put httpmw.JSONErrors around the handler, or mcpdiag proxy --json-errors in front of the server.",
+		Limits: "The request still fails, and a page from a gateway further out is not rewritten.",
+	},
+	Needs: []facts.Need{facts.Outcomes, facts.Bodies},
+	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
+		Tier: verdict.Symptom,
+		Observe: func(f *facts.Facts, report func(int32, verdict.Observation)) {
+			for i, r := range f.Notable() {
+				body := bodyOf(r)
+				// A page breaks strict clients even where the refusal itself is right.
+				if body > plainError && f.Excuse(i) != facts.Asked && f.Excuse(i) != facts.ClientLeft || body == plainError && f.IsError(i) {
+					report(i, verdict.Observation{Actor: i, Mild: body == plainError})
+				}
+			}
+		},
+		Rivals: []verdict.Rival[int32]{{Cause: kind.NonJSONResponse, Claim: "The body cannot be parsed."}},
+		Tell: func(f *facts.Facts, i int32) verdict.Story {
+			return verdict.AboutRequest(f.Index, i, badBodies[bodyOf(f.Request(i))])
+		},
+	}},
+}
+
+// badBody is what is wrong with a response's body. Zero means nothing.
+type badBody uint8
+
+const (
+	plainError badBody = iota + 1
+	errorPage
+	notJSON
+)
+
+var badBodies = [...]string{
+	plainError: "got a plain-text error", errorPage: "got an HTML error page", notJSON: "got a body that is neither JSON nor an event stream",
+}
+
+func bodyOf(r *diag.Request) badBody {
+	text := r.Content == diag.HTML || r.Content == diag.OtherContent
+	switch {
+	case r.Verb > diag.POST || redirects(r):
+	case r.Status >= http.StatusBadRequest && r.Content == diag.HTML && r.BodySize != 0:
+		return errorPage
+	case r.Reason == diag.NotJSON, r.Status/100 == 2 && r.Status != http.StatusAccepted && text && r.BodySize > 0 && (r.ID != "" || r.Method == ""):
+		return notJSON
+	case r.Status >= http.StatusBadRequest && r.Content == diag.OtherContent && r.Reason != diag.Unsupported:
+		return plainError
+	}
+	return 0
+}

@@ -1,0 +1,146 @@
+package facts
+
+import (
+	"fmt"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
+	"github.com/mcpdiag/mcpdiag/internal/stats"
+)
+
+// Need is something that the evidence must be able to show for a check to mean anything.
+type Need uint8
+
+// The needs.
+const (
+	Outcomes     Need = iota + 1 // how requests ended
+	Bodies                       // which responses an exchange carried
+	Refusals                     // requests that were turned away before a handler ran
+	StoreCalls                   // any store call with its time
+	StoreResults                 // whether store calls failed
+	Values                       // reads that can be compared with writes
+	AllSpans                     // nearly every span
+	Callers                      // which request made each store call
+	SharedKeys                   // one name for a key on all instances
+	Probe                        // a probe's experiments
+	LoadRun                      // requests at several concurrencies
+)
+
+// Lack says why the evidence does not meet a need.
+type Lack struct {
+	Reason string
+	// Misleading says that the evidence looks fit for the purpose and is not.
+	// Finding nothing in it does not make the system healthy.
+	Misleading bool
+}
+
+// Lacks returns why a need is not met, if it is not.
+func (f *Facts) Lacks(need Need) (Lack, bool) {
+	lack, lacking := f.lacks[need]
+	return lack, lacking
+}
+
+func (f *Facts) findLacks() {
+	f.lacks = map[Need]Lack{}
+	f.findRequestLacks()
+	f.findStoreLacks()
+	lost := 0.0
+	for _, pool := range f.Coverage.pools {
+		lost = max(lost, pool.lostShare())
+	}
+	if lost > policy.SampledShare {
+		f.lacks[AllSpans] = Lack{fmt.Sprintf("%.0f%% of the spans were sampled out or lost", 100*lost), f.StoreCalls > 0}
+	}
+	if len(f.Levels) < 2 {
+		f.lacks[LoadRun] = Lack{Reason: "only mcpdiag probe --concurrency shows it"}
+	}
+}
+
+func (f *Facts) findRequestLacks() {
+	var unseen stats.Tally // among the calls that are due an answer
+	var judged, bodies, refusals, scripted bool
+	for _, r := range f.All() {
+		if r.Verb <= diag.POST && r.Method != "subscriptions/listen" && !r.Is(diag.Transcript) {
+			unseen.Add(r.Outcome == 0)
+		}
+		judged = judged || r.Outcome != 0
+		bodies = bodies || r.Outcome != 0 && !r.Is(diag.Foreign)
+		refusals = refusals || !r.Is(diag.HandlerOnly)
+		scripted = scripted || index.Has(r, index.Scripted)
+	}
+	switch {
+	case len(f.Totals) == 0:
+		f.lacks[Outcomes] = Lack{Reason: "no request was recorded"}
+	case !judged:
+		f.lacks[Outcomes] = Lack{"the evidence does not show how any request ended", f.StoreCalls+f.HeaderCalls == 0}
+	case policy.Widespread(unseen.Rate()):
+		f.lacks[Outcomes] = Lack{fmt.Sprintf("the evidence does not show how %d of %d requests ended", unseen.Count, unseen.Total), true}
+	case !refusals:
+		f.lacks[Refusals] = Lack{"the spans begin after a session is accepted, so they cannot show refusals", true}
+	}
+	if !bodies {
+		f.lacks[Bodies] = Lack{Reason: "the evidence does not show which response each request got"}
+	}
+	if !scripted {
+		f.lacks[Probe] = Lack{Reason: "only mcpdiag probe shows it"}
+	}
+}
+
+func (f *Facts) findStoreLacks() {
+	if f.StoreCalls == 0 {
+		f.lacks[StoreCalls] = Lack{Reason: "no store call was recorded"}
+		if f.HeaderCalls > 0 {
+			f.lacks[StoreCalls] = Lack{Reason: "a header shows the store calls of one request only"}
+		}
+		return
+	}
+	var garbled, unread, opaque bool
+	for wrapper, store := range f.Stores.summaries {
+		pattern := min(policy.Several, max(store.compared, 1))
+		garbled = garbled || store.unmatched >= pattern && !f.Coverage.Sampled(wrapper.Instance)
+		if store.written >= policy.Several && 2*store.looked < store.written {
+			opaque = opaque || 2*store.opaque >= store.written
+			unread = unread || store.looked == 0
+		}
+	}
+	switch {
+	case garbled:
+		f.lacks[Values] = Lack{"reads return values that no recorded call wrote, so the store reformats them or a writer is not recorded", true}
+	case opaque:
+		f.lacks[Values] = Lack{"most writes were recorded without a value that reads can be compared with", true}
+	case unread && !f.anyStoreRead():
+		f.lacks[Values] = Lack{"writes were recorded, but no reads of their keys", true}
+	}
+	switch alone := f.Contextless - f.Rejoined; {
+	case f.CallFlags&diag.Pooled != 0:
+		f.lacks[Callers] = Lack{"the store's log does not tell its clients' requests apart", true}
+	case policy.Widespread(stats.NewRate(alone, f.StoreCalls)):
+		f.lacks[Callers] = Lack{fmt.Sprintf("%d store calls were made without their request's context", alone), true}
+	}
+	if len(f.Numbers.Of) == 0 && f.CallFlags&index.FromStoreLog != 0 {
+		f.lacks[StoreResults] = Lack{Reason: "the store's log does not show errors, evictions or replies"}
+	}
+	if f.CallFlags&diag.LocalKey != 0 && f.instancesWithLocalKeys() > 1 {
+		f.lacks[SharedKeys] = Lack{"keys other than sessions cannot be compared across instances, because MCPDIAG_SECRET is not set", true}
+	}
+}
+
+func (f *Facts) anyStoreRead() bool {
+	for _, store := range f.Stores.summaries {
+		if store.looked > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (f *Facts) instancesWithLocalKeys() int {
+	instances := map[diag.Instance]bool{}
+	for c := range f.Calls() {
+		if c.Is(diag.LocalKey) {
+			instances[c.Instance] = true
+		}
+	}
+	return len(instances)
+}

@@ -1,0 +1,44 @@
+// Package kind names the symptoms and causes. Package analyzer exports the names.
+package kind
+
+// Kind names a symptom or a cause.
+type Kind string
+
+// Symptoms: what a client suffers.
+const (
+	DroppedResponse   Kind = "dropped-response"
+	MisroutedResponse Kind = "misrouted-response"
+	SessionNotFound   Kind = "session-not-found"
+	NonJSONResponse   Kind = "non-json-response"
+	ErrorResponse     Kind = "error-response"
+	ToolError         Kind = "tool-error"
+)
+
+// Causes: what there is to fix.
+const (
+	StaleRead                 Kind = "stale-read"
+	ConcurrentOverwrite       Kind = "concurrent-overwrite"
+	LostUpdate                Kind = "lost-update"
+	FailedWrite               Kind = "failed-write"
+	FailedRead                Kind = "failed-read"
+	StoreLostKey              Kind = "store-lost-key"
+	NoSessionAffinity         Kind = "no-session-affinity"
+	SessionLostOnRestart      Kind = "session-lost-on-restart"
+	SessionExpiredEarly       Kind = "session-expired-early"
+	SessionGrowth             Kind = "session-growth"
+	Saturation                Kind = "saturation"
+	EndpointRedirect          Kind = "endpoint-redirect"
+	SessionHeaderStripped     Kind = "session-header-stripped"
+	WrongUnknownSessionStatus Kind = "wrong-unknown-session-status"
+	InitializeRace            Kind = "initialize-race"
+)
+
+// Explanation is what the reports and the manual say about a kind.
+type Explanation struct {
+	Kind    Kind
+	IsCause bool
+	Title   string // one line
+	Meaning string
+	Cure    string
+	Limits  string // what the cure does not fix
+}

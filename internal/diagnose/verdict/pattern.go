@@ -1,0 +1,111 @@
+// Package verdict turns observations into rulings. A check describes a pattern
+// and lists every explanation of it. Only evidence rules an explanation out,
+// and a cause is confirmed when it is the only one left.
+package verdict
+
+import (
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+)
+
+// Check is one kind: what it means, what evidence it needs, and the patterns that point to it.
+type Check struct {
+	kind.Explanation
+	// Needs lists what the evidence must show. If one is not met, the kind is reported as not checked.
+	Needs    []facts.Need
+	Patterns []AnyPattern
+}
+
+// Tier says how directly a pattern's evidence shows a cause. A request that one
+// tier explains needs no guess from a later one.
+type Tier uint8
+
+// The tiers.
+const (
+	Direct   Tier = iota // the evidence shows what went wrong
+	Indirect             // the cause is inferred from which requests fail
+	Symptom              // what a client suffered
+)
+
+// Pattern is something that can be observed, with every explanation of it. T is
+// the evidence of one occurrence.
+type Pattern[T any] struct {
+	Tier Tier
+	// Observe reports each occurrence. It states no confidence and no cause.
+	Observe func(f *facts.Facts, report func(T, Observation))
+	// Rivals are in the order of their likelihood, where the evidence does not rank them.
+	Rivals []Rival[T]
+	// Tell words an occurrence. It runs once for a finding, on the clearest.
+	Tell func(*facts.Facts, T) Story
+}
+
+// Observation says whom one occurrence of a pattern concerns.
+type Observation struct {
+	// Actor shows it. It is index.None for a call that names no request.
+	Actor int32
+	// Victims are the failed requests that it would account for.
+	Victims []int32
+	// Call is the store call whose key, time and size place it, if there is one.
+	Call *diag.Op
+	// Harmed says that a client suffered, which a harmless rival cannot explain.
+	Harmed bool
+	// Mild says that it is a warning at most, whatever its cause.
+	Mild bool
+	// Count is how many requests it stands for when it has no actor. Zero means one.
+	Count int
+	// Clarity ranks occurrences as witnesses.
+	Clarity int
+}
+
+// Nature says what it would mean if a rival were the truth.
+type Nature uint8
+
+// The natures.
+const (
+	Fault    Nature = iota // the server is broken
+	Innocent               // the server is healthy, even if a request failed
+	Harmless               // the server is healthy, and no request would have failed
+)
+
+// Rival is one explanation of a pattern.
+type Rival[T any] struct {
+	// Cause is empty for an innocent rival, and for a fault that has no kind.
+	Cause  kind.Kind
+	Nature Nature
+	// Claim states the explanation as a sentence.
+	Claim string
+	// Weigh sets it against the evidence. Without one it is always open.
+	Weigh func(*facts.Facts, T) Weight
+}
+
+// AnyPattern is a Pattern of any evidence.
+type AnyPattern interface {
+	tier() Tier
+	rule(f *facts.Facts, explained func(request int32) bool, file func(*Ruling))
+}
+
+func (p Pattern[T]) tier() Tier { return p.Tier }
+
+func (p Pattern[T]) rule(f *facts.Facts, explained func(int32) bool, file func(*Ruling)) {
+	p.Observe(f, func(evidence T, o Observation) {
+		if p.Tier == Indirect && explained(o.Actor) {
+			return
+		}
+		weighed := make([]Weighed, len(p.Rivals))
+		for i, r := range p.Rivals {
+			weighed[i] = Weighed{Cause: r.Cause, Nature: r.Nature, Claim: r.Claim}
+			if r.Weigh != nil {
+				weighed[i].Weight = r.Weigh(f, evidence)
+			}
+			if p.Tier == Symptom && r.Nature != Fault && explained(o.Actor) && weighed[i].IsOpen() {
+				weighed[i].Weight = RuledOut("A fault in this report accounts for the request.")
+			}
+		}
+		ruling := decide(o, weighed)
+		if ruling != nil {
+			ruling.Tier, ruling.Tell = p.Tier, func() Story { return p.Tell(f, evidence) }
+			file(ruling)
+		}
+	})
+}

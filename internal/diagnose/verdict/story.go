@@ -1,0 +1,87 @@
+package verdict
+
+import (
+	"fmt"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
+)
+
+// Story is one observation, told for a reader.
+type Story struct {
+	// Message is one line, and Detail says in sentences what the witness shows.
+	Message, Detail string
+	Exhibits        []Exhibit
+}
+
+// Exhibit is a call of a witness, or with no Op, a request.
+type Exhibit struct {
+	index.Call
+	Role Role
+	Note string
+}
+
+// Role marks the two calls that contradict each other.
+type Role string
+
+// The roles.
+const (
+	Guilty Role = "guilty" // the call that went wrong
+	Missed Role = "missed" // the write that it did not see
+)
+
+// Show makes an exhibit of a call. One of no call is left out of the witness.
+func Show(c index.Call, role Role, note string) Exhibit {
+	if c.Op == nil {
+		c.Actor = index.None
+	}
+	return Exhibit{c, role, note}
+}
+
+// ShowRequest makes an exhibit of a request.
+func ShowRequest(request int32, note string) Exhibit {
+	return Exhibit{Call: index.Call{Actor: request}, Note: note}
+}
+
+// AboutRequest tells what happened to a request, with that request as the witness.
+func AboutRequest(x *index.Index, request int32, what string) Story {
+	r := x.Request(request)
+	message := Name(r) + " " + what
+	if r.Status != 0 {
+		message += fmt.Sprintf(" (HTTP %d)", r.Status)
+	}
+	return Story{Message: message, Exhibits: []Exhibit{ShowRequest(request, what)}}
+}
+
+// Name words a request as "tools/list" or "tools/call search".
+func Name(r *diag.Request) string {
+	if r.Tool == "" {
+		return r.Label()
+	}
+	return r.Label() + " " + r.Tool
+}
+
+// Describe words a call as "read 142B" or "read miss".
+func Describe(op *diag.Op) string {
+	switch {
+	case op.Is(diag.Miss):
+		return op.Kind.String() + " miss"
+	case op.Size >= 0:
+		return fmt.Sprintf("%s %dB", op.Kind, op.Size)
+	}
+	return op.Kind.String()
+}
+
+// Sequence words two calls as "write 42533B then read 142B".
+func Sequence(first, second *diag.Op) string { return Describe(first) + " then " + Describe(second) }
+
+// Points scores an observation's clarity: one for each hint that holds.
+func Points(hints ...bool) int {
+	n := 0
+	for _, holds := range hints {
+		if holds {
+			n++
+		}
+	}
+	return n
+}
