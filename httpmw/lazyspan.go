@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/embedded"
 
+	"github.com/mcpdiag/mcpdiag/internal/callspan"
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
@@ -35,44 +36,27 @@ func newLazySpan(x *exchange, header http.Header) *lazySpan {
 	return &lazySpan{exchange: x, ambient: ctx}
 }
 
-var serverKind = trace.WithSpanKind(trace.SpanKindServer)
-
 func (s *lazySpan) real() trace.Span {
 	s.once.Do(s.start)
 	return s.span
 }
 
 func (s *lazySpan) start() {
-	x, ctx := s.exchange, s.ambient
+	x := s.exchange
 	m := x.body.message()
 	s.early = m.Method == ""
-	opts := []trace.SpanStartOption{serverKind, trace.WithTimestamp(x.recorder.Start())}
-	if parent := metaParent(&m); parent.IsValid() {
-		if ambient := trace.SpanContextFromContext(ctx); ambient.IsValid() && ambient.SpanID() != parent.SpanID() {
-			opts = append(opts, trace.WithLinks(trace.Link{SpanContext: ambient}))
-		}
-		ctx = trace.ContextWithRemoteSpanContext(ctx, parent)
-	}
-	_, s.span = x.tracer.Start(ctx, spanName(x.seen.Verb, &m), opts...)
+	s.span = callspan.Start(s.ambient, x.tracer.Tracer, x.seen.Verb, &m, x.recorder.Start())
 }
 
 // amend gives a span that started early its name, and a link to the parent
 // that it missed.
 func (s *lazySpan) amend(m *wire.Message) {
 	if span := s.real(); s.early && m.Method != "" {
-		span.SetName(spanName(s.exchange.seen.Verb, m))
-		if parent := metaParent(m); parent.IsValid() {
+		span.SetName(callspan.Name(s.exchange.seen.Verb, m))
+		if parent := callspan.Parent(m); parent.IsValid() {
 			span.AddLink(trace.Link{SpanContext: parent})
 		}
 	}
-}
-
-func metaParent(m *wire.Message) (parent trace.SpanContext) {
-	if m.Traceparent == "" {
-		return parent
-	}
-	carrier := propagation.MapCarrier{"traceparent": m.Traceparent, "tracestate": m.Tracestate}
-	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), carrier))
 }
 
 // IsRecording works on nil, which is the span when there is no tracer.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/callspan"
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
@@ -45,11 +46,10 @@ func (x *exchange) report(request diag.Request) {
 	if x.span.IsRecording() {
 		x.annotate(&request, line)
 	}
-	isMCP := request.Method != "" || request.Session != 0
-	if isMCP {
+	if callspan.IsMCP(&request) {
 		x.counter.add(&x.ctx, &request)
 	}
-	if x.reporters != nil && (isMCP && request.Failed() && request.Reason != diag.Unsupported || line.Suspicious()) {
+	if x.reporters != nil && callspan.Suspicious(&request, line) {
 		if x.span.IsRecording() {
 			ids := x.span.SpanContext()
 			request.Trace, request.Span = ids.TraceID(), ids.SpanID()
