@@ -37,6 +37,8 @@ require (
 	google.golang.org/protobuf v1.33.0
 )
 
+require github.com/andybalholm/brotli v1.0.4
+
 require (
 	github.com/cespare/xxhash/v2 v2.2.0 // indirect
 	github.com/dgryski/go-rendezvous v0.0.0-20200823014737-9f7001d12a5f // indirect

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,7 +19,6 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/diag"
-	"github.com/mcpdiag/mcpdiag/httpmw"
 	"github.com/mcpdiag/mcpdiag/internal/collect"
 	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
 	"github.com/mcpdiag/mcpdiag/internal/otlpsend"
@@ -29,7 +29,8 @@ import (
 type proxyFlags struct {
 	verdict
 	target, listen, save, export string
-	jsonErrors                   bool
+	jsonErrors, serialize        bool
+	maxWait                      time.Duration
 }
 
 func newProxy() *cobra.Command {
@@ -40,7 +41,8 @@ func newProxy() *cobra.Command {
 		Long: `Proxy passes requests and streams on unchanged, prints a line for each exchange that fails, and analyzes
 them all on Ctrl-C. Point the client at the proxy's address, with the target's path.`,
 		Example: `  mcpdiag proxy --target http://localhost:8080/mcp
-  mcpdiag proxy --target https://example.com/mcp --save traffic.jsonl --json-errors`,
+  mcpdiag proxy --target https://example.com/mcp --save traffic.jsonl --json-errors
+  mcpdiag proxy --target http://localhost:8080/mcp --serialize`,
 		Args: cobra.NoArgs,
 		RunE: f.run,
 	}
@@ -50,6 +52,8 @@ them all on Ctrl-C. Point the client at the proxy's address, with the target's p
 	cmd.Flags().StringVar(&f.save, "save", "", "append the traces to `FILE`")
 	cmd.Flags().StringVar(&f.export, "export", "", "also send the traces to the OTLP/HTTP receiver at `URL`")
 	cmd.Flags().BoolVar(&f.jsonErrors, "json-errors", false, "turn error pages and lost replies into JSON-RPC errors")
+	cmd.Flags().BoolVar(&f.serialize, "serialize", false, "let one request of a session through at a time")
+	cmd.Flags().DurationVar(&f.maxWait, "max-wait", proxy.DefaultMaxWait, "the longest that --serialize holds a request back")
 	cobra.CheckErr(cmd.MarkFlagRequired("target"))
 	return cmd
 }
@@ -57,6 +61,9 @@ them all on Ctrl-C. Point the client at the proxy's address, with the target's p
 func (f *proxyFlags) run(cmd *cobra.Command, _ []string) error {
 	if err := f.check(f.save); err != nil {
 		return err
+	}
+	if cmd.Flags().Changed("max-wait") && (!f.serialize || f.maxWait <= 0) {
+		return errors.New("--max-wait needs --serialize and a positive duration, such as 30s")
 	}
 	ctx, stop := interruptible(cmd)
 	defer stop()
@@ -112,13 +119,11 @@ func (f *proxyFlags) serve(ctx context.Context, stderr io.Writer, recorder *prox
 		}
 	}()
 
-	handler, err := proxy.New(f.target, f.jsonErrors, httpmw.WithTracerProvider(tracers),
-		httpmw.WithReporter(func(_ context.Context, r diag.Request, calls diag.Line) {
-			if !f.quiet {
-				notify(stderr, "%s", strings.Join(strings.Fields(fmt.Sprint(r.Start.Std().Format(time.TimeOnly), " ", r.Label(), " -> ",
-					r.Status, " ", r.Outcome, " ", r.Reason, " ", calls)), " "))
-			}
-		}))
+	config := proxy.Config{Target: f.target, JSONErrors: f.jsonErrors, Serialize: f.serialize, MaxWait: f.maxWait, Tracers: tracers}
+	if !f.quiet {
+		config.Report = func(r diag.Request, calls diag.Line) { notify(stderr, "%s", failureLine(&r, calls)) }
+	}
+	handler, err := proxy.New(config)
 	if err != nil {
 		return err
 	}
@@ -126,8 +131,20 @@ func (f *proxyFlags) serve(ctx context.Context, stderr io.Writer, recorder *prox
 	if err != nil {
 		return err
 	}
-	defer server.Stop()
 	notify(stderr, "point the client at %s, with the target's path or none; Ctrl-C analyzes", server.URL)
 	<-ctx.Done()
+	handler.Drain()
+	server.Stop()
+	handler.Close()
 	return nil
+}
+
+// failureLine describes an exchange in one line.
+func failureLine(r *diag.Request, calls diag.Line) string {
+	status := ""
+	if r.Status != 0 {
+		status = strconv.Itoa(int(r.Status))
+	}
+	line := fmt.Sprintln(r.Start.Std().Format(time.TimeOnly), r.Label(), "->", status, r.Outcome, r.Reason, calls)
+	return strings.Join(strings.Fields(line), " ")
 }

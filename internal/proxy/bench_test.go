@@ -11,7 +11,6 @@ import (
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
-	"github.com/mcpdiag/mcpdiag/httpmw"
 	"github.com/mcpdiag/mcpdiag/internal/proxy"
 )
 
@@ -26,7 +25,7 @@ func BenchmarkRoundTrip(b *testing.B) {
 		}))
 		b.Cleanup(server.Close)
 		target, _ := url.Parse(server.URL)
-		ours, err := proxy.New(server.URL, false, httpmw.WithTracerProvider(sdktrace.NewTracerProvider()))
+		ours, err := proxy.New(proxy.Config{Target: server.URL, Tracers: sdktrace.NewTracerProvider()})
 		if err != nil {
 			b.Fatal(err)
 		}
