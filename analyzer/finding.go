@@ -58,14 +58,14 @@ func (all *tallies) add(r *verdict.Ruling) {
 			t.victims[victim] = true
 		}
 	}
-	for _, rival := range r.Open {
-		if rival.Cause != "" && rival.Cause != r.Kind {
-			t.alternatives[rival.Cause] = true
-		}
+	for _, kind := range r.Alternatives {
+		t.alternatives[kind] = true
 	}
 	if r.Call != nil && r.Call.Size >= 0 {
 		size := int(r.Call.Size)
-		t.sizes = cmp.Or(t.sizes, &SizeRange{size, size})
+		if t.sizes == nil {
+			t.sizes = &SizeRange{size, size}
+		}
 		t.sizes.Min, t.sizes.Max = min(t.sizes.Min, size), max(t.sizes.Max, size)
 	}
 	if all.compareWitnesses(r, t.witness) > 0 {
@@ -77,7 +77,7 @@ func (all *tallies) add(r *verdict.Ruling) {
 // the earlier. It leaves no tie to the order of the input.
 func (all *tallies) compareWitnesses(a, b *verdict.Ruling) int {
 	order := cmp.Or(cmp.Compare(a.Gravity, b.Gravity), cmp.Compare(b.Tier, a.Tier), cmp.Compare(min(len(a.Victims), 1), min(len(b.Victims), 1)),
-		cmp.Compare(len(b.Open), len(a.Open)), cmp.Compare(a.Clarity, b.Clarity), verdict.Points(a.Call != nil)-verdict.Points(b.Call != nil))
+		cmp.Compare(b.Left, a.Left), cmp.Compare(a.Clarity, b.Clarity), verdict.Points(a.Call != nil)-verdict.Points(b.Call != nil))
 	if order == 0 && a.Call != nil {
 		order = cmp.Or(cmp.Compare(a.Call.Size, b.Call.Size), cmp.Compare(b.Call.Start, a.Call.Start), cmp.Compare(b.Call.Key, a.Call.Key))
 	}
@@ -133,7 +133,7 @@ func (all *tallies) strength(kind Kind) int {
 }
 
 func (all *tallies) finding(e Explanation, t *tally) Finding {
-	story := t.witness.Tell()
+	story := t.witness.Explain()
 	f := Finding{
 		Kind: e.Kind, Severity: Warning, Confidence: Suspected, Count: len(t.requests) + t.others,
 		Message: story.Message, Proof: story.Detail, Alternatives: append([]Kind{}, slices.Sorted(maps.Keys(t.alternatives))...),
@@ -148,7 +148,7 @@ func (all *tallies) finding(e Explanation, t *tally) Finding {
 		f.Explains = len(t.victims)
 	}
 	f.Rates, f.Tools = all.rates(t.requests)
-	for _, rival := range t.witness.Excluded {
+	for _, rival := range story.Excluded {
 		f.Excluded = append(f.Excluded, newRival(rival))
 	}
 	if t.witness.Confirmed {
@@ -156,8 +156,8 @@ func (all *tallies) finding(e Explanation, t *tally) Finding {
 		return f
 	}
 	var steps []string
-	own := slices.IndexFunc(t.witness.Open, func(rival verdict.Weighed) bool { return rival.Cause == e.Kind })
-	for i, rival := range t.witness.Open {
+	own := slices.IndexFunc(story.Open, func(rival verdict.Weighed) bool { return rival.Cause == e.Kind })
+	for i, rival := range story.Open {
 		if i != own {
 			f.Open = append(f.Open, newRival(rival))
 		}

@@ -55,7 +55,6 @@ func (g *group) add(f *facts.Facts, i int32, r *diag.Request) {
 func (g *group) stats(name string) Stats {
 	s := g.Stats
 	s.Name, s.Failed = name, NewRate(s.Dropped+s.Misrouted+s.SessionNotFound+s.Errors+s.ToolErrors, g.total-s.Unknown)
-	slices.Sort(g.latencies)
 	s.P50, s.P95 = stats.Percentile(g.latencies, 50), stats.Percentile(g.latencies, 95)
 	return s
 }

@@ -37,7 +37,7 @@ func (e *evidence) read(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	tuneGC(whileReading)
+	tuneGC()
 	if stderr := cmd.ErrOrStderr(); size >= largeInput && isTerminal(stderr) {
 		bar := progressbar.NewOptions64(size, progressbar.OptionSetWriter(stderr), progressbar.OptionShowBytes(true),
 			progressbar.OptionSetDescription("reading"), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
@@ -66,7 +66,6 @@ func (e *evidence) tell(cmd *cobra.Command) {
 
 // analyze returns the report on what was read, or the saved report that was read by itself.
 func (e *evidence) analyze(cmd *cobra.Command, opts ...analyzer.Option) *analyzer.Report {
-	tuneGC(whileAnalyzing)
 	if cmd.Flags().Changed("skew") {
 		opts = append(opts, analyzer.WithSkew(e.Skew))
 	}

@@ -21,7 +21,7 @@ func analyzeRun(cmd *cobra.Command, skew time.Duration, file *otlpfile.File, los
 	if err != nil {
 		return nil, err
 	}
-	tuneGC(whileReading)
+	tuneGC()
 	e.Read(file.Name(), spans)
 	if file.Earlier() > 0 {
 		notices = append(notices, fmt.Sprintf("this report covers this run only; %s holds more, %d bytes from earlier runs, and mcpdiag analyze reads it all",

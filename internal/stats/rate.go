@@ -1,10 +1,7 @@
 // Package stats holds the little statistics that verdicts and comparisons rest on.
 package stats
 
-import (
-	"math"
-	"time"
-)
+import "math"
 
 // Rate is a count out of a total.
 type Rate struct {
@@ -44,10 +41,3 @@ func (t *Tally) Add(hit bool) {
 // Rate returns the tally with its interval.
 func (t Tally) Rate() Rate { return NewRate(t.Count, t.Total) }
 
-// Percentile returns the nearest-rank percentile of a sorted list, or zero if it is empty.
-func Percentile(sorted []time.Duration, percent int) time.Duration {
-	if len(sorted) == 0 {
-		return 0
-	}
-	return sorted[(len(sorted)*percent+99)/100-1]
-}

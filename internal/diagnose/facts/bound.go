@@ -48,15 +48,14 @@ type stair struct {
 
 // upTo returns the number of stairs at or before a position.
 func (s staircase) upTo(position int64) int {
-	n, found := slices.BinarySearchFunc(s, position, func(a stair, p int64) int { return cmp.Compare(a.position, p) })
-	if found {
-		n++
-	}
-	return n
+	return sort.Search(len(s), func(i int) bool { return s[i].position > position })
 }
 
 func (s staircase) at(position int64) diag.Time {
-	n := s.upTo(position)
+	n := len(s)
+	if n > 0 && position < s[n-1].position { // the least delay is mostly seen early
+		n = s.upTo(position)
+	}
 	if n == 0 {
 		return unbounded
 	}

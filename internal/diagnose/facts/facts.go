@@ -81,8 +81,12 @@ func (f *Facts) findPools() {
 			f.pools.join(miss.Write.Instance, miss.Read.Instance)
 		}
 	}
-	if len(f.Numbers.Of) == 1 && f.RequestFlags == 0 {
-		return
+	pools := map[diag.Instance]bool{}
+	for instance := range f.Numbers.Of {
+		pools[f.Pool(instance)] = true
+	}
+	if len(pools) == 1 && f.RequestFlags&^diag.NotMCP == 0 {
+		return // sessions have nothing left to join
 	}
 	served := map[diag.ID]diag.Instance{}
 	for _, r := range f.All() {

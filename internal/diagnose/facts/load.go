@@ -41,7 +41,6 @@ func (f *Facts) measureLoad() {
 				level.Overloaded = append(level.Overloaded, i)
 			}
 		}
-		slices.Sort(latencies)
 		level.Median = stats.Percentile(latencies, 50)
 		level.Throughput = float64(succeeded) / max(end.Sub(start), time.Microsecond).Seconds()
 		f.Levels = append(f.Levels, level)

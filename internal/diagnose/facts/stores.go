@@ -17,7 +17,7 @@ type Stores struct {
 	sites   groups[site]
 	crossed map[site]bool // sites that got a value from another instance
 	paths   map[Path]bool // along which a value has passed
-	recent  [256]Path     // spares most reads the map
+	recent  [1024]Path     // spares most reads the map
 
 	writers   map[index.Wrapper]bool // the wrappers that share a key with another, and whether they wrote it
 	tallies   map[index.Wrapper]*storeTally
@@ -36,6 +36,12 @@ type Path struct{ from, to site }
 
 func pathOf(write, read *index.Access) Path {
 	return Path{site{write.Wrapper(), write.Site}, site{read.Wrapper(), read.Site}}
+}
+
+func (p Path) hash() uint64 {
+	const golden = 0x9e3779b97f4a7c15
+	instances, sites := uint64(p.from.Instance)<<32|uint64(p.to.Instance), uint64(p.from.number)<<16|uint64(p.to.number)
+	return (instances*golden + sites) * golden >> 32
 }
 
 // From returns the instance at which the path begins.
@@ -124,7 +130,7 @@ func newStores() *Stores {
 // addExchange takes note that a read returned a write's value.
 func (s *Stores) addExchange(write, read *index.Access) {
 	path := pathOf(write, read)
-	slot := &s.recent[uint8(write.Site*31+read.Site*7)+uint8(write.Instance*13+read.Instance)]
+	slot := &s.recent[path.hash()%uint64(len(s.recent))]
 	if *slot != path {
 		*slot, s.paths[path] = path, true
 		s.wrappers.join(path.from.Wrapper, path.to.Wrapper)

@@ -34,47 +34,75 @@ type Ruling struct {
 	Tier      Tier
 	Confirmed bool
 	Gravity   Gravity
-	// Open holds the rivals that are left, likeliest first, and Excluded is the proof.
-	Open, Excluded []Weighed
-	Tell           func() Story
+	// Left counts the rivals that are left, and Alternatives holds their other kinds.
+	Left         int
+	Alternatives []kind.Kind
+	Explain      func() Explanation
+}
+
+// standing is where a rival stands for an observation.
+func (w *Weighed) standing(o *Observation) Standing {
+	if w.Nature == Harmless && o.Harmed {
+		return min(w.Standing, unlikely)
+	}
+	return w.Standing
 }
 
 // decide is the one place where confidence and gravity are set. It returns nil
 // if the evidence rules out every fault that has a kind.
 func decide(o Observation, rivals []Weighed) *Ruling {
+	r := Ruling{Observation: o, Gravity: Broken}
+	best := ruledOut
 	for i := range rivals {
-		if rivals[i].Nature == Harmless && o.Harmed {
-			rivals[i].Standing = min(rivals[i].Standing, unlikely)
+		rival, standing := &rivals[i], rivals[i].standing(&o)
+		if standing <= ruledOut {
+			continue
 		}
-	}
-	slices.SortStableFunc(rivals, func(a, b Weighed) int { return cmp.Compare(b.Standing, a.Standing) })
-	left, relevant := 0, 0
-	for _, r := range rivals {
-		if r.IsOpen() {
-			left++
-		}
-		if r.Standing > irrelevant {
-			relevant++
-		}
-	}
-	ruling := &Ruling{Observation: o, Confirmed: left == 1, Gravity: Broken, Open: rivals[:left], Excluded: rivals[left:relevant]}
-	for _, r := range ruling.Open {
+		r.Left++
 		switch {
-		case r.Nature == Fault:
-			ruling.Kind = cmp.Or(ruling.Kind, r.Cause)
-		case r.Standing == likely:
-			ruling.Gravity = Benign
-		case r.Standing == open:
-			ruling.Gravity = min(ruling.Gravity, Unresolved)
+		case rival.Nature == Fault && rival.Cause != "" && standing > best:
+			r.Kind, best = rival.Cause, standing
+		case rival.Nature == Fault:
+		case standing == likely:
+			r.Gravity = Benign
+		case standing == open:
+			r.Gravity = min(r.Gravity, Unresolved)
 		}
 	}
-	if ruling.Kind == "" {
+	if r.Kind == "" {
 		return nil
 	}
+	r.Confirmed = r.Left == 1
 	if o.Mild {
-		ruling.Gravity = Benign
+		r.Gravity = Benign
 	}
-	return ruling
+	for i := range rivals {
+		if rivals[i].IsOpen() && rivals[i].Cause != "" && rivals[i].Cause != r.Kind {
+			r.Alternatives = append(r.Alternatives, rivals[i].Cause)
+		}
+	}
+	return &r
+}
+
+// Explanation is a ruling with its reasons.
+type Explanation struct {
+	Story
+	// Open holds the rivals that are left, likeliest first, and Excluded is the proof.
+	Open, Excluded []Weighed
+}
+
+func explain(o Observation, rivals []Weighed, story Story) Explanation {
+	slices.SortStableFunc(rivals, func(a, b Weighed) int { return cmp.Compare(b.standing(&o), a.standing(&o)) })
+	e := Explanation{Story: story}
+	for _, rival := range rivals {
+		switch {
+		case rival.IsOpen():
+			e.Open = append(e.Open, rival)
+		case rival.Standing == ruledOut:
+			e.Excluded = append(e.Excluded, rival)
+		}
+	}
+	return e
 }
 
 // Rule runs every pattern of the checks, tier by tier, and gives each ruling to

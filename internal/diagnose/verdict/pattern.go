@@ -88,24 +88,36 @@ type AnyPattern interface {
 func (p Pattern[T]) tier() Tier { return p.Tier }
 
 func (p Pattern[T]) rule(f *facts.Facts, explained func(int32) bool, file func(*Ruling)) {
+	// Only a finding's witness needs its reasons, so they are worked out again when it is chosen.
+	room := make([]Weighed, len(p.Rivals))
 	p.Observe(f, func(evidence T, o Observation) {
-		if p.Tier == Indirect && explained(o.Actor) {
+		accounted := p.Tier != Direct && explained(o.Actor)
+		if accounted && p.Tier == Indirect {
 			return
 		}
-		weighed := make([]Weighed, len(p.Rivals))
-		for i, r := range p.Rivals {
-			weighed[i] = Weighed{Cause: r.Cause, Nature: r.Nature, Claim: r.Claim}
-			if r.Weigh != nil {
-				weighed[i].Weight = r.Weigh(f, evidence)
-			}
-			if p.Tier == Symptom && r.Nature != Fault && explained(o.Actor) && weighed[i].IsOpen() {
-				weighed[i].Weight = RuledOut("A fault in this report accounts for the request.")
-			}
+		ruling := decide(o, p.weigh(room, f, evidence, accounted))
+		if ruling == nil {
+			return
 		}
-		ruling := decide(o, weighed)
-		if ruling != nil {
-			ruling.Tier, ruling.Tell = p.Tier, func() Story { return p.Tell(f, evidence) }
-			file(ruling)
+		ruling.Tier = p.Tier
+		ruling.Explain = func() Explanation {
+			return explain(o, p.weigh(make([]Weighed, len(p.Rivals)), f, evidence, accounted), p.Tell(f, evidence))
 		}
+		file(ruling)
 	})
+}
+
+// weigh fills in the weight of each rival. Accounted says that an earlier tier has named the request's cause.
+func (p Pattern[T]) weigh(weighed []Weighed, f *facts.Facts, evidence T, accounted bool) []Weighed {
+	for i := range p.Rivals {
+		r, w := &p.Rivals[i], &weighed[i]
+		w.Cause, w.Nature, w.Claim, w.Weight = r.Cause, r.Nature, r.Claim, Weight{}
+		if r.Weigh != nil {
+			w.Weight = r.Weigh(f, evidence)
+		}
+		if accounted && r.Nature != Fault && w.IsOpen() {
+			w.Weight = RuledOut("A fault in this report accounts for the request.")
+		}
+	}
+	return weighed
 }
