@@ -96,7 +96,7 @@ func (all *tallies) findings() []Finding {
 		for _, confirmed := range []bool{true, false} {
 			t := all.byKind[tallyKey{check.Kind, confirmed}]
 			if t != nil {
-				findings = append(findings, all.finding(check.Explanation, t))
+				findings = append(findings, all.finding(check, t))
 				maps.Copy(victims, t.victims)
 			}
 		}
@@ -132,7 +132,7 @@ func (all *tallies) strength(kind Kind) int {
 	return 1
 }
 
-func (all *tallies) finding(e Explanation, t *tally) Finding {
+func (all *tallies) finding(e *verdict.Check, t *tally) Finding {
 	story := t.witness.Explain()
 	f := Finding{
 		Kind: e.Kind, Severity: Warning, Confidence: Suspected, Count: len(t.requests) + t.others,
@@ -140,6 +140,9 @@ func (all *tallies) finding(e Explanation, t *tally) Finding {
 		Unresolved: t.witness.Gravity == verdict.Unresolved, Sizes: t.sizes,
 		Witness: lanes(all.facts.Index, story.Exhibits), Healthy: healthyLike(all.facts.Index, t.witness.Actor, all.involved),
 		Advice: Advice{Cure: e.Cure, Limits: e.Limits},
+	}
+	if e.Advise != nil {
+		f.Advice.Cure, f.Advice.Limits = e.Advise(t.witness.Observation)
 	}
 	if t.witness.Gravity == verdict.Broken {
 		f.Severity = Error

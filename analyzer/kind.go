@@ -56,7 +56,8 @@ const (
 )
 
 // Explanation is what the reports and the manual say about a Kind: whether it
-// IsCause, a Title of one line, its Meaning, its Cure and the cure's Limits.
+// IsCause, a Title of one line, its Meaning, its Cure, the cure's Limits,
+// and where it is Ready to use.
 type Explanation = kind.Explanation
 
 // Explanations returns every kind, causes first.

@@ -119,7 +119,8 @@ func TestNoWrongVerdict(t *testing.T) {
 				}
 			}
 			// A cancellation or DELETE that only a silent instance saw is beyond any evidence.
-			if causes == nil && !(p.silent && w.deletes) && r.Verdict == analyzer.Fault {
+			unknowable := p.silent && w.deletes
+			if causes == nil && !unknowable && r.Verdict == analyzer.Fault {
 				t.Errorf("%s: false alarm: %s", where, r.Headline)
 			}
 			if causes != nil && w.suffered > 0 && r.Verdict == analyzer.OK && !p.silent {

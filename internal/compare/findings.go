@@ -80,7 +80,8 @@ func fate(first, last *analyzer.Report, kind analyzer.Kind) Fate {
 // cause open, or lacks the sort of evidence that other has.
 func blind(r, other *analyzer.Report, kind analyzer.Kind) bool {
 	lacks := func(sees func(*analyzer.Report) bool) bool { return sees(other) && !sees(r) }
-	if !(Run{Report: r}).Usable() || lacks(seesOutcomes) {
+	hidden := slices.ContainsFunc(r.NotChecked, func(n analyzer.NotChecked) bool { return n.Kind == kind && n.Misleading })
+	if hidden || !(Run{Report: r}).Usable() || lacks(seesOutcomes) {
 		return true
 	}
 	switch kind {

@@ -133,6 +133,9 @@ func (t *Terminal) finding(f *analyzer.Finding) {
 	t.Heading("Cure")
 	t.Prose(f.Advice.Cure)
 	t.Prose(f.Advice.Limits)
+	if e.Ready != "" {
+		t.Prose("For the code in your language, run: mcpdiag explain " + string(f.Kind))
+	}
 	if f.Advice.Reproduce != "" {
 		t.Heading("Reproduce")
 		for _, line := range splitLines(f.Advice.Reproduce) {
@@ -253,6 +256,6 @@ func (t *Terminal) Explanation(e analyzer.Explanation) {
 }
 
 func adviceParts(e analyzer.Explanation) [][2]string {
-	parts := [][2]string{{"Cure", e.Cure}, {"Limits", e.Limits}}
+	parts := [][2]string{{"Cure", e.Cure}, {"In your language", e.Ready}, {"Limits", e.Limits}}
 	return slices.DeleteFunc(parts, func(part [2]string) bool { return part[1] == "" })
 }

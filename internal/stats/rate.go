@@ -40,4 +40,3 @@ func (t *Tally) Add(hit bool) {
 
 // Rate returns the tally with its interval.
 func (t Tally) Rate() Rate { return NewRate(t.Count, t.Total) }
-

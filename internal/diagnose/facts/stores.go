@@ -17,7 +17,7 @@ type Stores struct {
 	sites   groups[site]
 	crossed map[site]bool // sites that got a value from another instance
 	paths   map[Path]bool // along which a value has passed
-	recent  [1024]Path     // spares most reads the map
+	recent  [1024]Path    // spares most reads the map
 
 	writers   map[index.Wrapper]bool // the wrappers that share a key with another, and whether they wrote it
 	tallies   map[index.Wrapper]*storeTally

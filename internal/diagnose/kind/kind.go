@@ -39,6 +39,7 @@ type Explanation struct {
 	IsCause bool
 	Title   string // one line
 	Meaning string
-	Cure    string
+	Cure    string // in words that fit any language
+	Ready   string // where to find the cure ready-made, for each language
 	Limits  string // what the cure does not fix
 }

@@ -85,10 +85,12 @@ const (
 	SlowCall = 100 * time.Millisecond
 	// LongRequest is how long one connection can stand for one request.
 	LongRequest = 5 * time.Second
-	// GrowingSaves, GrowingShare and GrowingBytes define a value that keeps
-	// growing: over that many requests, that share of the saves is larger than
-	// the one before, and the value gains half its size and that many bytes.
-	GrowingSaves, GrowingShare, GrowingBytes = 8, 0.8, 256
+	// GrowingSaves is the number of requests over which growth is judged. A session fills up in its first few.
+	GrowingSaves = 8
+	// GrowingShare is the share of saves that must be larger than the one before, which chance would put at half.
+	GrowingShare = 0.8
+	// GrowingBytes is the least gain that matters. A counter that gains digits stays under it.
+	GrowingBytes = 256
 )
 
 // Sessions.

@@ -15,6 +15,8 @@ type Check struct {
 	// Needs lists what the evidence must show. If one is not met, the kind is reported as not checked.
 	Needs    []facts.Need
 	Patterns []AnyPattern
+	// Advise words the cure and its limits for one observation. Without it, the explanation's are used.
+	Advise func(Observation) (cure, limits string)
 }
 
 // Tier says how directly a pattern's evidence shows a cause. A request that one
@@ -50,6 +52,8 @@ type Observation struct {
 	Call *diag.Op
 	// Harmed says that a client suffered, which a harmless rival cannot explain.
 	Harmed bool
+	// Reload says that it concerns a request's reading back of its own write.
+	Reload bool
 	// Mild says that it is a warning at most, whatever its cause.
 	Mild bool
 	// Count is how many requests it stands for when it has no actor. Zero means one.

@@ -6,9 +6,11 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
 
-const poolCure = "Keep sessions, and the state behind handles, in a store that every instance shares. Or run the server without sessions. " +
-	"That is Stateless in go-sdk, WithStateLess in mcp-go, and stateless_http on FastMCP's run() or http_app(). " +
-	"In TypeScript, leave out sessionIdGenerator and make a new transport for each request."
+const (
+	poolCure          = "Keep sessions, and the state behind handles, in a store that every instance shares. Or run the server without sessions."
+	statelessSettings = "To run without sessions, set Stateless in go-sdk, WithStateLess in mcp-go, or stateless_http on FastMCP's run() or http_app(). " +
+		"In TypeScript, leave out sessionIdGenerator and make a new transport for each request."
+)
 
 // sessionNeeds is what following a session takes.
 var sessionNeeds = []facts.Need{facts.Outcomes, facts.Refusals}
@@ -20,7 +22,7 @@ var NoAffinity = verdict.Check{
 		Title: "State lives in one instance, and requests reach the others",
 		Meaning: "A session or a handle is known to one instance and unknown to another. Each instance or worker process keeps its own, " +
 			"so every health check stays green. From outside, a shared store that lags looks the same.",
-		Cure:   poolCure,
+		Cure: poolCure, Ready: statelessSettings,
 		Limits: "Hashing on Mcp-Session-Id does not help, because initialize carries no id yet. Routing by client address or cookie does, until an instance restarts.",
 	},
 	Needs:    append([]facts.Need{facts.SharedKeys}, sessionNeeds...),
@@ -35,7 +37,7 @@ var LostOnRestart = verdict.Check{
 		Title: "Sessions die with the instance that holds them",
 		Meaning: "The instance that held the session is gone, and no request of the session succeeds afterwards. " +
 			"Every deploy, crash or scale-in ends the sessions that were kept in its memory.",
-		Cure:   poolCure,
+		Cure: poolCure, Ready: statelessSettings,
 		Limits: "The official clients return an error after the refusal. They do not start a new session by themselves.",
 	},
 	Needs: sessionNeeds,

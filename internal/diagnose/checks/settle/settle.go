@@ -41,15 +41,15 @@ func StoreCalls(f *facts.Facts) string {
 	_, unprobed := f.Lacks(facts.Probe)
 	switch {
 	case f.CallFlags&index.FromStoreLog != 0 && unprobed:
-		return "Run mcpdiag probe --save while MONITOR runs on each node, and analyze those files together."
+		return "Run mcpdiag probe with --redis for each node, which ties each command to its request."
 	case f.CallFlags&index.FromStoreLog != 0:
-		return "Record the store from inside the server with storewrap.Wrap, which also sees the replies."
+		return "Record the store's calls from inside the server, where their replies can be seen."
 	case f.StoreCalls > 0:
-		return "Wrap every store that the witness's request uses, and pass it the request's context."
+		return "Record every store that the witness's request uses, as part of that request."
 	case unprobed:
-		return "Record the store with storewrap.Wrap and mcpdiag collect. For a server that is not in Go, run mcpdiag probe."
+		return "Run mcpdiag probe with --redis for each node of the store, or export the store's calls to mcpdiag collect."
 	}
-	return "Run redis-cli MONITOR on each node during a probe with --save, and analyze those files together. In Go, record the store with storewrap.Wrap."
+	return "Watch the store as well, with --redis for each of its nodes."
 }
 
 // Instances is the step that shows which instance answered.

@@ -17,7 +17,7 @@ var FailedWrite = verdict.Check{
 			"A caller that ignores the error then reloads the old value. A write that its caller cancelled or retried with success is not counted.",
 		Cure: "Fix the store. On Redis, look at maxmemory, its eviction policy, and READONLY after a failover. " +
 			"Check every write's error, so that the client gets one.",
-		Limits: "Neither the buffer nor a lock helps. httpmw.JSONErrors only makes the client fail at once.",
+		Limits: "Neither a read-your-writes buffer nor a lock helps.",
 	},
 	Needs:    []facts.Need{facts.StoreCalls, facts.StoreResults},
 	Patterns: []verdict.AnyPattern{writeError},

@@ -18,7 +18,7 @@ var headerReload = verdict.Pattern[*facts.Sign]{
 			if s.Shows == facts.OtherValue && f.Outcome(s.Request) == diag.OK && !f.RanAlone(s.Request) {
 				continue
 			}
-			o := verdict.Observation{Actor: s.Request, Call: s.Write, Mild: s.Reload != nil && s.Reload.Is(diag.Shadow), Harmed: f.Suffered(s.Request)}
+			o := verdict.Observation{Actor: s.Request, Call: s.Write, Reload: true, Mild: s.Reload != nil && s.Reload.Is(diag.Shadow), Harmed: f.Suffered(s.Request)}
 			if o.Harmed {
 				o.Victims = []int32{s.Request}
 			}

@@ -7,6 +7,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
@@ -36,7 +37,8 @@ var writtenThenMissed = verdict.Pattern[*facts.Miss]{
 			if !m.Expired && !excused {
 				report(m, verdict.Observation{
 					Actor: m.Read.Actor, Victims: missedBy(f, m), Call: m.Last().Op, Harmed: len(missedBy(f, m)) > 0,
-					Mild: m.Read.Is(diag.Shadow), Clarity: verdict.Points(m.Returned.Op != nil, m.Found.Op != nil),
+					Reload: m.Read.Actor != index.None && m.Read.Actor == m.Write.Actor,
+					Mild:   m.Read.Is(diag.Shadow), Clarity: verdict.Points(m.Returned.Op != nil, m.Found.Op != nil),
 				})
 			}
 		}

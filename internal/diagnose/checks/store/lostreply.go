@@ -22,7 +22,7 @@ var lostReply = verdict.Pattern[int32]{
 		for i, r := range f.Notable() {
 			hasState := r.Session != 0 || r.Method == "initialize" && r.Outcome == diag.Dropped
 			if r.Lost() && f.Suffered(i) && !f.Troubled(i) && hasState && f.ContrastOf(r).Answered {
-				report(i, verdict.Observation{Actor: i, Victims: []int32{i}, Clarity: verdict.Points(f.RanAlone(i), r.Session != 0)})
+				report(i, verdict.Observation{Actor: i, Victims: []int32{i}, Reload: true, Clarity: verdict.Points(f.RanAlone(i), r.Session != 0)})
 			}
 		}
 	},
@@ -43,7 +43,8 @@ var lostReply = verdict.Pattern[int32]{
 			return inStore(f, i, verdict.LikelyIf(method != nil && method.Count == method.Total && method.Count >= policy.Many, settle.RedisErrors))
 		}},
 		{Cause: kind.ConcurrentOverwrite, Claim: "Another request of the session took or overwrote the reply.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
-			if !f.Overlapped(i) && f.HasCalls(i) || !queuesReplies(f, i) && !(f.Overlapped(i) && f.ContrastOf(f.Request(i)).MoreTogether()) {
+			keepsToOverlaps := f.Overlapped(i) && f.ContrastOf(f.Request(i)).MoreTogether()
+			if !f.Overlapped(i) && f.HasCalls(i) || !queuesReplies(f, i) && !keepsToOverlaps {
 				return verdict.Irrelevant
 			}
 			return raceFromOutside(f, i)

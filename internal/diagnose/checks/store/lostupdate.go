@@ -17,8 +17,8 @@ var LostUpdate = verdict.Check{
 		Title: "A request saved over a change that it never saw",
 		Meaning: "A request saved a value built on a version that an overlapping request had replaced with different content. " +
 			"The other request's change is gone, or something that it had removed is back.",
-		Cure: "Load, modify and save under a lock on the key, or make the save conditional on the version that was loaded. " +
-			"In Go, storewrap.Update does this.",
+		Cure:   "Load, modify and save under a lock on the key, or make the save conditional on the version that was loaded.",
+		Ready:  "In Go, use storewrap.Update. The drop-ins in examples/php and examples/python lock a session for a whole request.",
 		Limits: raceLimits,
 	},
 	Needs:    append([]facts.Need{facts.Callers}, storeNeeds...),

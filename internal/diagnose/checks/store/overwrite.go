@@ -17,8 +17,9 @@ var ConcurrentOverwrite = verdict.Check{
 		Title: "Parallel requests of one session overwrite each other's replies",
 		Meaning: "A request reloaded its session and got what an overlapping request had written, and a response went missing or astray. " +
 			"The store is correct. The requests share one value without a lock.",
-		Cure: "Hold a lock on the session for the whole request, or keep replies out of the session's value. " +
-			"In Go, storewrap.Update is such a lock, and goredis.NewOutbox keeps each reply under its own key.",
+		Cure: "Hold a lock on the session for the whole request, or keep each reply under a key of its own. " +
+			"Until then, mcpdiag proxy --serialize lets one request of a session through at a time, with no change to the server.",
+		Ready:  "In Go, use storewrap.Update or goredis.NewOutbox. The drop-ins in examples/php and examples/python have the lock.",
 		Limits: raceLimits,
 	},
 	Needs:    append([]facts.Need{facts.Callers}, storeNeeds...),

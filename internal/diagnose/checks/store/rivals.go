@@ -79,7 +79,7 @@ func twoStores(f *facts.Facts, path facts.Path, read index.Call, harmed bool) ve
 	case harmed:
 		return verdict.RuledOut("The request failed, so it had expected that write from this store.")
 	}
-	return verdict.Open("Give each store a name with storewrap.WithNamespace, and record again.")
+	return verdict.Open("Record again with a current mcpdiag, or give each store span mcpdiag.store.")
 }
 
 // reformats weighs a store that hands back other bytes than it was given.

@@ -19,12 +19,26 @@ var StaleRead = verdict.Check{
 		Title: "The store acknowledged a write, then answered a read with an older value",
 		Meaning: "A read that began after a write was acknowledged returned an older value. Reads go to a replica or a cache that lags, " +
 			"and large values lag longest. A miss confirms it only if the key shows up again, because expiry, eviction and an outage look the same.",
-		Cure:   "Read sessions from the primary. In Go, storewrap.WithReadYourWrites() also answers a request's reloads from its own writes.",
-		Limits: "The buffer leaves stale reads between requests, and does not cure races. A lock does not help while reads go to a replica.",
+		Cure:   readPrimary + " " + bufferCure,
+		Ready:  "In Go, the buffer is storewrap.WithReadYourWrites(). The drop-ins in examples/php and examples/python have one too.",
+		Limits: bufferLimits,
 	},
 	Needs:    storeNeeds,
 	Patterns: []verdict.AnyPattern{olderValue, headerReload, lostReply},
+	Advise: func(o verdict.Observation) (cure, limits string) {
+		if o.Reload {
+			return readPrimary + " " + bufferCure, bufferLimits
+		}
+		return readPrimary + " Or make each write wait until the replicas have it, with WAIT on Redis.",
+			"A read-your-writes buffer does not help, because the write was another request's. Nor does a lock, while reads go to a replica."
+	},
 }
+
+const (
+	readPrimary  = "Read this state from the primary."
+	bufferCure   = "Where a request reloads its own write, a read-your-writes buffer also cures it."
+	bufferLimits = "The buffer leaves stale reads between requests, and does not cure races. A lock does not help while reads go to a replica."
+)
 
 // olderValue is a read that returned a value which a write had replaced.
 var olderValue = verdict.Pattern[*facts.StaleRead]{
@@ -38,7 +52,7 @@ var olderValue = verdict.Pattern[*facts.StaleRead]{
 			}
 			report(s, verdict.Observation{
 				Actor: s.Read.Actor, Victims: victims(f, s.Read), Call: s.Missed.Op, Harmed: harmed,
-				Mild: s.Read.Is(diag.Shadow), Clarity: verdict.Points(s.Reload()),
+				Reload: s.Reload(), Mild: s.Read.Is(diag.Shadow), Clarity: verdict.Points(s.Reload()),
 			})
 		}
 	},

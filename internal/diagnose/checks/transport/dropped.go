@@ -15,7 +15,8 @@ var Dropped = verdict.Check{
 		Title: "Requests were accepted and never answered",
 		Meaning: "A message with a method and an id got a 2xx that carries no response: an empty 202, or a stream that closed with nothing in it. " +
 			"Clients wait for their timeout. A 202 to a notification is correct, and so is no answer to a cancelled request.",
-		Cure:   "Fix the cause. Until then, httpmw.JSONErrors or mcpdiag proxy --json-errors makes clients fail at once.",
+		Cure:   "Fix the cause. Until then, mcpdiag proxy --json-errors makes clients fail at once.",
+		Ready:  "In Go, httpmw.JSONErrors does the same inside the server.",
 		Limits: "An error in place of the empty 202 does not bring the reply back.",
 	},
 	Needs: []facts.Need{facts.Outcomes, facts.Bodies},

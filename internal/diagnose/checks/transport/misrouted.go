@@ -14,7 +14,8 @@ var Misrouted = verdict.Check{
 		Title: "Responses reached the wrong request",
 		Meaning: "An exchange carries the response to another request, with or without its own. " +
 			"The server queues replies for each session, and hands the whole queue to whichever request looks first.",
-		Cure: "Fix the cause. Keeping each reply under its own request id rules it out. In Go, goredis.NewOutbox does that.",
+		Cure:  "Fix the cause. Keeping each reply under its own request id rules it out.",
+		Ready: "In Go, use goredis.NewOutbox.",
 	},
 	Needs: []facts.Need{facts.Outcomes, facts.Bodies},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{

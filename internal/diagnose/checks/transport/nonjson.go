@@ -16,8 +16,8 @@ var NonJSON = verdict.Check{
 		Title: "The server answered with something that clients cannot parse",
 		Meaning: "The body is an HTML error page, or a 2xx that is neither JSON nor an event stream. " +
 			"Clients report a parse error that hides the real one. A plain-text error, which the Go SDKs send, is a warning.",
-		Cure: "Look in the server's log for the error behind the page. To give clients a JSON-RPC error, " +
-			"put httpmw.JSONErrors around the handler, or mcpdiag proxy --json-errors in front of the server.",
+		Cure:   "Look in the server's log for the error behind the page. To give clients a JSON-RPC error, put mcpdiag proxy --json-errors in front of the server.",
+		Ready:  "In Go, httpmw.JSONErrors does the same inside the server.",
 		Limits: "The request still fails, and a page from a gateway further out is not rewritten.",
 	},
 	Needs: []facts.Need{facts.Outcomes, facts.Bodies},
