@@ -125,6 +125,15 @@ func TestUnansweredCalls(t *testing.T) {
 	}
 }
 
+func TestCallWithoutASessionMayWaitForTheClient(t *testing.T) {
+	r := newRig(t, proxy.Config{Target: hanging(t, event(question))}, func(p *proxy.Proxy) { p.SetSilence(0) })
+	request := r.request(context.Background(), callOf(1))
+	request.Header.Del("Mcp-Session-Id")
+	leave := r.listen(request)
+	leave()
+	r.wantCalls("client-left")
+}
+
 func TestDrainWaitsForARunningCall(t *testing.T) {
 	finish := make(chan struct{})
 	target := start(t, func(w http.ResponseWriter, _ *http.Request) {

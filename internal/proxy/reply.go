@@ -56,7 +56,7 @@ func (o *observer) watch(r *http.Request, response *http.Response, c *call, turn
 		if p.resumed != nil {
 			p.resumed.resume()
 		}
-		if c.seen.Session != "" {
+		if c.seen.Session != "" || r.Method == http.MethodPost {
 			p.tap = &wire.StreamTap{Found: func(m *wire.Message) { o.noteQuestion(c, m) }}
 		}
 	}

@@ -130,7 +130,7 @@ func (r *rig) open(message string) (done <-chan received, leave func()) {
 
 // listen sends a request, and returns once the first bytes of its stream have come.
 func (r *rig) listen(request *http.Request) (leave func()) {
-	response, err := plainTransport.RoundTrip(request) //nolint:bodyclose // leave does
+	response, err := plainTransport.RoundTrip(request)
 	if err == nil {
 		_, err = response.Body.Read(make([]byte, 1))
 	}

@@ -16,6 +16,7 @@ type StreamTap struct {
 
 // Write never fails.
 func (t *StreamTap) Write(p []byte) (int, error) {
+	t.scanner.shallow = true // the rest of a result says nothing about its envelope
 	t.events.scan(p, func(data []byte) { t.scanner.scan(data, t.Found) }, t.scanner.reset)
 	return len(p), nil
 }
