@@ -16,6 +16,8 @@ type History struct {
 	Links List[Link]
 	// Owners tie keys to sessions where a call has no request to do so.
 	Owners List[Owner]
+	// Readings are what the nodes of a watched store said about themselves.
+	Readings List[Reading]
 	// Spans counts the spans that were read, MCP or not.
 	Spans int
 }
@@ -53,6 +55,7 @@ func (h *History) Take(other *History) {
 	h.Ops.take(&other.Ops)
 	h.Links.take(&other.Links)
 	h.Owners.take(&other.Owners)
+	h.Readings.take(&other.Readings)
 	h.Spans += other.Spans
 	other.Spans = 0
 }

@@ -110,6 +110,9 @@ const (
 	Connection                                     // Parent names a connection and not a request
 	Pooled                                         // with Connection: requests share connections, so Parent does not group one request's calls
 	FromReplica                                    // a replica served the read
+	Watched                                        // with Connection: a probe saw the call in the store's log, and its times are on the probe's clock
+	Unreplicated                                   // with FromReplica: no write of the key had reached that replica yet
+	Inspection                                     // with Watched: the probe itself asked whether the key exists, after a request had failed
 )
 
 // flagNames is in the order of the bits.

@@ -54,6 +54,27 @@ const (
 	LocalKey    = "mcpdiag.local_key"
 )
 
+// Attributes of an operation that a probe saw in the store's log.
+const (
+	Deduced        = "mcpdiag.deduced"
+	Unacknowledged = "mcpdiag.unacknowledged"
+	FromReplica    = "mcpdiag.from_replica"
+	Unreplicated   = "mcpdiag.unreplicated"
+	Inspection     = "mcpdiag.inspection"
+)
+
+// Attributes of a reading of a store's node.
+const (
+	NodeRole      = "mcpdiag.node.role"
+	NodeLogged    = "mcpdiag.node.logged"
+	NodeReplicas  = "mcpdiag.node.replicas"
+	NodeUnwatched = "mcpdiag.node.unwatched_replicas"
+	NodeRefused   = "mcpdiag.node.refused_writes"
+	NodeEvicted   = "mcpdiag.node.evicted_keys"
+	NodeExpired   = "mcpdiag.node.expired_keys"
+	NodeRestarts  = "mcpdiag.node.restarts"
+)
+
 // Fields of a log record, beside the request's attributes.
 const (
 	LogTrace = "trace_id"
@@ -63,6 +84,9 @@ const (
 // Values with a meaning of their own.
 const (
 	ClientView = "client"     // of View
+	StoreView  = "store"      // of View
+	Primary    = "primary"    // of NodeRole
+	Replica    = "replica"    // of NodeRole
 	Canceled   = "canceled"   // of ErrorType
 	Timeout    = "timeout"    // of ErrorType
 	ToolError  = "tool_error" // of ErrorType

@@ -38,6 +38,7 @@ type Reader struct {
 // History returns all that has been read. Call it after the last input.
 func (r *Reader) History() *diag.History {
 	span.JoinSides(&r.Records)
+	monitor.JoinWatched(&r.Records)
 	r.redis.Replay(&r.Evidence, r.Skew)
 	return &r.Records
 }

@@ -15,6 +15,7 @@ const (
 	RequestBytes = int(unsafe.Sizeof(diag.Request{})) + limit.IndexBytes
 	OpBytes      = int(unsafe.Sizeof(diag.Op{})) + limit.IndexBytes
 	linkBytes    = int(unsafe.Sizeof(diag.Link{})) + limit.IndexBytes
+	readingBytes = int(unsafe.Sizeof(diag.Reading{})) + limit.IndexBytes
 	OwnerBytes   = int(unsafe.Sizeof(diag.Owner{})) + limit.IndexBytes
 )
 
@@ -147,7 +148,8 @@ func (b *Batch) Flush() error {
 	if len(in.strays) < limit.Damage {
 		in.strays = append(in.strays, b.strays...)
 	}
-	memory := b.held + h.Requests.Len()*RequestBytes + h.Ops.Len()*OpBytes + h.Links.Len()*linkBytes + h.Owners.Len()*OwnerBytes
+	memory := b.held + h.Requests.Len()*RequestBytes + h.Ops.Len()*OpBytes + h.Links.Len()*linkBytes + h.Owners.Len()*OwnerBytes +
+		h.Readings.Len()*readingBytes
 	e.Records.Take(h)
 	steps := b.steps
 	b.strays, b.held, b.steps = b.strays[:0], 0, 0

@@ -25,6 +25,7 @@ const (
 // entry is the state of one key.
 type entry struct {
 	presence presence
+	unborn   bool   // with absent: the key has never existed on this node
 	value    uint64 // as in command; zero if unknown
 	size     diag.Size
 	// The key expires no sooner than earliest and no later than latest. Zero means never.
@@ -49,6 +50,8 @@ func (k *keyspace) find(c *command) entry {
 	switch {
 	case e.flushes != flushes, e.latest != 0 && c.at > e.latest.Add(expiryMargin):
 		return entry{presence: absent, flushes: flushes}
+	case e.presence == untouched && c.is(newKey):
+		e.presence, e.unborn = absent, true
 	case e.earliest != 0 && c.at >= e.earliest.Add(-expiryMargin):
 		e.presence = uncertain
 	}

@@ -2,11 +2,15 @@ package monitor
 
 import (
 	"bytes"
+	"strings"
 	"time"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
 	"github.com/mcpdiag/mcpdiag/internal/decode/limit"
+	"github.com/mcpdiag/mcpdiag/internal/rediscmd"
 )
 
 // line is `1700000000.123456 [0 10.0.0.1:5000] "SET" "k" "v"`. Arguments stay
@@ -16,6 +20,8 @@ type line struct {
 	db     uint16
 	client []byte
 	args   [][]byte
+
+	effects []rediscmd.Effect // reused from line to line
 }
 
 // Len implements rediscmd.Args.
@@ -45,6 +51,55 @@ func (l *line) parse(text []byte) bool {
 		l.args, rest = append(l.args, arg), bytes.TrimLeft(after, " ")
 	}
 	return true
+}
+
+// commands yields what the line does to each key, with the key's escaped name. A flush has none.
+func (l *line) commands(yield func(command, []byte) bool) {
+	base := command{at: l.at, db: l.db, client: xxh3.Hash(l.client), size: diag.NoSize}
+	// All the clients of a Unix socket have one name, and so have all scripts.
+	if len(l.client) == 0 || string(l.client) == "lua" || bytes.HasPrefix(l.client, []byte("unix:")) {
+		base.flags |= sharedClient
+	}
+	switch strings.ToLower(l.Text(0)) {
+	case "eval", "evalsha", "fcall": // the script's own commands follow
+		return
+	case "flushall":
+		base.flags |= everyDB
+		fallthrough
+	case "flushdb":
+		yield(base, nil)
+		return
+	}
+	l.effects = rediscmd.Effects(l.effects[:0], l, l.at.Std())
+	for i := range l.effects {
+		e := &l.effects[i]
+		if !yield(l.describe(base, e), l.args[e.Key]) {
+			return
+		}
+	}
+}
+
+// describe completes a command from one effect of the line.
+func (l *line) describe(c command, e *rediscmd.Effect) command {
+	c.key = keyHash(xxh3.HashSeed(l.args[e.Key], uint64(c.db)))
+	c.kind, c.when, c.ttl = e.Kind, e.When, diag.MillisOf(e.TTL)
+	if e.Value != 0 {
+		value := l.args[e.Value]
+		c.value, c.size = xxh3.HashSeed(value, uint64(c.key))|1, plainSize(value)
+	}
+	if c.when != rediscmd.Always && l.effects[0].Key != l.effects[len(l.effects)-1].Key {
+		c.when = rediscmd.IfValue // it depends on other keys too, so the replay cannot decide it either
+	}
+	if e.Opaque {
+		c.flags |= opaque
+	}
+	if e.Persist {
+		c.flags |= persist
+	}
+	if e.KeepTTL {
+		c.flags |= keepTTL
+	}
+	return c
 }
 
 // plainSize returns the length of an argument before it was escaped.

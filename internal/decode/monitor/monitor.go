@@ -11,9 +11,6 @@ import (
 	"errors"
 	"io"
 	"regexp"
-	"strings"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
@@ -78,6 +75,7 @@ const (
 	keepTTL                               // a write that leaves the key's lifetime
 	sharedClient                          // other connections have the same name
 	everyDB                               // a flush of all databases
+	newKey                                // the key did not exist when the log began
 )
 
 func (c *command) is(flags commandFlags) bool { return c.flags&flags != 0 }
@@ -90,10 +88,9 @@ func (c *command) changes() bool {
 // reader is the state of reading one log.
 type reader struct {
 	intake.Batch
-	logs    *Logs
-	node    *node
-	line    line
-	effects []rediscmd.Effect
+	logs *Logs
+	node *node
+	line line
 }
 
 // Read reads the log of one node.
@@ -130,57 +127,17 @@ func (r *reader) addLine() {
 	l, n := &r.line, r.node
 	n.first, n.last = cmp.Or(n.first, l.at), l.at
 	r.Scanned(len(l.args) * len(`"a" `))
-	base := command{at: l.at, db: l.db, client: xxh3.Hash(l.client), size: diag.NoSize}
-	// All the clients of a Unix socket have one name, and so have all scripts.
-	if len(l.client) == 0 || string(l.client) == "lua" || bytes.HasPrefix(l.client, []byte("unix:")) {
-		base.flags |= sharedClient
-	}
-	switch strings.ToLower(l.Text(0)) {
-	case "eval", "evalsha", "fcall": // the script's own commands follow
-		return
-	case "flushall":
-		base.flags |= everyDB
-		fallthrough
-	case "flushdb":
-		r.add(base)
-		return
-	}
-	r.effects = rediscmd.Effects(r.effects[:0], l, l.at.Std())
-	for i := range r.effects {
-		r.add(r.describe(base, &r.effects[i]))
+	for c, key := range l.commands {
+		if _, known := r.logs.keys[c.key]; !known && c.kind != 0 {
+			name := string(key[:min(len(key), maxKeyName)])
+			r.logs.keys[c.key] = name
+			r.Hold(keyBytes + len(name))
+		}
+		r.add(c)
 		if r.Step() != nil {
 			return
 		}
 	}
-}
-
-// describe completes a command from one effect of the line in hand.
-func (r *reader) describe(c command, e *rediscmd.Effect) command {
-	key := r.line.args[e.Key]
-	c.key = keyHash(xxh3.HashSeed(key, uint64(c.db)))
-	c.kind, c.when, c.ttl = e.Kind, e.When, diag.MillisOf(e.TTL)
-	if e.Value != 0 {
-		value := r.line.args[e.Value]
-		c.value, c.size = xxh3.HashSeed(value, uint64(c.key))|1, plainSize(value)
-	}
-	if c.when != rediscmd.Always && r.effects[0].Key != r.effects[len(r.effects)-1].Key {
-		c.when = rediscmd.IfValue // it depends on other keys too, so the replay cannot decide it either
-	}
-	if e.Opaque {
-		c.flags |= opaque
-	}
-	if e.Persist {
-		c.flags |= persist
-	}
-	if e.KeepTTL {
-		c.flags |= keepTTL
-	}
-	if _, known := r.logs.keys[c.key]; !known {
-		name := string(key[:min(len(key), maxKeyName)])
-		r.logs.keys[c.key] = name
-		r.Hold(keyBytes + len(name))
-	}
-	return c
 }
 
 func (r *reader) add(c command) {

@@ -42,6 +42,10 @@ func (l *Logs) Replay(e *intake.Evidence, skew time.Duration) {
 			continue
 		}
 		s := newStore(e, p, replicas[p])
+		s.pooled = p.pooled()
+		if s.pooled {
+			e.Notify("%s: requests share connections, so saves over one another cannot be told from the log", p.name)
+		}
 		s.replayPrimary()
 		for _, replica := range s.replicas {
 			s.replayReplica(replica, skew)
@@ -60,15 +64,12 @@ type store struct {
 	replicas     []*profile
 	instance     diag.Instance
 	pooled       bool
+	aligned      bool // the logs' times were measured against one clock, to within the skew
 	keys, values numbering
 }
 
 func newStore(e *intake.Evidence, primary *profile, replicas []*profile) *store {
-	s := &store{evidence: e, primary: primary, replicas: replicas, instance: diag.ParseInstance([]byte(primary.name)), pooled: primary.pooled()}
-	if s.pooled {
-		e.Notify("%s: requests share connections, so saves over one another cannot be told from the log", primary.name)
-	}
-	return s
+	return &store{evidence: e, primary: primary, replicas: replicas, instance: diag.ParseInstance([]byte(primary.name))}
 }
 
 // numbering names keys and values by the order in which they first appear. A
@@ -152,6 +153,12 @@ func (s *store) replayReplica(replica *profile, skew time.Duration) {
 		op := s.newOp(replica, c, onPrimaryClock.at)
 		op.Flags |= diag.FromReplica
 		s.deduce(&op, c, &met)
+		if op.Is(diag.Miss) && met.unborn {
+			op.Flags |= diag.Unreplicated
+		}
+		if s.aligned { // it began no earlier than the shift says, and most likely when it was stamped
+			op.End = max(op.Start, c.at)
+		}
 		// Outside the primary's log, its writes are unknown.
 		if op.Start > s.primary.last || op.Start < s.primary.first && met.presence != untouched {
 			op.Flags |= diag.Opaque

@@ -49,18 +49,27 @@ func (p *profile) follows(primary *profile) (lead diag.Time, ok bool) {
 	if len(p.writes) == 0 {
 		return 0, p.readsKeysOf(primary)
 	}
-	lead = math.MaxInt64
+	lead, ok = p.leadOver(primary)
+	if lead == unknownLead {
+		lead = 0
+	}
+	return lead, ok
+}
+
+// unknownLead is the lead where no write of a replica can be matched to one of its primary.
+const unknownLead diag.Time = math.MaxInt64
+
+// leadOver returns the least by which p stamps a write later than primary does, and whether they share any value.
+func (p *profile) leadOver(primary *profile) (lead diag.Time, shared bool) {
+	lead = unknownLead
 	for value, applied := range p.writes {
 		sent := primary.writes[value]
-		ok = ok || sent != 0
+		shared = shared || sent != 0
 		if sent > 0 && applied > 0 {
 			lead = min(lead, applied-sent)
 		}
 	}
-	if lead == math.MaxInt64 {
-		lead = 0
-	}
-	return lead, ok
+	return lead, shared
 }
 
 // readsKeysOf is all that ties a replica whose link is stalled throughout to its primary.

@@ -15,6 +15,8 @@ import (
 var opFlags = [...]diag.OpFlags{
 	buffered: diag.Buffered, miss: diag.Miss, shadow: diag.Shadow,
 	appendOnly: diag.Append, opaque: diag.Opaque, localKey: diag.LocalKey,
+	deduced: diag.Deduced, unacknowledged: diag.Unacknowledged, fromReplica: diag.FromReplica,
+	unreplicated: diag.Unreplicated, inspection: diag.Inspection,
 }
 
 // Set takes an attribute's value as text, whatever its type was. It is the one
@@ -37,7 +39,7 @@ func (b *Builder) Set(f Field, text []byte) {
 		op.Value = parseFingerprint(text)
 	case store:
 		op.Store = parseStore(text)
-	case buffered, miss, shadow, appendOnly, opaque, localKey:
+	case buffered, miss, shadow, appendOnly, opaque, localKey, deduced, unacknowledged, fromReplica, unreplicated, inspection:
 		if isTrue(text) {
 			op.Flags |= opFlags[f]
 		}
@@ -67,9 +69,14 @@ func (b *Builder) Set(f Field, text []byte) {
 	case step:
 		r.Step = diag.ParseStep(text)
 	case view:
-		if string(text) == attr.ClientView {
+		switch string(text) {
+		case attr.ClientView:
 			r.Flags |= diag.ClientView
+		case attr.StoreView:
+			op.Flags |= diag.Watched | diag.Connection
 		}
+	case nodeRole, nodeLogged, nodeReplicas, nodeUnwatched, nodeRefused, nodeEvicted, nodeExpired, nodeRestarts:
+		b.setNodeState(f, text)
 	case compactOps:
 		b.compact = append(b.compact[:0], text...)
 	case header:

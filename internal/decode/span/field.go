@@ -22,6 +22,19 @@ const (
 	appendOnly
 	opaque
 	localKey
+	deduced
+	unacknowledged
+	fromReplica
+	unreplicated
+	inspection
+	nodeRole
+	nodeLogged
+	nodeReplicas
+	nodeUnwatched
+	nodeRefused
+	nodeEvicted
+	nodeExpired
+	nodeRestarts
 	instance
 	seq
 	outcome
@@ -90,6 +103,32 @@ func FieldOf(name []byte) Field {
 		return opaque
 	case attr.LocalKey:
 		return localKey
+	case attr.Deduced:
+		return deduced
+	case attr.Unacknowledged:
+		return unacknowledged
+	case attr.FromReplica:
+		return fromReplica
+	case attr.Unreplicated:
+		return unreplicated
+	case attr.Inspection:
+		return inspection
+	case attr.NodeRole:
+		return nodeRole
+	case attr.NodeLogged:
+		return nodeLogged
+	case attr.NodeReplicas:
+		return nodeReplicas
+	case attr.NodeUnwatched:
+		return nodeUnwatched
+	case attr.NodeRefused:
+		return nodeRefused
+	case attr.NodeEvicted:
+		return nodeEvicted
+	case attr.NodeExpired:
+		return nodeExpired
+	case attr.NodeRestarts:
+		return nodeRestarts
 	case attr.Instance:
 		return instance
 	case attr.Seq:

@@ -26,6 +26,7 @@ type Span struct {
 
 	request diag.Request
 	summary wire.Summary
+	node    diag.NodeState
 	seen    uint64 // a bit for each Field
 	// Text that is interpreted once the whole span is known.
 	session, header, compact, rpcMethod []byte
@@ -59,6 +60,7 @@ func (b *Builder) Begin() {
 	s := &b.Span
 	// Field by field, which is much faster than assigning a new Span.
 	s.Op, s.request, s.summary = diag.Op{}, diag.Request{}, wire.Summary{}
+	s.node = diag.NodeState{}
 	s.Duration, s.IsClient, s.Failed, s.seen = 0, false, false, 0
 	s.session, s.header, s.compact, s.rpcMethod = s.session[:0], s.header[:0], s.compact[:0], s.rpcMethod[:0]
 	s.Op.Size, s.request.BodySize = diag.NoSize, diag.NoSize
@@ -84,6 +86,8 @@ func (b *Builder) End() error {
 		return b.Step()
 	}
 	switch calls := b.HeaderCalls(); {
+	case s.Has(nodeRole):
+		b.addReading()
 	case len(calls) > 0 || s.isRequest():
 		b.AddAsRequest(calls, 0)
 	case s.Op.Parent.IsValid():
