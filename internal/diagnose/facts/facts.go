@@ -28,6 +28,8 @@ type Facts struct {
 	Signs []Sign
 	// Levels holds the concurrencies of a load run, lowest first.
 	Levels []Level
+	// WatchedFailures holds the requests that failed while a probe watched the store, by their position.
+	WatchedFailures []*WatchedFailure
 
 	pools    groups[diag.Instance]
 	troubled map[int32]bool // requests on which the store's calls show an anomaly
@@ -66,6 +68,7 @@ func Establish(x *index.Index, skew *time.Duration) *Facts {
 	f.contrastOverlap()
 	f.measureLoad()
 	f.findLacks()
+	f.readWatch()
 	return f
 }
 

@@ -20,7 +20,7 @@ var FailedWrite = verdict.Check{
 		Limits: "Neither a read-your-writes buffer nor a lock helps.",
 	},
 	Needs:    []facts.Need{facts.StoreCalls, facts.StoreResults},
-	Patterns: []verdict.AnyPattern{writeError},
+	Patterns: []verdict.AnyPattern{writeError, refusalCounted},
 }
 
 // writeError is a write that returned an error.

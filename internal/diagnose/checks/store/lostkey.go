@@ -25,7 +25,7 @@ var LostKey = verdict.Check{
 		Limits: "With noeviction, a full Redis refuses writes instead, so watch its memory.",
 	},
 	Needs:    []facts.Need{facts.StoreCalls, facts.StoreResults, facts.AllSpans, facts.SharedKeys},
-	Patterns: []verdict.AnyPattern{writtenThenMissed},
+	Patterns: []verdict.AnyPattern{writtenThenMissed, keyVanished},
 }
 
 // writtenThenMissed is a read that did not find a key which should have been there.

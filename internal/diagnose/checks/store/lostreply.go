@@ -28,6 +28,9 @@ var lostReply = verdict.Pattern[int32]{
 	},
 	Rivals: []verdict.Rival[int32]{
 		{Cause: kind.StaleRead, Claim: "The reply was saved in the session, and a lagging replica answered the reload.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
+			if w := f.Watched(i); w != nil {
+				return watchedLag(f, w)
+			}
 			if f.HasCalls(i) {
 				return verdict.RuledOut("The request's reads returned what it had written.")
 			}
@@ -35,7 +38,11 @@ var lostReply = verdict.Pattern[int32]{
 		}},
 		{Cause: kind.FailedWrite, Claim: "The store refused to save the reply.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
 			_, unseen := f.Lacks(facts.StoreResults)
-			if f.HasCalls(i) && !unseen {
+			if w := f.Watched(i); w != nil {
+				if weight, decided := watchedRefusal(w); decided {
+					return weight
+				}
+			} else if f.HasCalls(i) && !unseen {
 				return verdict.RuledOut("None of the request's writes failed.")
 			}
 			// A full store refuses every large reply, and a replica is only sometimes late.
@@ -52,6 +59,9 @@ var lostReply = verdict.Pattern[int32]{
 		{Claim: "The server lost the reply in another way.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
 			if onlyInRaces(f, i) && f.ContrastOf(f.Request(i)).Crossed {
 				return verdict.RuledOut("Replies turn up in other requests of their session.")
+			}
+			if w := f.Watched(i); w != nil && w.Overwritten != nil && onlyInRaces(f, i) {
+				return verdict.RuledOut("The store's log shows a save that was replaced before anyone read it, which never happens to a lone request.")
 			}
 			return verdict.Unlikely(settle.ServerLog)
 		}},
@@ -91,7 +101,7 @@ func raceFromOutside(f *facts.Facts, i int32) verdict.Weight {
 	contrast, step := f.ContrastOf(r), settle.StoreCalls(f)
 	switch {
 	case f.RanAlone(i) && index.Has(r, index.Scripted):
-		return verdict.RuledOut("The probe had no other request open on the session.")
+		return verdict.RuledOut(becauseAlone)
 	case f.RanAlone(i):
 		return verdict.RuledOut("No other request of the session was open.").Assuming("All of the session's requests were recorded.")
 	case f.Overlapped(i):
@@ -107,6 +117,11 @@ func tellLostReply(f *facts.Facts, i int32) verdict.Story {
 			c.Together.Count, c.Together.Total, c.Alone.Count, c.Alone.Total),
 		Detail:   "The evidence shows which requests lose their response, and not what the server did with them.",
 		Exhibits: []verdict.Exhibit{verdict.ShowRequest(i, "ran alongside another request of its session")},
+	}
+	if w := f.Watched(i); w != nil && w.Overwritten != nil {
+		story.Detail = "Meanwhile the store's log shows one save of the session replacing another that nobody had read."
+		story.Exhibits = append(story.Exhibits,
+			verdict.Show(w.Overwritten.Save, verdict.Missed, "never read"), verdict.Show(w.Overwritten.By, verdict.Guilty, "replaced it"))
 	}
 	if f.Overlapped(i) {
 		return story

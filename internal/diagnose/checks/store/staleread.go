@@ -24,7 +24,7 @@ var StaleRead = verdict.Check{
 		Limits: bufferLimits,
 	},
 	Needs:    storeNeeds,
-	Patterns: []verdict.AnyPattern{olderValue, headerReload, lostReply},
+	Patterns: []verdict.AnyPattern{olderValue, replicaBehind, headerReload, lostReply},
 	Advise: func(o verdict.Observation) (cure, limits string) {
 		if o.Reload {
 			return readPrimary + " " + bufferCure, bufferLimits

@@ -1,0 +1,206 @@
+package store
+
+import (
+	"fmt"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+)
+
+// The patterns in this file are about requests that failed while a probe watched the store.
+
+type watched = *facts.WatchedFailure
+
+const (
+	settleWatchAll = "Run the probe again with --redis for every node, as a user who may run MONITOR."
+	becauseAlone   = "The probe had no other request open on the session."
+)
+
+// observeWatched reports each watched failure for which the pattern gives an observation.
+func observeWatched(observe func(watched) (verdict.Observation, bool)) func(*facts.Facts, func(watched, verdict.Observation)) {
+	return func(f *facts.Facts, report func(watched, verdict.Observation)) {
+		for _, w := range f.WatchedFailures {
+			if o, found := observe(w); found {
+				o.Actor, o.Victims, o.Harmed = w.Request, []int32{w.Request}, true
+				report(w, o)
+			}
+		}
+	}
+}
+
+// ruledOutBy is the weight of a rival that the pattern's own evidence contradicts.
+func ruledOutBy(because string) func(*facts.Facts, watched) verdict.Weight {
+	return func(*facts.Facts, watched) verdict.Weight { return verdict.RuledOut(because) }
+}
+
+// replicaBehind is a request that failed after it had read from a replica that lacked a write.
+var replicaBehind = verdict.Pattern[watched]{
+	Observe: observeWatched(func(w watched) (verdict.Observation, bool) {
+		if !w.Alone || w.Outdated == nil {
+			return verdict.Observation{}, false
+		}
+		o := w.Outdated
+		reload := o.Missed.Actor == o.Read.Actor
+		return verdict.Observation{Call: o.Missed.Op, Reload: reload, Clarity: verdict.Points(o.Ordered, reload)}, true
+	}),
+	Rivals: []verdict.Rival[watched]{
+		{Cause: kind.StaleRead, Claim: claimLag},
+		{Cause: kind.ConcurrentOverwrite, Claim: claimRace, Weigh: ruledOutBy(becauseAlone)},
+		{Cause: kind.FailedWrite, Claim: claimRefused, Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
+			return refusedWrite(w.Outdated.Missed, false)
+		}},
+		{Cause: kind.StoreLostKey, Claim: "The store had dropped the key.", Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
+			if !w.Outdated.Read.Is(diag.Miss) {
+				return verdict.Irrelevant
+			}
+			return verdict.RuledOut("The replica's log shows that the key had not reached it yet.")
+		}},
+		{Claim: "The read came before the write, and the request failed for another reason.", Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
+			switch {
+			case w.Outdated.Ordered:
+				return verdict.RuledOut("The probe measured both nodes' clocks, and the calls lie further apart than its error.")
+			case w.Outdated.IsReload:
+				return verdict.RuledOut("Requests that are answered read their save back. This one made as many reads, all before the replica had the save.").
+					Assuming("The server orders its calls alike for every request.")
+			}
+			return verdict.Open("Run the probe on a host nearer to Redis, where it measures the nodes' clocks more closely.")
+		}},
+	},
+	Tell: func(_ *facts.Facts, w watched) verdict.Story {
+		o := w.Outdated
+		return verdict.Story{
+			Message: verdict.Sequence(o.Missed.Op, o.Read.Op),
+			Detail:  "The primary had the write, and a replica served the read before it had applied that write. The request then failed.",
+			Exhibits: []verdict.Exhibit{
+				verdict.Show(o.Missed, verdict.Missed, "on the primary"), verdict.Show(o.Read, verdict.Guilty, "on a replica that lacked the write"),
+			},
+		}
+	},
+}
+
+// refusalCounted is a request that failed while the store counted a refused write.
+var refusalCounted = verdict.Pattern[watched]{
+	Observe: observeWatched(func(w watched) (verdict.Observation, bool) {
+		found := w.Alone && w.Writes.Rise > 0 && (w.Writes.Missing || !w.Seen() && w.Writes.Follows)
+		return verdict.Observation{Clarity: verdict.Points(w.Writes.Missing, w.Writes.Rise == 1)}, found
+	}),
+	Rivals: []verdict.Rival[watched]{
+		{Cause: kind.FailedWrite, Claim: claimRefused},
+		{Cause: kind.ConcurrentOverwrite, Claim: claimRace, Weigh: ruledOutBy(becauseAlone)},
+		{Cause: kind.StaleRead, Claim: claimLag, Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
+			switch {
+			case w.Writes.Missing:
+				return verdict.RuledOut("The save is missing from the primary's own log.")
+			case !w.Replicas:
+				return verdict.RuledOut("The store has no replica.")
+			}
+			return verdict.Unlikely(settleWatchAll)
+		}},
+		{Claim: "The refused writes were other clients', and the request failed for another reason.", Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
+			if w.Writes.Follows {
+				return verdict.RuledOut("The count rises during the requests that fail, far beyond its rate at other times.")
+			}
+			return verdict.Open(settle.ServerLog)
+		}},
+	},
+	Tell: func(f *facts.Facts, w watched) verdict.Story {
+		story := verdict.AboutRequest(f.Index, w.Request, "failed after the store refused a write")
+		story.Detail = fmt.Sprintf("The store's count of refused writes rose by %d around that time.", w.Writes.Rise)
+		if w.Writes.Missing {
+			story.Detail += " Its log, which leaves refused writes out, lacks a save that the server makes when all goes well."
+		}
+		for _, c := range w.Calls {
+			story.Exhibits = append(story.Exhibits, verdict.Show(c, "", ""))
+		}
+		return story
+	},
+}
+
+// keyVanished is a refused session whose key the probe then did not find.
+var keyVanished = verdict.Pattern[watched]{
+	Observe: observeWatched(func(w watched) (verdict.Observation, bool) {
+		if w.Vanished == nil {
+			return verdict.Observation{}, false
+		}
+		return verdict.Observation{Call: w.Vanished.Write.Op, Clarity: verdict.Points(w.Vanished.Lookup.Op != nil, w.Alone)}, true
+	}),
+	Rivals: []verdict.Rival[watched]{
+		{Cause: kind.StoreLostKey, Claim: "The store evicted the key, was flushed, or restarted empty."},
+		{Cause: kind.StaleRead, Claim: "The read went to a replica that did not have the key yet.", Weigh: ruledOutBy("The primary did not have the key either.")},
+		{Cause: kind.NoSessionAffinity, Claim: "Each instance keeps its own sessions.", Weigh: ruledOutBy("The key is gone from the node on which it was written.")},
+		{Cause: kind.SessionExpiredEarly, Claim: "The key's TTL ran out.", Weigh: ruledOutBy("The store's log shows no TTL that could have run out.")},
+		{Cause: kind.FailedWrite, Claim: claimRefused, Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
+			return refusedWrite(w.Vanished.Write, false)
+		}},
+		{Claim: "A command deleted the key.", Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
+			switch v := w.Vanished; {
+			case v.Restarts > 0:
+				return verdict.RuledOut("The store restarted in between.").Assuming("Nothing deleted the key just as the store restarted.")
+			case !v.Logged:
+				return verdict.Open(settleWatchAll)
+			case v.Evicted > 0:
+				return verdict.RuledOut("The store's log shows no delete, and the store evicted keys in between.")
+			case v.Lookup.Op != nil && v.Lookup.Is(diag.Miss):
+				return verdict.RuledOut("The store's log shows a flush, and no delete.")
+			}
+			return verdict.Open(settle.OtherWriter)
+		}},
+		{Claim: "The session did not need that key, and was refused for another reason.", Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
+			switch {
+			case w.Vanished.Lookup.Op != nil:
+				return verdict.RuledOut("The server looked the key up during the refused request.")
+			case w.Vanished.Restarts > 0:
+				return verdict.Irrelevant // the session's other keys went with it
+			}
+			return verdict.Unlikely(settle.ServerLog)
+		}},
+	},
+	Tell: func(_ *facts.Facts, w watched) verdict.Story {
+		v := w.Vanished
+		story := verdict.Story{
+			Message: "a session's key vanished from the store",
+			Detail:  "The server saved the key and later refused the session. The probe then asked the primary for the key, and it was gone.",
+			Exhibits: []verdict.Exhibit{
+				verdict.Show(v.Write, verdict.Missed, "accepted"), verdict.ShowRequest(w.Request, "refused"),
+				verdict.Show(v.Lookup, "", "looked for the key"), verdict.Show(v.Inspection, verdict.Guilty, "the probe found no key"),
+			},
+		}
+		switch {
+		case v.Restarts > 0:
+			story.Message += ", which restarted"
+		case v.Evicted > 0:
+			story.Message += ", which was evicting keys"
+			story.Detail += fmt.Sprintf(" In between, the store's count of evicted keys rose by %d.", v.Evicted)
+		}
+		return story
+	},
+}
+
+// watchedLag weighs lag as the cause of a lost reply that no pattern above explains.
+func watchedLag(f *facts.Facts, w watched) verdict.Weight {
+	switch {
+	case w.Outdated != nil:
+		return verdict.Likely(settle.StoreCalls(f))
+	case w.Untouched:
+		return verdict.RuledOut("The store's log shows that the request did not read its session.")
+	case w.Reloaded:
+		return verdict.RuledOut("The store's log shows that the reads returned the latest write.")
+	case !w.Replicas && w.Logged:
+		return inStore(f, w.Request, verdict.Unlikely(settle.StoreCalls(f)))
+	}
+	return inStore(f, w.Request, verdict.LikelyIf(w.Replicas && w.Logged, settleWatchAll))
+}
+
+// watchedRefusal does the same for a refused write. It returns false if the watch has nothing to say.
+func watchedRefusal(w watched) (verdict.Weight, bool) {
+	switch {
+	case w.Writes.Follows:
+		return verdict.Likely(settle.RedisErrors), true
+	case w.Logged && w.Writes.Counted && w.Writes.Rise == 0:
+		return verdict.RuledOut("The store that holds the session refused no write during the request."), true
+	}
+	return verdict.Weight{}, false
+}
