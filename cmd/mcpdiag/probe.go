@@ -49,6 +49,7 @@ the sessions that it opens. --calls makes it a deploy gate, and --concurrency a 
 	flags.DurationVar(&c.Timeout, "timeout", probe.DefaultTimeout, "the time limit of one request")
 	flags.DurationVar(&c.MaxTime, "max-time", probe.DefaultMaxTime, "the time limit of the run")
 	flags.StringVar(&f.save, "save", "", "keep the run as traces in `FILE`")
+	registerRedis(cmd, c)
 	complete(cmd, "protocol", probe.Revisions)
 	return cmd
 }

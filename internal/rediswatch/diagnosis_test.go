@@ -1,0 +1,299 @@
+package rediswatch_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/internal/decode"
+	"github.com/mcpdiag/mcpdiag/internal/probe"
+	"github.com/mcpdiag/mcpdiag/internal/probetest"
+	"github.com/mcpdiag/mcpdiag/internal/redistest"
+	"github.com/mcpdiag/mcpdiag/internal/rediswatch"
+)
+
+func newWatcher(t *testing.T, nodes ...*redistest.Server) *rediswatch.Watcher {
+	config := rediswatch.Config{Timeout: probe.DefaultTimeout}
+	for _, node := range nodes {
+		config.URLs = append(config.URLs, "redis://"+node.Addr)
+	}
+	watcher, err := rediswatch.New(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return watcher
+}
+
+// probeWatching probes a server. It checks that the saved run gives the same
+// findings, and that no key and no value is in it or in the report.
+func probeWatching(t *testing.T, server *queueServer, nodes ...*redistest.Server) *analyzer.Report {
+	t.Helper()
+	t.Cleanup(server.close)
+	result, report := probetest.Run(t, probe.Config{URL: probetest.Start(t, server), Watcher: newWatcher(t, nodes...)})
+	var saved bytes.Buffer
+	if err := result.Save(&saved); err != nil {
+		t.Fatal(err)
+	}
+	if text := saved.String() + asJSON(report); strings.Contains(text, canary) {
+		t.Error("a key or a value came out")
+	}
+	var reader decode.Reader
+	reader.Read("saved", &saved)
+	again := analyzer.Analyze(reader.History())
+	if got, want := gist(again), gist(report); got != want || len(reader.Damage) > 0 {
+		t.Errorf("the saved run gives\n%s\nand the probe gave\n%s\ndamage: %v", got, want, reader.Damage)
+	}
+	t.Logf("%s\n%s", report.Headline, details(report))
+	return report
+}
+
+func asJSON(value any) string {
+	text, _ := json.Marshal(value)
+	return string(text)
+}
+
+// gist is a report without what only a live probe can add.
+func gist(r *analyzer.Report) string {
+	findings := slices.Clone(r.Findings)
+	for i := range findings {
+		findings[i].Advice = analyzer.Advice{}
+	}
+	return asJSON([]any{r.Verdict, r.Diagnosis, r.Summary.StoreOps, findings})
+}
+
+// wantConfirmed checks the diagnosis, and that no other cause is confirmed. An empty cause wants none confirmed.
+func wantConfirmed(t *testing.T, r *analyzer.Report, cause analyzer.Kind) {
+	t.Helper()
+	if cause != "" && (r.Diagnosis == nil || *r.Diagnosis != analyzer.Diagnosis{Cause: cause, Confidence: analyzer.Confirmed}) {
+		t.Errorf("want %s confirmed, got %s\n%s", cause, r.Headline, details(r))
+	}
+	for _, f := range r.Findings {
+		e, _ := analyzer.Explain(f.Kind)
+		if e.IsCause && f.Confidence == analyzer.Confirmed && f.Kind != cause {
+			t.Errorf("%s is confirmed: %s\n%s", f.Kind, f.Message, details(r))
+		}
+	}
+}
+
+func details(r *analyzer.Report) string {
+	text := strings.Join(r.Notices, "\n")
+	for _, f := range r.Findings {
+		text += fmt.Sprintf("\n%d %s %s: %s; open: %s", f.Count, f.Confidence, f.Kind, f.Message, asJSON(f.Open))
+	}
+	return text
+}
+
+func wantNotice(t *testing.T, notices []string, part string) {
+	t.Helper()
+	if !strings.Contains(strings.Join(notices, "\n"), part) {
+		t.Errorf("no notice says %q: %q", part, notices)
+	}
+}
+
+// system is a server and the nodes that the probe is given.
+type system func(t *testing.T, s *queueServer, primary *redistest.Server) (replicas []*redistest.Server)
+
+func lagsOnLargeValues(t *testing.T, s *queueServer, primary *redistest.Server) []*redistest.Server {
+	replica := laggingReplica(t, primary, largeValues)
+	s.readFrom, s.wait = []string{replica.Addr}, 2*time.Millisecond
+	return []*redistest.Server{replica}
+}
+
+func lagsAlways(t *testing.T, s *queueServer, primary *redistest.Server) []*redistest.Server {
+	replica := laggingReplica(t, primary, always(200*time.Millisecond))
+	s.readFrom = []string{replica.Addr}
+	return []*redistest.Server{replica}
+}
+
+func splitsReads(t *testing.T, s *queueServer, primary *redistest.Server) []*redistest.Server {
+	replica := laggingReplica(t, primary, always(time.Second))
+	s.readFrom = []string{primary.Addr, replica.Addr}
+	return []*redistest.Server{replica}
+}
+
+// fullForLargeValues has no room while the server handles tools/list. A fixed
+// limit would do the same only as long as the number of connections stays fixed.
+func fullForLargeValues(t *testing.T, s *queueServer, primary *redistest.Server) []*redistest.Server {
+	client := primary.Client(t)
+	s.aroundSave = func(size int, save func()) {
+		if size > 8<<10 {
+			client.ConfigSet(background, "maxmemory", "1")
+			defer client.ConfigSet(background, "maxmemory", "0")
+		}
+		save()
+	}
+	return nil
+}
+
+func full(t *testing.T, _ *queueServer, primary *redistest.Server) []*redistest.Server {
+	limitMemory(t, primary, -100<<10, "noeviction")
+	return nil
+}
+
+func evicts(t *testing.T, _ *queueServer, primary *redistest.Server) []*redistest.Server {
+	limitMemory(t, primary, 2<<20, "allkeys-lru")
+	client, filler := primary.Client(t), strings.Repeat(canary, 5000)
+	repeat(t, 2*time.Millisecond, func(n int) { client.Set(background, fmt.Sprint("cache:", n), filler, 0) })
+	return nil
+}
+
+func races(_ *testing.T, s *queueServer, _ *redistest.Server) []*redistest.Server {
+	s.racy = true
+	return nil
+}
+
+func alone(*testing.T, *queueServer, *redistest.Server) []*redistest.Server { return nil }
+
+func waitsForReplica(t *testing.T, s *queueServer, primary *redistest.Server) []*redistest.Server {
+	replica := redistest.StartReplica(t, primary)
+	s.readFrom, s.wait = []string{replica.Addr}, 5*time.Second
+	return []*redistest.Server{replica}
+}
+
+func ignoresLaggingReplica(t *testing.T, _ *queueServer, primary *redistest.Server) []*redistest.Server {
+	return []*redistest.Server{laggingReplica(t, primary, always(200*time.Millisecond))}
+}
+
+// busy adds other users to a system.
+func busy(build system) system {
+	return func(t *testing.T, s *queueServer, primary *redistest.Server) []*redistest.Server {
+		replicas := build(t, s, primary)
+		otherUsers(t, primary, replicas...)
+		return replicas
+	}
+}
+
+func evictsOthers(t *testing.T, _ *queueServer, primary *redistest.Server) []*redistest.Server {
+	replica := redistest.StartReplica(t, primary)
+	limitMemory(t, primary, 3<<20, "volatile-ttl")
+	otherUsers(t, primary, replica)
+	client := primary.Client(t)
+	redistest.Await(t, "evictions", func() bool { return infoNumber(client, "evicted_keys") > 0 })
+	return []*redistest.Server{replica}
+}
+
+func TestDiagnosis(t *testing.T) {
+	for _, c := range []struct {
+		name  string
+		build system
+		cause analyzer.Kind // empty for a healthy system
+	}{
+		{"large values lag", lagsOnLargeValues, analyzer.StaleRead},
+		{"every reply to initialize is lost to lag", busy(lagsAlways), analyzer.StaleRead},
+		{"half the reads go to a lagging replica", splitsReads, analyzer.StaleRead},
+		{"large values are refused", fullForLargeValues, analyzer.FailedWrite},
+		{"every write is refused", full, analyzer.FailedWrite},
+		{"eviction", evicts, analyzer.StoreLostKey},
+		{"the race", races, analyzer.ConcurrentOverwrite},
+		{"healthy", alone, ""},
+		{"healthy and reading from a replica", waitsForReplica, ""},
+		{"healthy beside a lagging replica", ignoresLaggingReplica, ""},
+		{"healthy among other users", evictsOthers, ""},
+	} {
+		for name, pooled := range map[string]bool{"own connections": false, "pooled": true} {
+			t.Run(c.name+"/"+name, func(t *testing.T) {
+				primary := redistest.Start(t)
+				server := &queueServer{primary: primary.Addr, pooled: pooled}
+				r := probeWatching(t, server, append(c.build(t, server, primary), primary)...)
+				wantConfirmed(t, r, c.cause)
+				if c.cause == "" && (r.Verdict != analyzer.OK || r.Summary.StoreOps == 0) {
+					t.Errorf("%s, with %d store calls\n%s", r.Headline, r.Summary.StoreOps, details(r))
+				}
+			})
+		}
+	}
+}
+
+// dropsSome makes a server lose every fifth tools/list before it saves anything.
+func dropsSome(s *queueServer) {
+	var lists atomic.Int64
+	s.before = func(w http.ResponseWriter, method, _ string) bool {
+		drop := method == "tools/list" && lists.Add(1)%5 == 0
+		if drop {
+			w.WriteHeader(http.StatusAccepted)
+		}
+		return drop
+	}
+}
+
+func TestOtherUsersCountersConfirmNothing(t *testing.T) {
+	primary := redistest.Start(t)
+	server := &queueServer{primary: primary.Addr, pooled: true}
+	dropsSome(server)
+	r := probeWatching(t, server, append(evictsOthers(t, server, primary), primary)...)
+	wantConfirmed(t, r, "")
+	wantNotice(t, r.Notices, "keys evicted")
+	wantNotice(t, r.Notices, "writes refused with READONLY")
+	if r.Verdict != analyzer.Fault {
+		t.Error(r.Headline)
+	}
+}
+
+func TestWrongRedis(t *testing.T) {
+	primary, wrong := redistest.Start(t), redistest.Start(t)
+	server := &queueServer{primary: primary.Addr, pooled: true}
+	splitsReads(t, server, primary)
+	limitMemory(t, wrong, 1<<20, "noeviction")
+	otherUsers(t, wrong)
+	r := probeWatching(t, server, wrong)
+	wantNotice(t, r.Notices, "no command on the probe's sessions reached this Redis")
+	if r.Summary.StoreOps != 0 || r.Count(analyzer.FailedWrite) > 0 && r.Diagnosis.Cause == analyzer.FailedWrite {
+		t.Errorf("%s, with %d store calls", r.Headline, r.Summary.StoreOps)
+	}
+}
+
+func TestReplicaThatWasNotGiven(t *testing.T) {
+	primary := redistest.Start(t)
+	server := &queueServer{primary: primary.Addr, pooled: true}
+	replica := lagsOnLargeValues(t, server, primary)[0]
+	r := probeWatching(t, server, primary)
+	wantConfirmed(t, r, "")
+	wantNotice(t, r.Notices, "has a replica at "+replica.Addr)
+	if r.Diagnosis == nil || r.Diagnosis.Cause != analyzer.StaleRead {
+		t.Errorf("%s\n%s", r.Headline, details(r))
+	}
+	if stats := replica.Client(t).Info(background, "commandstats").Val(); strings.Contains(stats, "cmdstat_monitor") {
+		t.Error("the replica was contacted")
+	}
+}
+
+func TestWithoutMonitor(t *testing.T) {
+	for cause, build := range map[analyzer.Kind]system{analyzer.FailedWrite: fullForLargeValues, "": evicts} {
+		primary := redistest.Start(t, "--rename-command", "MONITOR", "")
+		server := &queueServer{primary: primary.Addr, pooled: true}
+		build(t, server, primary)
+		r := probeWatching(t, server, primary)
+		wantConfirmed(t, r, cause)
+		wantNotice(t, r.Notices, "MONITOR is not available")
+	}
+}
+
+func TestLostKeysAreToldApart(t *testing.T) {
+	for name, c := range map[string]struct {
+		command func(key string) []any
+		cause   analyzer.Kind
+	}{
+		"a flush":  {func(string) []any { return []any{"FLUSHALL"} }, analyzer.StoreLostKey},
+		"a delete": {func(key string) []any { return []any{"DEL", key} }, ""},
+		"a rename": {func(key string) []any { return []any{"RENAME", key, "elsewhere"} }, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			primary := redistest.Start(t)
+			client, pings := primary.Client(t), new(atomic.Int64)
+			r := probeWatching(t, &queueServer{primary: primary.Addr, pooled: true, before: func(_ http.ResponseWriter, method, key string) bool {
+				if method == "ping" && pings.Add(1)%20 == 0 {
+					client.Do(background, c.command(key)...)
+				}
+				return false
+			}}, primary)
+			wantConfirmed(t, r, c.cause)
+		})
+	}
+}
