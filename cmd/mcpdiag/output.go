@@ -14,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
 	"github.com/mcpdiag/mcpdiag/internal/report"
 )
 
@@ -63,9 +64,14 @@ func (o *output) check(inputs ...string) error {
 	return nil
 }
 
-// checkFolder fails before the work if its result would have nowhere to go.
+// checkFolder fails before the work if its result would have nowhere to go:
+// the folder is missing, or a running collect or proxy has the file.
 func checkFolder(flag, file string) error {
-	if _, err := os.Stat(filepath.Dir(file)); err != nil {
+	_, err := os.Stat(filepath.Dir(file))
+	if err == nil {
+		err = otlpfile.CheckFree(file)
+	}
+	if err != nil {
 		return fmt.Errorf("%s: %w", flag, err)
 	}
 	return nil
@@ -80,7 +86,7 @@ func (o *output) write(cmd *cobra.Command, render func(w io.Writer, t *report.Te
 		return err
 	}
 	if o.file != "" {
-		return os.WriteFile(o.file, result.Bytes(), 0o600)
+		return otlpfile.Replace(o.file, result.Bytes())
 	}
 	_, err := result.WriteTo(cmd.OutOrStdout())
 	return err

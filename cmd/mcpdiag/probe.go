@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
+	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
 	"github.com/mcpdiag/mcpdiag/internal/probe"
 )
 
@@ -89,7 +89,7 @@ func (f *probeFlags) run(cmd *cobra.Command, args []string) error {
 	if f.save != "" {
 		var traces bytes.Buffer
 		if saveErr = result.Save(&traces); saveErr == nil {
-			saveErr = os.WriteFile(f.save, traces.Bytes(), 0o600)
+			saveErr = otlpfile.Replace(f.save, traces.Bytes())
 		}
 	}
 	rate := result.FailureRate()

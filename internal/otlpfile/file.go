@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/gofrs/flock"
+	"github.com/zeebo/xxh3"
 )
 
 // File appends whole lines, or nothing. It is safe for concurrent use.
@@ -19,12 +20,14 @@ type File struct {
 	lock    *flock.Flock // nil for a device or a pipe
 	earlier int64
 
-	mu   sync.Mutex
-	file *os.File
+	mu      sync.Mutex
+	file    *os.File
+	written int64       // since Open
+	sum     xxh3.Hasher // of those bytes
 }
 
 // ErrInUse says that another [File] has the path open, in any process.
-var ErrInUse = errors.New("another collect or proxy is writing to it; stop that one, or choose another file with --save")
+var ErrInUse = errors.New("another collect or proxy is writing to it; stop that one, or choose another file")
 
 // Open opens or creates a file that only its owner can read, and locks it until
 // Close. It removes a last line that a crash cut short, which was never acknowledged.
@@ -46,19 +49,26 @@ func (f *File) prepare() error {
 	if err != nil || !info.Mode().IsRegular() {
 		return err
 	}
-	f.lock = flock.New(lockPath(f.Name()), flock.SetFlag(os.O_RDWR|os.O_CREATE))
-	locked, err := f.lock.TryLock()
-	switch {
-	case err != nil:
-		return fmt.Errorf("cannot be locked: %w", err)
-	case !locked:
-		return ErrInUse
+	if f.lock, err = lock(f.Name()); err != nil {
+		return err
 	}
 	if err := mend(f.file); err != nil {
 		return err
 	}
 	f.earlier, err = f.file.Seek(0, io.SeekEnd)
 	return err
+}
+
+func lock(path string) (*flock.Flock, error) {
+	l := flock.New(lockPath(path), flock.SetFlag(os.O_RDWR|os.O_CREATE))
+	locked, err := l.TryLock()
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("cannot be locked: %w", err)
+	case !locked:
+		return nil, ErrInUse
+	}
+	return l, nil
 }
 
 // lockPath is the file itself, except where a lock would also shut out readers.
@@ -75,18 +85,33 @@ func (f *File) Name() string { return f.file.Name() }
 // Earlier returns the size of the lines that were there before Open.
 func (f *File) Earlier() int64 { return f.earlier }
 
-// Appended returns the lines written since Open. It is valid until Close.
+// Appended returns the lines written since Open. It is valid until Close. It
+// fails if the file at the path no longer holds exactly those lines.
 func (f *File) Appended() (io.Reader, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	info, err := f.file.Stat()
+	if f.lock == nil {
+		return strings.NewReader(""), nil // a device or a pipe keeps nothing
+	}
+	opened, err := f.file.Stat()
 	if err != nil {
 		return nil, err
 	}
-	if info.Size() < f.earlier {
-		return nil, fmt.Errorf("%s was cut short by another program during this run", f.Name())
+	if current, err := os.Stat(f.Name()); err != nil || !os.SameFile(opened, current) {
+		return nil, f.tampered("removed or replaced")
 	}
-	return io.NewSectionReader(f.file, f.earlier, info.Size()-f.earlier), nil
+	sum := xxh3.New()
+	if _, err := io.Copy(sum, io.NewSectionReader(f.file, f.earlier, f.written)); err != nil {
+		return nil, err
+	}
+	if opened.Size() != f.earlier+f.written || sum.Sum64() != f.sum.Sum64() {
+		return nil, f.tampered("cut short or changed")
+	}
+	return io.NewSectionReader(f.file, f.earlier, f.written), nil
+}
+
+func (f *File) tampered(how string) error {
+	return fmt.Errorf("%s was %s by another program during this run, so it may lack evidence that was received", f.Name(), how)
 }
 
 // lineStart begins the lines of every signal.
@@ -137,6 +162,8 @@ func (f *File) Write(line []byte) (int, error) {
 	defer f.mu.Unlock()
 	n, err := f.file.Write(line)
 	if err == nil {
+		f.written += int64(n)
+		_, _ = f.sum.Write(line) // it cannot fail
 		return n, nil
 	}
 	if end, seekErr := f.file.Seek(0, io.SeekEnd); seekErr == nil && n > 0 {
