@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 )
 
 // The failures of [Update]. After either, nothing was saved.
@@ -64,8 +65,9 @@ type waitKey struct{}
 //
 // The store of package goredis loads from the primary, and has Redis refuse a
 // save that arrives after a later update has loaded. Any other store must read
-// from its primary. When its save stalls, the lock is kept for up to three
-// more leases, since a copy of that save may still be on its way.
+// from its primary. If its save gets no answer or is sent twice, a copy may still
+// be on its way. The key then stays locked for up to 40 leases, and other updates
+// fail with [ErrLockTimeout], since that copy would undo them.
 func Update(ctx context.Context, store Store, locks Locker, key string, ttl time.Duration,
 	modify func(value []byte, found bool) ([]byte, error),
 ) error {
@@ -87,10 +89,24 @@ func Update(ctx context.Context, store Store, locks Locker, key string, ttl time
 	if err != nil {
 		return err
 	}
+	before := digestOf(value, found) // modify may change value in place
 	if value, err = modify(value, found); err != nil {
 		return err
 	}
-	return held.save(ctx, func(ctx context.Context) error { return store.Write(ctx, key, value, ttl) })
+	after := digestOf(value, true)
+	landed := func(ctx context.Context) bool {
+		stored, found, err := store.Read(capture.Mute(ctx), key)
+		return err == nil && after != before && digestOf(stored, found) == after
+	}
+	return held.save(ctx, func(ctx context.Context) error { return store.Write(ctx, key, value, ttl) }, landed)
+}
+
+// digestOf identifies a value, and is zero for none.
+func digestOf(value []byte, found bool) diag.ID {
+	if !found {
+		return 0
+	}
+	return diag.Fingerprint("", value)
 }
 
 // failLoad records the load that never got its lock.

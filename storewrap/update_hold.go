@@ -9,12 +9,18 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel"
+
 	"github.com/mcpdiag/mcpdiag/internal/fence"
 )
 
 // renewalsPerLease is how often a lock is renewed during a save. A save that
 // needs a renewal counts as stalled.
 const renewalsPerLease = 3
+
+// doubtLeases is how many leases a copy of a save may stay on its way. With the
+// default limits that is two minutes, the lifetime that TCP allows a segment.
+const doubtLeases = 40
 
 // hold is one update's hold on its lock.
 type hold struct {
@@ -24,11 +30,12 @@ type hold struct {
 
 	released atomic.Bool
 	renewal  atomic.Pointer[time.Timer]
-	linger   time.Duration // how long the lock is kept after the update
+	linger   func() // if set, it returns once the lock may be released
 }
 
 // save runs write, and keeps the lock for as long as the write may take effect.
-func (h *hold) save(ctx context.Context, write func(context.Context) error) error {
+// Landed reports whether the store shows that it has.
+func (h *hold) save(ctx context.Context, write func(context.Context) error, landed func(context.Context) bool) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -47,22 +54,67 @@ func (h *hold) save(ctx context.Context, write func(context.Context) error) erro
 		defer cancel()
 	}
 	start := time.Now()
-	err = write(saveCtx)
+	attempts := &attemptWatch{Context: saveCtx, stall: start.Add(interval)}
+	err = write(attempts)
 	took := time.Since(start)
 	if h.fence.Enforced() || took < interval && !unanswered(err) {
 		return err
 	}
 
 	// The store's client may have given up on a copy of the write that has yet to land.
-	h.linger = max(fence.SaveLeases*term-took, term)
+	rest, doubtEnds := max(fence.SaveLeases*term-took, term), time.Now().Add(doubtLeases*term)
+	resent := attempts.late.Load()
+	inDoubt := resent || unanswered(err) && !neverSent(err)
+	h.linger = func() {
+		time.Sleep(rest)
+		ctx, cancel := context.WithDeadline(h.ctx, doubtEnds)
+		defer cancel()
+		// A second copy writes the same value, so nothing shows that it has landed.
+		for inDoubt && ctx.Err() == nil && (resent || !landed(ctx)) {
+			time.Sleep(interval)
+		}
+	}
+	renew := h.lease.Renew
+	if inDoubt {
+		otel.Handle(fmt.Errorf("storewrap: a copy of a save may still be on its way, so its key stays locked for up to %v; "+
+			"a store that calls goredis.Store has no such wait", doubtLeases*term))
+		if keeper, ok := h.lease.(fence.Keeper); ok {
+			renew = func(ctx context.Context) error { return keeper.Keep(ctx, doubtEnds) }
+		}
+	}
 	if err != nil {
+		go func() { _ = renew(h.ctx) }() // the caller's deadline may have passed, and the renewals go on anyway
 		return err
 	}
-	if err := h.lease.Renew(h.ctx); err != nil {
+	if err := renew(h.ctx); err != nil {
 		// It is not wrapped, because ErrLockLost promises that nothing was saved.
 		return fmt.Errorf("storewrap: the save stalled and another update may have replaced it: %s", err.Error())
 	}
 	return nil
+}
+
+// attemptWatch is the context of a save. A client checks its context before each
+// attempt, so a check after the save has stalled is taken for a second attempt.
+type attemptWatch struct {
+	context.Context
+	stall time.Time
+	late  atomic.Bool
+}
+
+func (a *attemptWatch) Done() <-chan struct{} {
+	a.checked()
+	return a.Context.Done()
+}
+
+func (a *attemptWatch) Err() error {
+	a.checked()
+	return a.Context.Err()
+}
+
+func (a *attemptWatch) checked() {
+	if !time.Now().Before(a.stall) {
+		a.late.Store(true)
+	}
 }
 
 // pin readies the lock for the save, and returns the length of its lease.
@@ -92,12 +144,22 @@ func unanswered(err error) bool {
 	return errors.As(err, &network) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
+// neverSent reports whether err is a failure to connect.
+func neverSent(err error) bool {
+	var op *net.OpError
+	return errors.As(err, &op) && op.Op == "dial"
+}
+
 func (h *hold) release() {
-	if h.linger > 0 {
-		time.AfterFunc(h.linger, h.releaseNow)
+	if h.linger == nil {
+		h.releaseNow()
 		return
 	}
-	h.releaseNow()
+	go func() {
+		defer h.releaseNow()
+		defer func() { _ = recover() }() // no server recovers a store's panic in this goroutine
+		h.linger()
+	}()
 }
 
 func (h *hold) releaseNow() {

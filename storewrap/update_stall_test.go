@@ -5,6 +5,7 @@ package storewrap_test
 import (
 	"context"
 	"errors"
+	"os"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -73,6 +74,33 @@ func TestStalledSaveLosesNoUpdate(t *testing.T) {
 	}
 }
 
+func TestLateCopyOfASaveUndoesNoUpdate(t *testing.T) {
+	for _, delay := range []time.Duration{11 * time.Second, 100 * time.Second} {
+		for _, resends := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				m, locks, ctx := newMemory(), storewrap.NewLocker(storewrap.LockLimits{}), context.Background()
+				slow := storewrap.Funcs{ReadFunc: m.Read, WriteFunc: func(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+					time.AfterFunc(delay, func() { _ = m.Write(ctx, key, value, ttl) })
+					time.Sleep(3 * time.Second)
+					if !resends || ctx.Err() != nil {
+						return os.ErrDeadlineExceeded
+					}
+					return m.Write(ctx, key, value, ttl)
+				}}
+				start := time.Now()
+				_ = storewrap.Update(ctx, slow, locks, session, 0, appendX)
+				for storewrap.Update(ctx, m, locks, session, 0, appendX) != nil {
+					if waited := time.Since(start); waited > 3*time.Minute || !resends && waited > delay+2*time.Second {
+						t.Fatalf("the key is still locked after %v", waited)
+					}
+				}
+				time.Sleep(time.Hour)
+				newRequest(t).expect(m, "xx")
+			})
+		}
+	}
+}
+
 func TestClientThatLeavesDoesNotAbandonASave(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, leave := context.WithCancel(context.Background())
@@ -102,5 +130,6 @@ func TestLockLostDuringASaveIsReported(t *testing.T) {
 		if err == nil || errors.Is(err, storewrap.ErrLockLost) {
 			t.Errorf("got %v, want an error that does not deny the save", err)
 		}
+		time.Sleep(time.Minute)
 	})
 }

@@ -15,3 +15,9 @@ type Pinner interface {
 	// from each renewal. Pin returns the length of one lease.
 	Pin(ctx context.Context) (time.Duration, error)
 }
+
+// Keeper is a storewrap.Lease that can outlast its holder's process.
+type Keeper interface {
+	// Keep renews the lock. It then lasts until the given time, or until it is released.
+	Keep(ctx context.Context, until time.Time) error
+}

@@ -65,6 +65,7 @@ type lease struct {
 	turn   storewrap.Lease
 	mutex  *redsync.Mutex
 	pinned atomic.Bool
+	kept   atomic.Pointer[time.Time]
 }
 
 func (l *lease) acquire(ctx context.Context, deadline time.Time) error {
@@ -95,10 +96,19 @@ func (l *lease) Pin(ctx context.Context) (time.Duration, error) {
 	return l.locker.limits.Lease, l.Renew(ctx)
 }
 
+// Keep makes the lock last even if this process ends.
+func (l *lease) Keep(ctx context.Context, until time.Time) error {
+	l.kept.Store(&until)
+	return l.Renew(ctx)
+}
+
 func (l *lease) Renew(ctx context.Context) error {
 	expiry := l.locker.limits.Lease
 	if l.pinned.Load() {
 		expiry *= fence.SaveLeases
+	}
+	if until := l.kept.Load(); until != nil {
+		expiry = max(expiry, time.Until(*until))
 	}
 	// A handle has one expiry, and is not safe for concurrent use.
 	extended, err := l.locker.mutex(l.mutex.Name(), expiry, l.mutex.Value()).ExtendContext(own(ctx))
