@@ -41,6 +41,7 @@ type ownWrite struct {
 	answer             // its value is kept only if the store lagged
 	replaced []content // what the request knew the key to hold before
 	proof    content   // the old value that came back in place of this write, if one did
+	lagged   bool      // the store was behind this write, or the one before it
 	tick     uint32    // of writeClock, as the write began
 	until    time.Time // the end of the window, or of the TTL
 }
@@ -63,10 +64,6 @@ func (w *ownWrite) replaces(key *capture.Key, c content) bool {
 // disproved reports whether the old value that came back turned out to be a
 // newer write of this process, which had not yet returned at the time.
 func (w *ownWrite) disproved(key *capture.Key) bool { return w.proof != 0 && !w.replaces(key, w.proof) }
-
-// recurs reports whether the key has held the written value before, so that
-// seeing it does not show the store to have caught up.
-func (w *ownWrite) recurs() bool { return slices.Contains(w.replaced, w.content) }
 
 // latest returns the request's last write of the key, if it is still within its window.
 func (b *buffer) latest(key slotKey, now time.Time) (own *ownWrite, lagging bool) {
@@ -96,15 +93,44 @@ func (b *buffer) saw(key slotKey, c content) {
 	case s.latest == nil:
 	case c != s.latest.content:
 		b.hold(s, nil, false)
-	case !s.latest.recurs():
+	default:
 		s.lagging = false
 	}
 }
 
-func (s *slot) remember(c content) {
-	if !slices.Contains(s.seen, c) {
-		s.seen = append(s.seen[max(0, len(s.seen)+1-maxSeen):], c)
+// awaits reports whether own is still the key's last write, and the store has yet to show it.
+func (b *buffer) awaits(key slotKey, own *ownWrite) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s := b.slots[key]
+	return s.latest == own && s.lagging
+}
+
+// trust leaves the key's reads to the store from now on, unless it has been written since own.
+func (b *buffer) trust(key slotKey, own *ownWrite) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s := b.slots[key]; s.latest == own {
+		s.lagging = false
 	}
+}
+
+// stalled reports whether a store has yet to show any write of the request.
+func (b *buffer) stalled(store *wrapped) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for key, s := range b.slots {
+		if key.owner == store && s.lagging {
+			return true
+		}
+	}
+	return false
+}
+
+// remember makes c the last content to be forgotten.
+func (s *slot) remember(c content) {
+	s.seen = slices.DeleteFunc(s.seen, func(known content) bool { return known == c })
+	s.seen = append(s.seen[max(0, len(s.seen)+1-maxSeen):], c)
 }
 
 func (b *buffer) hold(s *slot, own *ownWrite, lagging bool) {
@@ -157,6 +183,9 @@ func (b *buffer) finish(key slotKey, t turn, own *ownWrite, usable bool) {
 	s.inFlight--
 	for _, c := range t.seen {
 		s.remember(c)
+	}
+	if own.proof != 0 {
+		s.remember(own.proof) // a stalled store goes on showing it
 	}
 	s.remember(own.content)
 	if usable && t.alone && t.number == s.writes && b.bytes+own.size() <= maxBufferedBytes {

@@ -63,6 +63,57 @@ func TestPollerSeesAnotherRequestsWrite(t *testing.T) {
 	})
 }
 
+// Each section waits for the replica before it ends, so the program is correct
+// without the buffer. The section in the middle is another instance's.
+func TestBufferKeepsAProgramThatAwaitsItsReplicaRight(t *testing.T) {
+	for _, lag := range []time.Duration{50 * time.Microsecond, time.Millisecond, 24 * time.Millisecond, 30 * time.Millisecond, 400 * time.Millisecond} {
+		for _, start := range []int{5, 0} { // from zero, the other instance deletes the key
+			synctest.Test(t, func(t *testing.T) {
+				replica := newMemory()
+				add(context.Background(), replica, start)
+				bare := storewrap.Funcs{
+					ReadFunc: replica.Read,
+					WriteFunc: func(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+						time.AfterFunc(lag, func() { _ = replica.Write(ctx, key, value, ttl) })
+						return nil
+					},
+					DeleteFunc: func(ctx context.Context, key string) error {
+						time.AfterFunc(lag, func() { _ = replica.Delete(ctx, key) })
+						return nil
+					},
+				}
+				store, r := withBuffer(bare), newRequest(t)
+				section := func(via storewrap.Store, n int) {
+					add(r.ctx, via, n)
+					time.Sleep(lag + 1)
+				}
+				section(store, 1)
+				section(bare, -1)
+				section(store, 1)
+				r.expect(replica, fmt.Sprint(start+1))
+				r.Close()
+				time.Sleep(time.Second)
+			})
+		}
+	}
+}
+
+func TestBufferWaitsOnceForAStalledStoreAndStopsWithItsRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		replica := newMemory()
+		store, r, start := withBuffer(storewrap.Funcs{ReadFunc: replica.Read, WriteFunc: discard.Write}), newRequest(t), time.Now()
+		for i := range 50 {
+			r.write(store, fmt.Sprint(i))
+			r.expect(store, fmt.Sprint(i))
+		}
+		if took := time.Since(start); took > 30*time.Millisecond {
+			t.Errorf("the request waited %v", took)
+		}
+		r.Close()
+		time.Sleep(10 * time.Millisecond) // a watcher that is still there fails the test
+	})
+}
+
 func TestBufferWithSeveralWrappers(t *testing.T) {
 	t.Run("another store's key is not served", func(t *testing.T) {
 		r := newRequest(t)
@@ -163,6 +214,7 @@ func TestBufferIsBounded(t *testing.T) {
 				served++
 			}
 		}
+		r.Close()
 		if served != c.want {
 			t.Errorf("%+v: served %d", c, served)
 		}
@@ -177,7 +229,7 @@ var discard = storewrap.Funcs{
 func BenchmarkBuffer(b *testing.B) {
 	for _, size := range []int{142, 42533} {
 		b.Run(fmt.Sprint(size, "B"), func(b *testing.B) {
-			store, value, r := storewrap.Wrap(discard, buffered), make([]byte, size), newRequest(b)
+			store, value, r := storewrap.Wrap(newMemory(), buffered), make([]byte, size), newRequest(b)
 			b.ReportAllocs()
 			b.ResetTimer()
 			for i := range b.N {

@@ -90,6 +90,7 @@ type request struct {
 func newRequest(t testing.TB) request {
 	r := capture.NewRecorder(capture.NewSource(), false)
 	r.SetSession(session)
+	t.Cleanup(r.Close)
 	return request{t, r, capture.NewContext(context.Background(), r)}
 }
 

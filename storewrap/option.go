@@ -58,10 +58,12 @@ func WithKeyFilter(show func(key string) bool) Option {
 // WithReadYourWrites keeps a lagging replica from undoing a request's own
 // writes and deletes. It is for [Wrap] and scswrap.
 //
-// Every call still goes to the store, and each write is read back at once. Only
-// if that shows the store to lag does the buffer step in: when a later read
-// returns a value that the write replaced, the request gets the written value.
-// Any other answer passes, so the request still sees what others write.
+// Every call still goes to the store, and each write is read back at once. If
+// the store lags, Write waits up to 25 ms for it, and the key is then watched
+// from another goroutine. Until the store is seen to catch up, a read that
+// returns a value which the write replaced gets the written value. Any other
+// answer passes, so the request still sees what others write. A goredis.Store
+// with a replica needs no wait, because its primary is asked.
 //
 // The buffer steps in for one second after a write, or for its TTL if that is
 // shorter. A request buffers at most 256 keys and 32 MiB, and nothing outside
@@ -76,7 +78,11 @@ func WithReadYourWrites() Option {
 }
 
 // WithBufferWindow is [WithReadYourWrites] with another limit than one second.
+// It panics unless the window is positive.
 func WithBufferWindow(window time.Duration) Option {
+	if window <= 0 {
+		panic("storewrap: WithBufferWindow(" + window.String() + ") would cure nothing: give a positive window, or leave the option out")
+	}
 	return func(c *capture.StoreConfig) { c.BufferWindow = window }
 }
 

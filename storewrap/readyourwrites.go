@@ -16,14 +16,11 @@ import (
 //	a replica lags      read 0, write 1,                        read 0
 //	the value recurs    read 0, write 1, another saves 0 again, read 0
 //
-// So it reads each write back before Write returns. A program that is correct
-// without the buffer still holds its own lock then, and a store that does not
-// lag returns the write. From there on the request gets only what the store
-// answers. The buffer overrules the store only after that check has failed.
-
-// maxRereads is how often an old value is asked for again when the store had
-// passed the check. Another writer's value stays; a slow replica's is one of several.
-const maxRereads = 8
+// They differ only in whether the store showed the write in between. So the
+// buffer reads each write back, and goes on looking until it appears: at first
+// before Write returns, while a program still holds its own lock, and then in
+// the background. Once it has appeared, the request gets only what the store
+// answers. A store that can read from its primary settles the question itself.
 
 // bufferOf returns nil without the option, and outside a request.
 func (w *wrapped) bufferOf(call *Call) *buffer {
@@ -106,13 +103,7 @@ func (w *wrapped) resolve(b *buffer, call *Call, stored answer) (_ answer, buffe
 	if lagging && !own.disproved(&call.key) && own.replaces(&call.key, stored.content) {
 		return answer{bytes.Clone(own.value), own.found, own.content}, true
 	}
-	for i := 0; i < maxRereads && own.replaces(&call.key, stored.content); i++ {
-		again, err := w.ask(capture.Mute(call.ctx), &call.key)
-		if err != nil {
-			break
-		}
-		stored = again
-	}
+	stored = w.askAgain(call, own, stored)
 	b.saw(key, stored.content)
 	return stored, stored.content == own.content
 }
@@ -147,15 +138,15 @@ func (w *wrapped) writeThrough(b *buffer, call *Call, value []byte, do func() er
 		expiry := call.start.Add((ttl - 1).Duration()) // it was rounded up
 		own.until = slices.MinFunc([]time.Time{own.until, expiry}, time.Time.Compare)
 	}
-	back, backErr := w.ask(quiet, &call.key)
-	if backErr == nil && own.replaces(&call.key, back.content) {
-		own.proof = back.content
-	}
-	turn.lagging = own.proof != 0 || turn.lagging && own.recurs()
+	own.lagged = turn.lagging
+	turn.lagging = w.readBack(quiet, b, &call.key, own)
 	fits := !turn.lagging || len(value) <= maxBufferedBytes
 	if turn.lagging && fits {
 		own.value = bytes.Clone(value)
 	}
 	b.finish(key, turn, own, fits)
+	if turn.lagging {
+		go w.watch(quiet, call.recorder, b, call.key, own)
+	}
 	return nil
 }

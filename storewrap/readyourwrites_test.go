@@ -77,38 +77,64 @@ func TestBufferSeesEveryWriteOfAnotherInstance(t *testing.T) {
 
 // replicated is a primary whose readers see the version at a position that the test moves.
 type replicated struct {
+	mu       sync.Mutex
 	versions []string
 	position func() int
 }
 
 func (s *replicated) store() storewrap.Store {
+	write := func(_ context.Context, _ string, value []byte, _ time.Duration) error {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.versions = append(s.versions, string(value))
+		return nil
+	}
 	return storewrap.Funcs{
 		ReadFunc: func(context.Context, string) ([]byte, bool, error) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
 			value := s.versions[min(s.position(), len(s.versions)-1)]
 			return []byte(value), value != "", nil
 		},
-		WriteFunc: func(_ context.Context, _ string, value []byte, _ time.Duration) error {
-			s.versions = append(s.versions, string(value))
-			return nil
-		},
+		WriteFunc:  write,
+		DeleteFunc: func(ctx context.Context, key string) error { return write(ctx, key, nil, 0) },
 	}
 }
 
+func (s *replicated) moveTo(position int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.position = func() int { return position }
+}
+
 func TestBufferOverAReplicaThatCatchesUp(t *testing.T) {
-	at := 0
-	s := &replicated{versions: []string{"idle"}, position: func() int { return at }}
+	s := &replicated{versions: []string{"idle"}}
+	s.moveTo(0)
 	store, earlier, r := withBuffer(s.store()), newRequest(t), newRequest(t)
 	earlier.write(store, "another request's")
 	r.write(store, "queued") // with no read before it
 	r.expect(store, "queued")
-	at = 1
+	s.moveTo(1)
 	r.expect(store, "queued")
-	at = 0
-	r.write(store, "idle") // the replica has that value, and has not caught up
-	at = 2
-	r.expect(store, "idle")
-	s.versions, at = append(s.versions, "another instance's"), 4
+	r.write(store, "answered")
+	s.moveTo(2)
+	r.expect(store, "answered")
+	r.write(s.store(), "another instance's")
+	s.moveTo(4)
 	r.expect(store, "another instance's")
+}
+
+func TestBufferWindowMustBePositive(t *testing.T) {
+	for _, window := range []time.Duration{0, -1} {
+		func() {
+			defer func() {
+				if recover() == nil {
+					t.Errorf("a window of %v was accepted", window)
+				}
+			}()
+			storewrap.Wrap(newMemory(), storewrap.WithBufferWindow(window))
+		}()
+	}
 }
 
 func TestBufferOverALaggingStoreSeesAValueComeBack(t *testing.T) {

@@ -9,6 +9,7 @@ package storewrap
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -71,10 +72,11 @@ func Wrap(store Store, opts ...Option) Store {
 }
 
 type wrapped struct {
-	store    Store
-	observer *Observer
-	window   time.Duration // of the buffer; there is none unless it is positive
-	shadow   bool
+	store      Store
+	observer   *Observer
+	window     time.Duration // of the buffer; there is none unless it is positive
+	shadow     bool
+	hasPrimary atomic.Bool // the store has granted a read from its primary
 }
 
 func (w *wrapped) Read(ctx context.Context, key string) ([]byte, bool, error) {

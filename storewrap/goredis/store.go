@@ -19,6 +19,7 @@ import (
 // works through any wrapper that passes the context on.
 type Store struct {
 	primary, reader redis.UniversalClient
+	hasReplica      bool
 	fences          atomic.Bool // it has served an Update
 }
 
@@ -27,7 +28,7 @@ type StoreOption func(*Store)
 
 // ReadFrom sends reads to a replica, which may answer with an older value.
 func ReadFrom(replica redis.UniversalClient) StoreOption {
-	return func(s *Store) { s.reader = replica }
+	return func(s *Store) { s.reader, s.hasReplica = replica, true }
 }
 
 // NewStore returns a store that reads and writes through primary.
@@ -44,7 +45,11 @@ func (s *Store) Read(ctx context.Context, key string) ([]byte, bool, error) {
 	if update := fence.OfLoad(ctx); update != nil {
 		return s.loadFenced(ctx, update, key)
 	}
-	return bytesOf(s.reader.Get(own(ctx), key).Result())
+	from := s.reader
+	if s.hasReplica && fence.GrantPrimary(ctx) {
+		from = s.primary
+	}
+	return bytesOf(from.Get(own(ctx), key).Result())
 }
 
 // Write sends SET. A negative ttl has run out already, so it deletes the key.
