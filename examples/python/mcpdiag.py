@@ -104,9 +104,12 @@ class Store:
     """A store whose calls are recorded. Observer.wrap makes one."""
 
     # An old value after a write means either that a replica lags, or that another request has put the value
-    # back. So the buffer reads each write back at once, and overrules the store only if that check has failed.
+    # back. With read_from, the primary settles that. Otherwise the buffer reads each write back, and overrules
+    # the store only until the store has shown the write.
 
     _BUFFER_SECONDS = 1
+    _PATIENCE_SECONDS = 0.025
+    _LOOK_SECONDS = 0.002
     _MAX_BUFFERED_BYTES = 32 << 20
     _MAX_REREADS = 8  # another writer's value stays when it is asked for again; a slow replica's is one of several
     _MAX_WRITERS = 4096
@@ -117,7 +120,8 @@ class Store:
         self._reader = reader
         self._number = number
         self._prefix = _to_bytes(session_prefix)
-        self._read_your_writes = read_your_writes
+        self._asks_primary = read_your_writes and reader is not client
+        self._reads_back = read_your_writes and reader is client
         # This process's latest write of each recent key, or None if two writes crossed.
         self._last_write: collections.OrderedDict[bytes, _Call | None] = collections.OrderedDict()
 
@@ -137,7 +141,7 @@ class Store:
             with self._recording(call):
                 found = await self._reader.exists(key)
                 # Only the value shows whether a surprising answer is old or new.
-                if self._buffers(known) and bool(found) != (known.written.op == "write"):
+                if self._guards(known) and bool(found) != (known.written.op == "write"):
                     with contextlib.suppress(Exception):
                         found = int(await self._resolve(call, known, await self._reader.get(key)) is not None)
                 call.miss = not found
@@ -188,7 +192,7 @@ class Store:
             call.exchange = None  # _last_write must not keep the request in memory
 
     async def _save(self, call, known, value, write):
-        buffered = self._read_your_writes and call.exchange is not None and call.exchange.has_room(self._MAX_BUFFERED_BYTES, call)
+        buffered = self._reads_back and call.exchange is not None and call.exchange.has_room(self._MAX_BUFFERED_BYTES, call)
         if buffered and not known.seen:
             # A request that has not read the key could not tell an old value when it met one.
             with contextlib.suppress(Exception):
@@ -203,7 +207,7 @@ class Store:
 
     @contextlib.contextmanager
     def _writing(self, call):
-        if not self._read_your_writes:
+        if not self._reads_back:
             yield
             return
         self._last_write[call.key.raw] = call
@@ -217,15 +221,26 @@ class Store:
                 self._last_write[call.key.raw] = None
 
     async def _read_back(self, call, known, value, until):
-        behind = False
+        was_lagging, known.lagging = known.lagging, False
         with contextlib.suppress(Exception):
-            behind = known.predates_write(call.key.fingerprint(await self._reader.get(call.key.name)))
-        if known.written is not call:
-            return
-        known.lagging = behind or (known.lagging and known.write_recurs())
+            behind = await self._is_behind(call, known)
+            if known.written is not call:
+                return
+            known.value = self._as_read(value) if behind else None
+            known.lagging, known.buffered_until = behind, until
+        if known.lagging:
+            await asyncio.wait([_spawn(self._watch(call, known))], timeout=0 if was_lagging else self._PATIENCE_SECONDS)
+
+    async def _is_behind(self, write, known):
+        return known.predates_write(write.key.fingerprint(await self._reader.get(write.key.name)))
+
+    async def _watch(self, write, known):
+        """Looks for a write until the store shows it. From then on, an old value is another writer's."""
         with contextlib.suppress(Exception):
-            known.value = self._as_read(value) if known.lagging else None
-            known.buffered_until = until
+            while known.written is write and known.lagging and self._guards(known) and await self._is_behind(write, known):
+                await asyncio.sleep(self._LOOK_SECONDS)
+        if known.written is write:
+            known.lagging, known.value = False, None
 
     def _as_read(self, value):
         """Returns a written value as the client's get would: bytes, or text under decode_responses."""
@@ -234,15 +249,23 @@ class Store:
         encoder = self._reader.get_encoder()
         return encoder.decode(bytes(encoder.encode(value)))
 
-    def _buffers(self, known):
+    def _guards(self, known):
+        """Reports whether reads must be checked against the request's last write."""
         write = known.written
-        return write is not None and time.monotonic() < known.buffered_until and self._last_write.get(write.key.raw) is write
+        if write is None or self._asks_primary:
+            return write is not None
+        return time.monotonic() < known.buffered_until and self._last_write.get(write.key.raw) is write
 
     async def _resolve(self, call, known, stored):
         """Returns what a read should answer, given what the store did."""
-        if not self._buffers(known):
+        if not self._guards(known):
             return stored
         write, fingerprint = known.written, call.key.fingerprint
+        if self._asks_primary:
+            if fingerprint(stored) != write.fingerprint:
+                stored = await self._client.get(call.key.name)
+            call.buffered = fingerprint(stored) == write.fingerprint
+            return stored
         if known.lagging and known.predates_write(fingerprint(stored)):
             call.buffered = True
             return known.value
@@ -253,7 +276,7 @@ class Store:
                 stored = await self._reader.get(call.key.name)
         if known.written is write:
             call.buffered = fingerprint(stored) == write.fingerprint
-            known.lagging = known.lagging and call.buffered and known.write_recurs()
+            known.lagging = False
             if not call.buffered:
                 known.buffered_until = 0
         return stored
@@ -277,6 +300,16 @@ class _Process:
 
 
 _process = _Process()
+
+
+_tasks = set()  # asyncio keeps only weak references to them
+
+
+def _spawn(coroutine) -> asyncio.Task:
+    task = asyncio.create_task(coroutine)
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    return task
 
 
 def _to_bytes(value) -> bytes:
@@ -418,10 +451,6 @@ class _Knowledge:
     def predates_write(self, fingerprint):
         return self.written is not None and fingerprint != self.written.fingerprint and fingerprint in self.replaced
 
-    def write_recurs(self):
-        """If the key has held the written value before, seeing it does not show that the store has caught up."""
-        return self.written.fingerprint in self.replaced
-
     def overtakable(self, call):
         """Reports whether the request has been without its lock since it last saw the key."""
         return self.last is not None and self.last.term != call.term
@@ -464,7 +493,6 @@ class _Lease:
         return holder and 2 or 1"""
     _RELEASE = "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0"
     _MIN_PATIENCE = 1  # seconds, for an answer from Redis
-    _running = set()  # asyncio keeps only weak references to tasks
 
     def __init__(self, lock: RedisLock, session: bytes):
         self.term = 0  # counts the times that the lock was taken; within one term, nobody else has had it
@@ -526,10 +554,7 @@ class _Lease:
                     _log.warning("the session lock is unavailable: %s", _error_type(error))
                     return None
 
-        task = asyncio.create_task(run())
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
-        return await asyncio.shield(task)
+        return await asyncio.shield(_spawn(run()))
 
 
 class _Body:

@@ -84,16 +84,35 @@ func TestBufferShowsAValueThatAnotherWriterPutBack(t *testing.T) {
 	})
 }
 
+// A program that waits for its replica is correct without the buffer.
+func TestBufferTrustsAReplicaThatHasCaughtUp(t *testing.T) {
+	each(t, []stack{sdk}, func(t *testing.T, s stack) {
+		primary := redistest.Start(t)
+		replica := laggingReplica(t, primary)
+		for _, hide := range []bool{false, true} {
+			c := connect(t, s.start(t, setup{primary: primary, replica: replica, buffer: true, hidePrimary: hide}))
+			c.want("add", "1")
+			c.want("restore", "restored")
+		}
+	})
+}
+
 // The tool "shuffle" makes random calls with a few values, and checks each answer against the primary.
 // With no replica, another writer joins in.
 func TestBufferAgreesWithThePrimary(t *testing.T) {
 	each(t, []stack{php, sdk}, func(t *testing.T, s stack) {
 		primary := redistest.Start(t)
-		for _, replica := range []*redistest.Server{nil, laggingReplica(t, primary)} {
-			c := connect(t, s.start(t, setup{primary: primary, replica: replica, buffer: true}))
+		replica := laggingReplica(t, primary)
+		setups := []setup{{}, {replica: replica}}
+		if s != php {
+			setups = append(setups, setup{replica: replica, hidePrimary: true})
+		}
+		for _, config := range setups {
+			config.primary, config.buffer = primary, true
+			c := connect(t, s.start(t, config))
 			for seed := range 20 {
 				if r := c.post(c.toolCall("shuffle", fmt.Sprintf(`{"seed":%d}`, seed))); !r.says("agreed") {
-					t.Errorf("seed %d, replica %v: %+v", seed, replica, r)
+					t.Errorf("seed %d, %+v: %+v", seed, config, r)
 				}
 			}
 		}

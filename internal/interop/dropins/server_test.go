@@ -78,6 +78,7 @@ type setup struct {
 	collector        string
 	lock             string // the lock's options as JSON, or empty for no lock
 	buffer           bool
+	hidePrimary      bool // the Python drop-in gets one client, which sends reads to the replica
 }
 
 const (
@@ -94,6 +95,9 @@ func (s stack) start(t *testing.T, c setup) string {
 	}
 	if c.buffer {
 		env = append(env, "BUFFER=1")
+	}
+	if c.hidePrimary {
+		env = append(env, "HIDE_PRIMARY=1")
 	}
 	if s != php {
 		copyInto(t, dir, root+"/examples/python/mcpdiag.py", "testdata/server.py")

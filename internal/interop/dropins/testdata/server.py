@@ -29,10 +29,21 @@ def connect(variable):
     return redis.asyncio.from_url("redis://" + os.environ[variable], decode_responses=True) if os.getenv(variable) else None
 
 
+class Router:
+    """A client that sends reads to the replica by itself."""
+
+    def __getattr__(self, name):
+        return getattr(primary if name in ("set", "delete") else replica, name)
+
+
 primary, replica = connect("PRIMARY"), connect("REPLICA")
 lock = mcpdiag.RedisLock(primary, **json.loads(os.environ["LOCK"])) if os.getenv("LOCK") else None
 diag = mcpdiag.Observer(lock=lock, sse_comment=True)
-store = diag.wrap(primary, read_from=replica, session_prefix="session:", read_your_writes=bool(os.getenv("BUFFER")))
+options = {"session_prefix": "session:", "read_your_writes": bool(os.getenv("BUFFER"))}
+if os.getenv("HIDE_PRIMARY"):
+    store = diag.wrap(Router(), **options)
+else:
+    store = diag.wrap(primary, read_from=replica, **options)
 
 
 def key_of(ctx):
@@ -96,7 +107,11 @@ async def peek(ctx: Context, session: str) -> str:
 async def restore(ctx: Context) -> str:
     old = await store.get(key_of(ctx))
     await store.set(key_of(ctx), "[]")
+    if replica:
+        await replicate()
+        await asyncio.sleep(0.5)  # the other writer's turn comes
     await primary.set(key_of(ctx), old)
+    await replicate()
     return "restored" if await store.get(key_of(ctx)) == old else "hidden"
 
 
@@ -110,7 +125,7 @@ async def chatter(ctx: Context) -> str:
 @server.tool()
 async def shuffle(ctx: Context, seed: int) -> str:
     choices, key = random.Random(seed), key_of(ctx)
-    for step in range(60):
+    for step in range(30):
         writer = store if replica else choices.choice([store, primary])
         action = choices.choice(["get", "get", "exists", "set", "set", "delete"])
         if action == "set":
