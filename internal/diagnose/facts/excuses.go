@@ -87,6 +87,7 @@ func (f *Facts) excuseFailures() {
 		case f.troubled[i] || index.Has(r, index.Scripted):
 		case r.Outcome == diag.Error && f.retried(i):
 			f.excuses[i] = Retried
+		case r.Reason == diag.NoResponse: // the call hung or broke, and a client cancels it because of that
 		case r.Outcome == diag.Dropped || r.Outcome == diag.Error || r.Reason == diag.ToolError:
 			f.matchCancellation(i, cancellations[r.Session])
 		}

@@ -22,12 +22,13 @@ type Fork struct {
 	// OneVersion says that both were built on a value which only one write
 	// produced. That shows the fork without any clock.
 	OneVersion bool
-	Path       Path
-	Key        *Key
+	// SameContent says that both saved equal values. That loses a change only if each meant to make its own.
+	SameContent bool
+	Path        Path
+	Key         *Key
 }
 
-// findForks leaves alone a blind write, a save that follows from a stale read,
-// and two requests that save the same content.
+// findForks leaves alone a blind write, and a save that follows from a stale read.
 func (s *scan) findForks() {
 	s.reach = s.reach[:0]
 	reach := diag.Time(math.MinInt64)
@@ -92,10 +93,39 @@ func (s *scan) findFork(at int32, base *index.Access, writes []int32) {
 			found, foundBase, oneVersion = w, theirs, single
 		}
 	}
+	twin := found == nil && s.versionOf(save) != v && s.alwaysAdvances()
+	if twin {
+		found = s.findTwin(at, base, writes)
+	}
+	if found != nil && twin {
+		foundBase, oneVersion = s.basis(found), true
+	}
 	if found != nil {
 		s.Forks = append(s.Forks, Fork{
 			Save: save.Call, Base: base.Call, Other: found.Call, OtherBase: callOf(foundBase),
-			OneVersion: oneVersion, Path: pathOf(found, base), Key: s.sharedKey(),
+			OneVersion: oneVersion, SameContent: twin, Path: pathOf(found, base), Key: s.sharedKey(),
 		})
 	}
+}
+
+// alwaysAdvances reports whether every save takes the key to a value that it
+// never had, as with a counter. Equal saves on such a key are no mere repeat.
+func (s *scan) alwaysAdvances() bool { return !s.key.Recurs && !s.life.writtenBack }
+
+// findTwin returns another request's earlier save of the same value, built on the same version.
+//
+//	A read  5
+//	B read  5
+//	A write 6
+//	B write 6   one increment is gone
+func (s *scan) findTwin(at int32, base *index.Access, writes []int32) *index.Access {
+	save := &s.reg.Calls[at]
+	for _, i := range writes {
+		w := &s.reg.Calls[i]
+		theirs := s.soundBasis(w)
+		if i < at && !w.SameActor(save) && w.Version == save.Version && theirs != nil && theirs.Version == base.Version && !base.Absent() && !w.Before(base) {
+			return w
+		}
+	}
+	return nil
 }

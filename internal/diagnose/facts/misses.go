@@ -1,6 +1,7 @@
 package facts
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -47,8 +48,8 @@ type life struct {
 	idle    time.Duration // when the first of those began
 	// compared says that some read could be compared with a write, and looked that any read followed one.
 	compared, looked bool
+	writtenBack      bool // some save left the value as it was
 	deleted          bool
-	lingered         []int32 // versions that were still missed after policy.CatchUp
 }
 
 func (l *life) write(w *index.Access) {
@@ -115,22 +116,26 @@ func (s *scan) visitMiss(i int32) {
 	if barrier == nil && (l.found == nil || !l.found.Before(read)) {
 		return
 	}
+	last := cmp.Or(barrier, l.found)
+	if s.readAgain(read, last) {
+		return
+	}
 	if l.missing == 0 {
 		l.idle = read.Start.Sub(l.used.End)
 	}
 	expired := l.expired(read)
-	harmless := expired || !s.reg.Comparable // some commands leave no key behind
+	refill := s.reg.At(read.Next)
+	for refill != nil && refill.Kind != diag.Write {
+		refill = s.reg.At(refill.Next)
+	}
+	// Some commands leave no key behind. A cache that is filled with what it held has lost nothing.
+	harmless := expired || !s.reg.Comparable || refill != nil && refill.Version == last.Version
 	if harmless && len(s.Sufferers(read.Call)) == 0 {
 		return
 	}
 	miss := Miss{
 		Read: read.Call, Write: callOf(barrier), Found: callOf(l.found), Renewal: callOf(l.renewal), Expired: expired,
-		Idle: l.idle, Hits: l.hits, Key: s.sharedKey(),
-	}
-	if barrier != nil {
-		miss.Path = pathOf(barrier, read)
-	} else {
-		miss.Path = pathOf(l.found, read)
+		Idle: l.idle, Hits: l.hits, Refilled: refill != nil, Path: pathOf(last, read), Key: s.sharedKey(),
 	}
 	for _, d := range []*index.Access{s.reg.At(s.absence.latest), s.reg.At(s.absence.coming)} {
 		neighbour := read
@@ -140,9 +145,6 @@ func (s *scan) visitMiss(i int32) {
 		if d != nil && neighbour != nil && d.Instance != neighbour.Instance {
 			miss.Delete = d.Call
 		}
-	}
-	for next := s.reg.At(read.Next); next != nil && !miss.Refilled; next = s.reg.At(next.Next) {
-		miss.Refilled = next.Kind == diag.Write
 	}
 	s.notes[i].stale = !expired
 	s.Misses, l.missing = append(s.Misses, miss), l.missing+1

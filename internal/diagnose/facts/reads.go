@@ -18,8 +18,12 @@ type StaleRead struct {
 	Rewrites []index.Call
 	// Returned is a later read of the newer value, if only one write produced that.
 	Returned index.Call
-	// CatchesUp says that the key behaves as under lag: the read came straight
-	// after the write, and the older value did not stay or come back.
+	// Prompt says that the read came straight after the write.
+	Prompt bool
+	// Stays says that the older value outlasted a second write, or the time for a replica to catch up.
+	Stays bool
+	// CatchesUp says that the key behaves as under lag: the read was prompt, and
+	// the older value did not stay or come back.
 	CatchesUp bool
 	// SavedOver says that the reader and the missed write built different values on the older one.
 	SavedOver bool
@@ -139,6 +143,9 @@ func (s *scan) findDirtyLoad(v *version, read, source *index.Access) {
 
 func (s *scan) addStaleRead(i int32, missed, source *index.Access) {
 	read := &s.reg.Calls[i]
+	if s.readAgain(read, missed) {
+		return
+	}
 	s.notes[i].stale = true
 	v := s.versionOf(read)
 	// A request's own write makes the clearer witness, and needs no other clock.
@@ -160,10 +167,8 @@ func (s *scan) addStaleRead(i int32, missed, source *index.Access) {
 	}
 	newer := s.versionOf(missed)
 	stale.missed = missed.Version
-	stale.CatchesUp = missed.Kind == diag.Write && read.Start.Sub(missed.End) <= policy.StraightAfter && newer.firstRead == index.None
-	if missed.Kind == diag.Write && read.Start.Sub(missed.End) > policy.CatchUp {
-		s.life.lingered = append(s.life.lingered, missed.Version)
-	}
+	stale.Prompt = read.Start.Sub(missed.End) <= policy.StraightAfter
+	stale.CatchesUp = stale.Prompt && missed.Kind == diag.Write && newer.firstRead == index.None
 	s.StaleReads = append(s.StaleReads, stale)
 }
 
@@ -190,9 +195,18 @@ func (s *scan) rewrites(v *version, missed, read *index.Access) []index.Call {
 
 // lookAhead completes a key's stale reads with what happened after them.
 func (s *scan) lookAhead(staleReads []StaleRead) {
-	lingered := map[int32]bool{}
-	for _, version := range s.life.lingered {
-		lingered[version] = true
+	if len(staleReads) == 0 {
+		return
+	}
+	firstMissed, stays := map[diag.ID]int32{}, map[diag.ID]bool{}
+	for i := range staleReads {
+		stale := &staleReads[i]
+		older := stale.Read.Value
+		first, seen := firstMissed[older]
+		if !seen {
+			first, firstMissed[older] = stale.missed, stale.missed
+		}
+		stays[older] = stays[older] || first != stale.missed || stale.Read.Start.Sub(stale.Missed.End) > policy.CatchUp
 	}
 	for i := range staleReads {
 		stale := &staleReads[i]
@@ -202,6 +216,7 @@ func (s *scan) lookAhead(staleReads []StaleRead) {
 		if showsUp && newer.produced == 1 {
 			stale.Returned = later.Call
 		}
-		stale.CatchesUp = stale.CatchesUp && !s.key.Recurs && !s.key.HasGarbage && (showsUp || newer.produced == 1 && !lingered[stale.missed])
+		stale.Stays = stays[stale.Read.Value] && !showsUp
+		stale.CatchesUp = stale.CatchesUp && !s.key.Recurs && !s.key.HasGarbage && (showsUp || newer.produced == 1 && !stale.Stays)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
 )
 
 // Anomalies is the calls that a correct store and a careful caller would not
@@ -29,6 +30,8 @@ type Key struct {
 	HasGarbage bool
 	// Recurs says that the program returns the key to values that it held before.
 	Recurs bool
+	// Versions counts its distinct values.
+	Versions int
 	// Crosses says that a value passed from one instance to another.
 	Crosses bool
 }
@@ -102,7 +105,7 @@ func (f *Facts) scanKeys(view index.View) {
 
 // begin links the writes of each value.
 func (s *scan) begin(reg *index.Register) {
-	s.reg, s.absence, s.key, s.shared = reg, noVersion, Key{}, nil
+	s.reg, s.absence, s.key, s.shared = reg, noVersion, Key{Versions: reg.Versions}, nil
 	s.ended, s.begun, s.barrier, s.written, s.life, s.crossed = 0, 0, nil, index.None, life{}, s.crossed[:0]
 	s.tally = entry(s.Stores.tallies, reg.Calls[0].Wrapper())
 	s.versions = slices.Grow(s.versions[:0], reg.Versions)[:reg.Versions]
@@ -192,7 +195,9 @@ func (s *scan) visit(i int32) {
 		}
 	case a.Mutates():
 		s.visitWrite(i)
-	case a.Is(diag.Buffered | diag.Append):
+	case a.Is(diag.Buffered):
+		s.life.looked = true
+	case a.Is(diag.Append):
 	case a.Absent():
 		s.visitMiss(i)
 	default:
@@ -215,7 +220,7 @@ func (s *scan) visitWrite(i int32) {
 		v.lasting = i
 	}
 	v.writers |= wrapperBit(w)
-	s.written = w.Version
+	s.written, s.life.writtenBack = w.Version, s.life.writtenBack || s.writesBack(w)
 	s.endMisses()
 	s.life.write(w)
 }
@@ -266,6 +271,22 @@ func (s *scan) sourceOf(v *version, read, barrier *index.Access) *index.Access {
 		return coming
 	}
 	return nil
+}
+
+// readAgain reports whether a request that went well followed a read with one
+// that got the newer value, as a fallback from a replica to the primary does.
+func (s *scan) readAgain(read, newer *index.Access) bool {
+	if s.Outcome(read.Actor) != diag.OK {
+		return false
+	}
+	next := s.reg.At(read.Next)
+	for n := 0; next != nil && !next.Mutates() && n < policy.Scan; n, next = n+1, s.reg.At(next.Next) {
+		fresh := next.Version != read.Version && !next.Absent() || next.Absent() && newer.Absent() || read.Absent() && !next.Absent()
+		if fresh && !next.Is(diag.Failed|diag.Buffered|diag.Shadow) {
+			return true
+		}
+	}
+	return false
 }
 
 // callOf returns the call of an access, or no call for nil.

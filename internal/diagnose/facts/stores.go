@@ -55,6 +55,11 @@ type Store struct {
 	storeTally
 	// CaughtUp counts the older values that were returned as under lag, by reads that certainly followed the write.
 	CaughtUp int
+	// PromptKeys counts the keys on which such a read came straight after the write,
+	// unless the older value merely stayed, as a default that something restores would.
+	PromptKeys int
+	// EqualSaves counts the forks whose two saves had the same content.
+	EqualSaves int
 	// StaleReloads counts the reloads that returned an older value, and ReloadKeys their keys.
 	StaleReloads, ReloadKeys int
 	// Vanished counts the keys that were found, then missed and never found again.
@@ -196,6 +201,11 @@ func (s *Stores) summarize(f *Facts) {
 	}
 	s.summarizeStaleReads(f)
 	s.summarizeMisses(f)
+	for _, fork := range f.Forks {
+		if fork.SameContent {
+			entry(s.summaries, s.storeOf(fork.Save)).EqualSaves++
+		}
+	}
 	for _, e := range f.StoreErrors {
 		if !e.Call.Is(diag.Canceled) && !e.Contended {
 			s.errors[s.storeOf(e.Call)] = append(s.errors[s.storeOf(e.Call)], e.Call.Start)
@@ -208,7 +218,7 @@ func (s *Stores) summarize(f *Facts) {
 
 func (s *Stores) summarizeStaleReads(f *Facts) {
 	type value struct{ key, value diag.ID }
-	counted, reloaded := map[value]bool{}, map[diag.ID]bool{}
+	counted, prompt, reloaded := map[value]bool{}, map[diag.ID]bool{}, map[diag.ID]bool{}
 	for i := range f.StaleReads {
 		stale := &f.StaleReads[i]
 		store, older := entry(s.summaries, s.storeOf(stale.Read)), value{stale.Read.Key, stale.Read.Value}
@@ -218,6 +228,9 @@ func (s *Stores) summarizeStaleReads(f *Facts) {
 		ordered := f.Clocks.Before(stale.Missed, stale.Read) != Unordered || f.Clocks.StaleBothWays(stale.Missed, stale.Read)
 		if stale.CatchesUp && ordered && !counted[older] {
 			store.CaughtUp, counted[older] = store.CaughtUp+1, true
+		}
+		if stale.Prompt && (!stale.Stays || stale.SavedOver) && ordered && len(stale.Rewrites) == 0 && !prompt[older.key] {
+			store.PromptKeys, prompt[older.key] = store.PromptKeys+1, true
 		}
 		if stale.Reload() {
 			store.StaleReloads++

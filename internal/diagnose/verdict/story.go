@@ -73,7 +73,13 @@ func Describe(op *diag.Op) string {
 }
 
 // Sequence words two calls as "write 42533B then read 142B".
-func Sequence(first, second *diag.Op) string { return Describe(first) + " then " + Describe(second) }
+func Sequence(first, second *diag.Op) string {
+	text := Describe(first) + " then " + Describe(second)
+	if first.Size == second.Size && first.Size >= 0 && (first.Value != second.Value || second.Is(diag.Stale|diag.Changed)) {
+		text += " of other content"
+	}
+	return text
+}
 
 // Points scores an observation's clarity: one for each hint that holds.
 func Points(hints ...bool) int {

@@ -61,7 +61,7 @@ var ttlRanOut = verdict.Pattern[*facts.Miss]{
 			if f.Stores.SharedByInstances(m.Path, m.Key) {
 				return verdict.Irrelevant
 			}
-			return verdict.Unlikely("Check whether the instances share this store.")
+			return verdict.Unlikely(settle.SharedStore)
 		}},
 	},
 	Tell: func(_ *facts.Facts, m *facts.Miss) verdict.Story {

@@ -69,7 +69,7 @@ var unexplainedRefusal = verdict.Pattern[refused]{
 			return verdict.LikelyIf(!r.instancesKnown() && r.Used && r.pool.Survivors && !r.pool.Relapses && r.Idle < policy.Pause, settle.RedisLosses)
 		})},
 		{Cause: kind.SessionExpiredEarly, Claim: "A timer ended the session.", Weigh: unlessKept(func(r refused) verdict.Weight {
-			return verdict.LikelyIf(r.Idle >= policy.Pause && (r.pool.Repeats || r.instancesKnown() && r.holder.Instance == r.request.Instance), settle.Timer)
+			return verdict.LikelyIf(r.Idle >= policy.Pause && r.pool.Repeats || r.Used && r.instancesKnown() && r.holder.Instance == r.request.Instance, settle.Timer)
 		})},
 		{Cause: kind.FailedWrite, Claim: "A shared store refused to save the session.", Weigh: unlessKept(func(r refused) verdict.Weight {
 			if r.Used {

@@ -13,6 +13,7 @@ const (
 	RedisErrors = "Run INFO errorstats on Redis. It counts each refusal, such as OOM or READONLY."
 	RedisLosses = "Run INFO on Redis. Eviction shows in evicted_keys, and a restart in uptime_in_seconds."
 	Timer       = "Compare the server's session timeout with the time for which the session was idle."
+	SharedStore = "Check whether the instances are meant to share this store. If they are, check that they are given the same address for it."
 	ServerLog   = "Look in the server's log for the witness's request."
 	OtherWriter = "Check whether another program, or an instance that exports no spans, writes this key. If one does, record it too."
 )
@@ -46,6 +47,8 @@ func StoreCalls(f *facts.Facts) string {
 		return "Record the store's calls from inside the server, where their replies can be seen."
 	case f.StoreCalls > 0:
 		return "Record every store that the witness's request uses, as part of that request."
+	case unprobed && len(f.Numbers.Of) > 0:
+		return "If the server keeps its sessions in a store, record that store's calls too."
 	case unprobed:
 		return "Run mcpdiag probe with --redis for each node of the store, or export the store's calls to mcpdiag collect."
 	}

@@ -27,8 +27,8 @@ var readError = verdict.Pattern[*facts.StoreError]{
 		observeErrors(f, false, report)
 	},
 	Rivals: []verdict.Rival[*facts.StoreError]{
-		{Cause: kind.FailedRead, Claim: "The store failed the read."},
-		slowStore, ownDeadline,
+		{Cause: kind.FailedRead, Claim: "The store failed the read, or did not answer in time."},
+		ownDeadline,
 		{Nature: verdict.Harmless, Claim: "The handler did without the value.", Weigh: func(f *facts.Facts, e *facts.StoreError) verdict.Weight {
 			if len(victims(f, e.Call)) > 0 {
 				return verdict.RuledOut("The request failed.")

@@ -53,16 +53,11 @@ var writtenThenMissed = verdict.Pattern[*facts.Miss]{
 		{Cause: kind.StaleRead, Claim: "The read went to a replica that did not have the key yet.", Weigh: laggingMiss},
 		{Cause: kind.NoSessionAffinity, Claim: "Each instance keeps its own keys.", Weigh: privateStore},
 		{Cause: kind.StoreLostKey, Claim: "The store evicted the key, was flushed, or restarted empty.", Weigh: unlessKept(
-			func(_ *facts.Facts, m *facts.Miss) verdict.Weight {
-				return verdict.LikelyIf(m.Hits > 0, settle.RedisLosses)
+			func(f *facts.Facts, m *facts.Miss) verdict.Weight {
+				return verdict.LikelyIf(m.Hits > 0 && !likelyExpired(f, m), settle.RedisLosses)
 			})},
 		{Cause: kind.SessionLostOnRestart, Claim: "The key was in the memory of an instance that is gone.", Weigh: restarted},
-		{Cause: kind.SessionExpiredEarly, Claim: "The key's TTL ran out.", Weigh: unlessKept(func(f *facts.Facts, m *facts.Miss) verdict.Weight {
-			if m.Renewal.Op != nil && f.Clocks.SurelyWithin(m.Renewal, m.Read, m.Renewal.TTL.Duration()) {
-				return verdict.RuledOut("Its TTL had not run out.")
-			}
-			return verdict.OpenIf(m.Idle >= policy.Pause, settle.Timer)
-		})},
+		{Cause: kind.SessionExpiredEarly, Claim: "The key's TTL ran out.", Weigh: expiry},
 		{Cause: kind.FailedWrite, Claim: claimRefused, Weigh: func(_ *facts.Facts, m *facts.Miss) verdict.Weight {
 			if m.Write.Op == nil {
 				return verdict.Irrelevant
@@ -91,7 +86,7 @@ var writtenThenMissed = verdict.Pattern[*facts.Miss]{
 			if len(missedBy(f, m)) > 0 || f.Stores.SharedByInstances(m.Path, m.Key) {
 				return verdict.Irrelevant
 			}
-			return verdict.Open("Check whether the instances are meant to share this store.")
+			return verdict.Open(settle.SharedStore)
 		}},
 	},
 	Tell: func(f *facts.Facts, m *facts.Miss) verdict.Story {
@@ -155,20 +150,42 @@ func laggingMiss(f *facts.Facts, m *facts.Miss) verdict.Weight {
 		return verdict.RuledOut("Every key was found while it was young, and none came back after a miss.")
 	}
 	mayShare := f.Stores.SharedByInstances(m.Path, m.Key) || !f.Stores.FoundAtHome(m.Path)
-	return verdict.LikelyIf(mayShare && store.Flickers && (m.Hits == 0 || m.Returned.Op != nil || m.Idle < policy.Pause),
+	return verdict.LikelyIf(mayShare && store.Flickers && !likelyExpired(f, m) && (m.Hits == 0 || m.Returned.Op != nil || m.Idle < policy.Pause),
 		"Have a client try again a few seconds after such a failure. If that works, the store lags.")
+}
+
+func expiry(f *facts.Facts, m *facts.Miss) verdict.Weight {
+	w := unlessKept(func(f *facts.Facts, m *facts.Miss) verdict.Weight {
+		if m.Renewal.Op != nil && !nearExpiry(f, m) {
+			return verdict.RuledOut("Its TTL had not run out.")
+		}
+		return verdict.OpenIf(m.Idle >= policy.Pause, settle.Timer)
+	})(f, m)
+	if w.IsOpen() && likelyExpired(f, m) {
+		return verdict.Likely(settle.Clocks(f))
+	}
+	return w
+}
+
+// nearExpiry reports whether the key's TTL may have run out, if the clocks differ.
+func nearExpiry(f *facts.Facts, m *facts.Miss) bool {
+	return m.Renewal.Op != nil && !f.Clocks.SurelyWithin(m.Renewal, m.Read, m.Renewal.TTL.Duration())
+}
+
+func likelyExpired(f *facts.Facts, m *facts.Miss) bool {
+	return nearExpiry(f, m) && m.Hits > 0 && m.Read.Start.Sub(m.Renewal.Start) > m.Renewal.TTL.Duration()/2
 }
 
 func privateStore(f *facts.Facts, m *facts.Miss) verdict.Weight {
 	switch {
 	case m.Path.OneInstance():
-		return verdict.RuledOut("The instance that missed the key had had it itself.")
+		return verdict.RuledOut("The same instance had written or found the key before.")
 	case f.Stores.SharedByInstances(m.Path, m.Key):
 		return verdict.RuledOut("Values pass between the two instances, so they share the store.")
 	case f.PresenceOf(m.Path.From(), m.Read.Instance, m.Read.Start) == facts.Gone:
 		return verdict.RuledOut("The instance that had the key had stopped serving.")
 	}
-	return verdict.LikelyIf(f.Stores.FoundAtHome(m.Path), "Check whether the instances are meant to share this store, and whether they are given the same address for it.")
+	return verdict.LikelyIf(f.Stores.FoundAtHome(m.Path), settle.SharedStore)
 }
 
 func restarted(f *facts.Facts, m *facts.Miss) verdict.Weight {

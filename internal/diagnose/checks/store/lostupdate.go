@@ -7,6 +7,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
 
@@ -63,6 +64,16 @@ var fork = verdict.Pattern[*facts.Fork]{
 			}
 			return verdict.Irrelevant
 		}},
+		{Nature: verdict.Harmless, Claim: "Both requests meant to make the very same change.", Weigh: func(f *facts.Facts, k *facts.Fork) verdict.Weight {
+			const step = "Check whether each request should change the value, as with a counter. If so, one change in each pair is lost."
+			switch {
+			case !k.SameContent:
+				return verdict.Irrelevant
+			case k.Key.Versions < policy.Several:
+				return verdict.Likely(step)
+			}
+			return verdict.OpenIf(k.Key.Versions < policy.Many || f.Stores.Of(k.Save).EqualSaves < policy.Many, step)
+		}},
 		{Nature: verdict.Harmless, Claim: "The request loaded the key again, and that span is missing.", Weigh: func(f *facts.Facts, k *facts.Fork) verdict.Weight {
 			w := missingSpan(f, k.Base, k.Save)
 			if w.IsOpen() && (k.Save.Seq == 0 || f.Coverage.KeepsWholeRequests(k.Save.Instance)) && overlap(f, k) != facts.Unordered {
@@ -80,7 +91,7 @@ var fork = verdict.Pattern[*facts.Fork]{
 			if f.Stores.SharedByInstances(k.Path, k.Key) {
 				return verdict.Irrelevant
 			}
-			return verdict.Open("Check whether the instances are meant to share this store.")
+			return verdict.Open(settle.SharedStore)
 		}},
 		{Nature: verdict.Harmless, Claim: claimReformats, Weigh: func(f *facts.Facts, k *facts.Fork) verdict.Weight {
 			if k.Base.Absent() {
@@ -90,9 +101,13 @@ var fork = verdict.Pattern[*facts.Fork]{
 		}},
 	},
 	Tell: func(_ *facts.Facts, k *facts.Fork) verdict.Story {
+		detail := "Two requests saved different content, and neither had seen the other's save. Only one of the two changes survives."
+		if k.SameContent {
+			detail = "Two requests loaded the same version and saved the same new value. Every other save changes this key, so one of two changes may be gone."
+		}
 		return verdict.Story{
 			Message: fmt.Sprintf("%s replaced another request's %s unseen", verdict.Describe(k.Save.Op), verdict.Describe(k.Other.Op)),
-			Detail:  "Two requests saved different content, and neither had seen the other's save. Only one of the two changes survives.",
+			Detail:  detail,
 			Exhibits: []verdict.Exhibit{
 				verdict.Show(k.Base, "", "the version that it built on"), verdict.Show(k.OtherBase, "", "the version that the other built on"),
 				verdict.Show(k.Other, verdict.Missed, "the other request's save"), verdict.Show(k.Save, verdict.Guilty, "saved without seeing that"),

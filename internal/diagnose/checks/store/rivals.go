@@ -75,7 +75,7 @@ func twoStores(f *facts.Facts, path facts.Path, read index.Call, harmed bool) ve
 	case read.Is(index.FromStoreLog):
 		return verdict.Irrelevant
 	case f.Stores.SharedBySites(path):
-		return verdict.RuledOut("The calls came through one wrapper, or from places in the program that exchange values.")
+		return verdict.RuledOut("Both calls are known to have gone to the same store.")
 	case harmed:
 		return verdict.RuledOut("The request failed, so it had expected that write from this store.")
 	}

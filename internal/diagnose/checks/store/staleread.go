@@ -77,7 +77,7 @@ var olderValue = verdict.Pattern[*facts.StaleRead]{
 			case f.Stores.SharedByInstances(s.Path, s.Key):
 				return verdict.RuledOut("Values pass between the two instances.")
 			}
-			return verdict.Open("Check whether the instances are meant to share this store. If they are, the cause is no-session-affinity.")
+			return verdict.Open(settle.SharedStore)
 		}},
 		{Nature: verdict.Harmless, Claim: claimTwoStores, Weigh: func(f *facts.Facts, s *facts.StaleRead) verdict.Weight {
 			return twoStores(f, s.Path, s.Read, len(lostResponse(f, s.Read)) > 0 || s.Read.Is(diag.Shadow))
@@ -186,17 +186,22 @@ func missingRewrite(f *facts.Facts, s *facts.StaleRead) verdict.Weight {
 func unrecordedWriter(f *facts.Facts, s *facts.StaleRead) verdict.Weight {
 	const assumesNoUndoer = "No unrecorded program undoes writes the moment that they are made."
 	store := f.Stores.Of(s.Read)
+	_, unshared := f.Lacks(facts.SharedKeys)
 	allBeganHere := store.Written() >= policy.Many && store.Inherited == 0
 	switch {
 	case s.Read.Is(index.FromStoreLog):
 		return verdict.Irrelevant
 	case s.Key.HasGarbage:
+	case s.Read.Is(diag.LocalKey) && unshared && !s.Reload():
+		return verdict.Open("Set the same MCPDIAG_SECRET on every instance, so that the other instances' writes of this key can be seen.")
 	case s.Returned.Op != nil && !s.Key.Recurs && !f.HasUnrecordedWriter(s.Read):
 		return verdict.RuledOut("The newer value showed up later, although nobody wrote it again.")
 	case store.CaughtUp >= policy.Several && !s.Key.Recurs:
 		return verdict.RuledOut("It happens to several values, straight after their writes, on keys whose values never recur.").Assuming(assumesNoUndoer)
 	case s.Reload() && store.Garbled == 0 && (store.ReloadKeys > 1 || store.StaleReloads >= policy.ReloadsWithoutRace || allBeganHere):
 		return verdict.RuledOut("A request missed its own write, and no key ever shows a value that no recorded call wrote.").Assuming(assumesNoUndoer)
+	case s.Prompt && store.PromptKeys >= policy.Several && store.Garbled == 0 && store.Inherited == 0:
+		return verdict.Unlikely(settle.OtherWriter)
 	}
 	return verdict.Open(settle.OtherWriter)
 }

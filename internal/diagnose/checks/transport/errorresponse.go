@@ -65,7 +65,8 @@ func clientAtFault(f *facts.Facts, i int32) verdict.Weight {
 	case r.Reason == diag.Internal: // SDKs also use that code for whatever a handler throws
 		return verdict.OpenIf(pool.Internal < policy.Many, settle.ServerLog)
 	case blame == facts.OnCredentials:
-		return verdict.LikelyIf(!policy.Widespread(pool.Challenged.Rate()), settle.ServerLog)
+		// One challenge and a sign-in is how a client begins. Nothing but challenges is not.
+		return verdict.LikelyIf(!policy.Widespread(pool.Challenged.Rate()) && pool.Challenged.Rate().Share() <= policy.MostShare, settle.ServerLog)
 	}
 	// A few requests, most of which fail, show neither a mistake here and there nor a pattern.
 	return verdict.LikelyIf(pool.Rejected.Rate().Share() <= policy.WidespreadShare, settle.ServerLog)
