@@ -1,11 +1,15 @@
 package diag
 
+import "time"
+
 // Reading is what one node of a store said about itself, at some moment from
 // Start to End. The times are on the clock of the probe that asked.
 type Reading struct {
 	Start, End Time
 	// Node is the same as the Instance of the calls that a primary's log shows.
 	Node Instance
+	// ClockError is how far the times of the calls in the node's log may be off.
+	ClockError time.Duration
 	NodeState
 }
 

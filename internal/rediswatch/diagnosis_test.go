@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -50,7 +51,7 @@ func probeWatching(t *testing.T, server *queueServer, nodes ...*redistest.Server
 	if got, want := gist(again), gist(report); got != want || len(reader.Damage) > 0 {
 		t.Errorf("the saved run gives\n%s\nand the probe gave\n%s\ndamage: %v", got, want, reader.Damage)
 	}
-	t.Logf("%s\n%s", report.Headline, details(report))
+	t.Log(report.Headline)
 	return report
 }
 
@@ -97,7 +98,7 @@ func wantNotice(t *testing.T, notices []string, part string) {
 	}
 }
 
-// system is a server and the nodes that the probe is given.
+// system sets up a server and its Redis. It returns the replicas that the probe is given.
 type system func(t *testing.T, s *queueServer, primary *redistest.Server) (replicas []*redistest.Server)
 
 func lagsOnLargeValues(t *testing.T, s *queueServer, primary *redistest.Server) []*redistest.Server {
@@ -244,7 +245,7 @@ func TestWrongRedis(t *testing.T) {
 	otherUsers(t, wrong)
 	r := probeWatching(t, server, wrong)
 	wantNotice(t, r.Notices, "no command on the probe's sessions reached this Redis")
-	if r.Summary.StoreOps != 0 || r.Count(analyzer.FailedWrite) > 0 && r.Diagnosis.Cause == analyzer.FailedWrite {
+	if r.Summary.StoreOps != 0 || r.Diagnosis == nil || r.Diagnosis.Cause == analyzer.FailedWrite {
 		t.Errorf("%s, with %d store calls", r.Headline, r.Summary.StoreOps)
 	}
 }
@@ -296,4 +297,35 @@ func TestLostKeysAreToldApart(t *testing.T) {
 			wantConfirmed(t, r, c.cause)
 		})
 	}
+}
+
+// From afar, the nodes' clocks are known less closely than a write and its reload lie apart.
+func TestDistantProbe(t *testing.T) {
+	for cause, build := range map[analyzer.Kind]system{analyzer.StaleRead: lagsOnLargeValues, "": waitsForReplica} {
+		primary := redistest.Start(t)
+		server := &queueServer{primary: primary.Addr, pooled: true}
+		replica := build(t, server, primary)[0]
+		r := probeWatching(t, server, relay(t, primary.Addr, always(2*time.Millisecond)), relay(t, replica.Addr, always(9*time.Millisecond)))
+		wantConfirmed(t, r, cause)
+		if cause == "" && r.Verdict == analyzer.Fault {
+			t.Errorf("%s\n%s", r.Headline, details(r))
+		}
+	}
+}
+
+func TestRestart(t *testing.T) {
+	primary := redistest.Start(t)
+	_, port, _ := net.SplitHostPort(primary.Addr)
+	client, pings := primary.Client(t), new(atomic.Int64)
+	r := probeWatching(t, &queueServer{primary: primary.Addr, before: func(_ http.ResponseWriter, method, _ string) bool {
+		if method == "ping" && pings.Add(1) == 10 {
+			time.Sleep(300 * time.Millisecond) // a log ends at the watch's last check before the restart
+			client.ShutdownNoSave(background)
+			redistest.Start(t, "--port", port)
+			time.Sleep(300 * time.Millisecond)
+		}
+		return false
+	}}, primary)
+	wantConfirmed(t, r, analyzer.StoreLostKey)
+	wantNotice(t, r.Notices, "restarts 1")
 }

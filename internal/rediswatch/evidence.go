@@ -127,6 +127,9 @@ func (e *evidence) addReadings(n *node, unwatched int, loggedUntil diag.Time) {
 	list := n.readings
 	for i := range list {
 		list[i].UnwatchedReplicas, list[i].Logged = int64(unwatched), list[i].Start <= loggedUntil
+		if n.stream != nil {
+			list[i].ClockError = n.stream.clock.error()
+		}
 	}
 	for i, r := range list {
 		if i == 0 || i == len(list)-1 || r.NodeState != list[i-1].NodeState || r.NodeState != list[i+1].NodeState {

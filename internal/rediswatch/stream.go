@@ -40,7 +40,7 @@ type stream struct {
 	marking sync.Mutex // held from sending a mark until it shows
 
 	mu       sync.Mutex
-	clock    clock
+	clock    offset
 	complete diag.Time // every command that the node ran before this time has arrived
 	err      error     // why it ended
 }
@@ -66,7 +66,7 @@ func openStream(ctx context.Context, n *node, into *sieve) (*stream, error) {
 	}()
 	first := s.measure(ctx)
 	s.mu.Lock()
-	s.clock.first = first
+	s.clock = first
 	s.mu.Unlock()
 	return s, nil
 }
@@ -173,5 +173,5 @@ func (s *stream) finish(ctx context.Context) {
 	last := s.measure(ctx)
 	s.stop(errFinished)
 	<-s.ended
-	s.clock.last = last
+	s.clock.widen(last)
 }

@@ -295,7 +295,9 @@ func otherUsers(t *testing.T, primary *redistest.Server, replicas ...*redistest.
 	client, filler := primary.Client(t), strings.Repeat(canary, 4000)
 	var readOnly []*redis.Client
 	for _, replica := range replicas {
-		readOnly = append(readOnly, replica.Client(t))
+		noRetries := redis.NewClient(&redis.Options{Addr: replica.Addr, MaxRetries: -1})
+		t.Cleanup(func() { _ = noRetries.Close() })
+		readOnly = append(readOnly, noRetries)
 	}
 	repeat(t, 3*time.Millisecond, func(n int) {
 		key := canary + ":mcp-" + random.Text()

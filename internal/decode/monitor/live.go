@@ -77,6 +77,9 @@ type Log struct {
 	Error time.Duration
 }
 
+// maxDrift is how much faster one node's clock is taken to run than another's. A quartz keeps to that unaided.
+const maxDrift = 100e-6
+
 // ReplayLive yields the calls of a primary and of its replicas, each with its
 // key. The calls have no span and no parent.
 func ReplayLive(primary *Log, replicas []*Log) iter.Seq2[diag.Op, Key] {
@@ -94,6 +97,9 @@ func ReplayLive(primary *Log, replicas []*Log) iter.Seq2[diag.Op, Key] {
 	for _, log := range replicas {
 		replica := profileOf(log)
 		replica.lead, _ = replica.leadOver(s.primary)
+		if replica.lead != unknownLead { // it was measured at one moment, and must hold at all
+			replica.lead += diag.Time(maxDrift * float64(log.Commands[len(log.Commands)-1].At()-log.Commands[0].At()))
+		}
 		s.replicas = append(s.replicas, replica)
 	}
 	s.replayPrimary()

@@ -75,8 +75,8 @@ func (b *Builder) Set(f Field, text []byte) {
 		case attr.StoreView:
 			op.Flags |= diag.Watched | diag.Connection
 		}
-	case nodeRole, nodeLogged, nodeReplicas, nodeUnwatched, nodeRefused, nodeEvicted, nodeExpired, nodeRestarts:
-		b.setNodeState(f, text)
+	case nodeRole, nodeLogged, nodeClockError, nodeReplicas, nodeUnwatched, nodeRefused, nodeEvicted, nodeExpired, nodeRestarts:
+		b.setReading(f, text)
 	case compactOps:
 		b.compact = append(b.compact[:0], text...)
 	case header:

@@ -29,6 +29,7 @@ const (
 	inspection
 	nodeRole
 	nodeLogged
+	nodeClockError
 	nodeReplicas
 	nodeUnwatched
 	nodeRefused
@@ -117,6 +118,8 @@ func FieldOf(name []byte) Field {
 		return nodeRole
 	case attr.NodeLogged:
 		return nodeLogged
+	case attr.NodeClockError:
+		return nodeClockError
 	case attr.NodeReplicas:
 		return nodeReplicas
 	case attr.NodeUnwatched:

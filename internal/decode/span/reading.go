@@ -1,19 +1,22 @@
 package span
 
 import (
-	"github.com/mcpdiag/mcpdiag/diag"
+	"time"
+
 	"github.com/mcpdiag/mcpdiag/internal/attr"
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
 )
 
-// setNodeState takes an attribute of a reading.
-func (s *Span) setNodeState(f Field, text []byte) {
+// setReading takes an attribute of a reading.
+func (s *Span) setReading(f Field, text []byte) {
 	count := max(intake.Integer(text), 0)
 	switch f {
 	case nodeRole:
 		s.node.IsReplica = string(text) == attr.Replica
 	case nodeLogged:
 		s.node.Logged = isTrue(text)
+	case nodeClockError:
+		s.node.ClockError = min(time.Duration(count), time.Minute)
 	case nodeReplicas:
 		s.node.Replicas = count
 	case nodeUnwatched:
@@ -30,5 +33,6 @@ func (s *Span) setNodeState(f Field, text []byte) {
 }
 
 func (b *Builder) addReading() {
-	b.Records.Readings.Append(diag.Reading{Start: b.Op.Start, End: b.Op.End, Node: b.Op.Instance, NodeState: b.node})
+	b.node.Start, b.node.End, b.node.Node = b.Op.Start, b.Op.End, b.Op.Instance
+	b.Records.Readings.Append(b.node)
 }

@@ -26,7 +26,7 @@ type Span struct {
 
 	request diag.Request
 	summary wire.Summary
-	node    diag.NodeState
+	node    diag.Reading
 	seen    uint64 // a bit for each Field
 	// Text that is interpreted once the whole span is known.
 	session, header, compact, rpcMethod []byte
@@ -60,7 +60,7 @@ func (b *Builder) Begin() {
 	s := &b.Span
 	// Field by field, which is much faster than assigning a new Span.
 	s.Op, s.request, s.summary = diag.Op{}, diag.Request{}, wire.Summary{}
-	s.node = diag.NodeState{}
+	s.node = diag.Reading{}
 	s.Duration, s.IsClient, s.Failed, s.seen = 0, false, false, 0
 	s.session, s.header, s.compact, s.rpcMethod = s.session[:0], s.header[:0], s.compact[:0], s.rpcMethod[:0]
 	s.Op.Size, s.request.BodySize = diag.NoSize, diag.NoSize

@@ -84,7 +84,7 @@ func (w *watch) findOutdated(failure *WatchedFailure) *Outdated {
 	var found *Outdated
 	for _, read := range failure.Calls {
 		calls := w.byKey[read.Key]
-		missed := lastChange(calls[:endedBy(calls, read.End)])
+		missed := lastOf(calls[:endedBy(calls, read.End)], index.Call.Mutates)
 		if lacks(read, missed) && (found == nil || !found.Ordered) {
 			found = &Outdated{Read: read, Missed: missed, Ordered: missed.End < read.Start}
 		}
@@ -124,10 +124,10 @@ func lacks(read, write index.Call) bool {
 	return read.Is(diag.Unreplicated) || read.Value != 0 && write.Value != 0 && read.Value != write.Value
 }
 
-// lastChange returns the last write or delete among the calls, or no call.
-func lastChange(calls []index.Call) index.Call {
+// lastOf returns the last of the calls that is wanted, or no call.
+func lastOf(calls []index.Call, wanted func(index.Call) bool) index.Call {
 	for _, c := range slices.Backward(calls[max(0, len(calls)-policy.Scan):]) {
-		if c.Mutates() {
+		if wanted(c) {
 			return c
 		}
 	}
@@ -188,18 +188,21 @@ func (w *watch) vanishedKey(failure *WatchedFailure) (found *Vanished) {
 	return found
 }
 
-// findVanished looks at the first inspection of a key after a request.
+// findVanished looks at the first inspection of a key after a request, or else at the last one before.
 func (w *watch) findVanished(calls []index.Call, r *diag.Request) *Vanished {
 	ended := endedBy(calls, r.End)
-	next := slices.IndexFunc(calls[ended:], func(c index.Call) bool { return c.Is(diag.Inspection) || c.Mutates() })
-	write := lastChange(calls[:ended])
-	if next < 0 || write.Op == nil || write.Kind != diag.Write {
+	tells := func(c index.Call) bool { return c.Is(diag.Inspection) || c.Mutates() }
+	inspection := lastOf(calls[:ended], tells)
+	if next := slices.IndexFunc(calls[ended:], tells); next >= 0 && calls[ended+next].Is(diag.Inspection) {
+		inspection = calls[ended+next]
+	}
+	write := lastOf(calls[:ended], index.Call.Mutates)
+	if write.Op == nil || write.Kind != diag.Write {
 		return nil
 	}
-	inspection := calls[ended+next]
 	node := w.nodes[write.Instance]
 	b, found := node.around(period{write.Start, inspection.End})
-	if !found || !inspection.Is(diag.Inspection) || !inspection.Is(diag.Miss) || mayHaveExpired(calls[:ended+next], inspection.End) {
+	if !found || !inspection.Is(diag.Inspection) || !inspection.Is(diag.Miss) || mayHaveExpired(calls[:ended], inspection.End) {
 		return nil
 	}
 	before, after := node[b.before], node[b.after]

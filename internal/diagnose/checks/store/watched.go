@@ -201,6 +201,12 @@ func watchedRefusal(w watched) (verdict.Weight, bool) {
 		return verdict.Likely(settle.RedisErrors), true
 	case w.Logged && w.Writes.Counted && w.Writes.Rise == 0:
 		return verdict.RuledOut("The store that holds the session refused no write during the request."), true
+	case w.Untouched:
+		return verdict.RuledOut("The store's log shows that the request did not load its session.").Assuming("The server loads a session before it saves it."), true
+	case w.Alone && w.Seen() && !w.Writes.Missing:
+		return verdict.RuledOut("The store's log shows as many saves as a request makes when it is answered."), true
+	case w.Logged && w.Writes.Counted:
+		return verdict.Unlikely(settle.ServerLog), true
 	}
 	return verdict.Weight{}, false
 }
