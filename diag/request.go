@@ -1,6 +1,7 @@
 package diag
 
 import (
+	"net/http"
 	"strings"
 
 	"go.opentelemetry.io/otel/trace"
@@ -36,6 +37,18 @@ func (r *Request) Lost() bool { return r.Outcome == Dropped || r.Outcome == Misr
 
 // Failed reports whether the outcome is known and not OK.
 func (r *Request) Failed() bool { return r.Outcome > OK }
+
+// Unsatisfied reports whether the server took the request in and did not give
+// what it asked for. That leaves out a lost reply, a refused session, a
+// challenge for credentials, a rate limit and a 5xx.
+func (r *Request) Unsatisfied() bool {
+	switch r.Status {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests:
+		return false
+	}
+	answered := r.Reason == 0 || r.Reason == Internal || r.Reason == ToolError || r.Reason == Unexpected
+	return r.Outcome == Error && answered && r.Status < http.StatusInternalServerError
+}
 
 // Label returns the JSON-RPC method, or the HTTP method where there is none.
 func (r *Request) Label() string {
@@ -98,10 +111,12 @@ const (
 	Panic                             // the handler panicked
 	NoResponse                        // the connection failed or timed out
 	Internal                          // the JSON-RPC error has the code for an internal one
+	Unexpected                        // the result lacks what its sender had reason to expect
+	InputRequired                     // the result asks for input that its sender could not give
 )
 
 var reasons = []string{"", "compressed", "resumable", "client-left", "unseen", "not-json",
-	"session-required", "not-initialized", "unsupported", "tool-error", "panic", "no-response", "internal"}
+	"session-required", "not-initialized", "unsupported", "tool-error", "panic", "no-response", "internal", "unexpected", "input-required"}
 
 func (r Reason) String() string { return reasons[r] }
 
@@ -178,10 +193,29 @@ const (
 	Hurried                    // a request straight after the handshake
 	Deleted                    // a request with the id of a deleted session
 	NoSession                  // a request that leaves the session id out
-	Load                       // a level of a load run
+	Load                       // a level of a load run whose workers share a session
+	Clients                    // a level of a load run whose workers have sessions of their own
+	Gate                       // one of a fixed number of calls, made one at a time
+
+	Scenario            // a step of a scenario that relies on no earlier one
+	Readback            // a step that does, while no other run is under way
+	InterleavedReadback // the same, while other runs take turns with it
+	OverlappingReadback // the same, while other runs send their requests too
+	Recheck             // such a step again, a while after it failed
+
+	// These ask for a few sessions or handles in random order. The requests for each share a trace.
+	InTurn  // over one connection
+	Swapped // over a few connections in turn
+	Paused  // over new connections, before and after a pause
 )
 
-var steps = []string{"", "setup", "sequential", "fresh", "parallel", "hurried", "deleted", "no-session", "load"}
+// steps holds the names under which runs are saved.
+var steps = []string{
+	Setup: "setup", Sequential: "sequential", Fresh: "fresh", Parallel: "parallel", Hurried: "hurried",
+	Deleted: "deleted", NoSession: "no-session", Load: "load", Clients: "clients", Gate: "gate",
+	Scenario: "scenario", Readback: "readback", InterleavedReadback: "interleaved-readback", OverlappingReadback: "overlapping-readback",
+	Recheck: "recheck", InTurn: "in-turn", Swapped: "swapped", Paused: "paused",
+}
 
 func (s Step) String() string { return steps[s] }
 
@@ -190,3 +224,8 @@ func ParseStep(name []byte) Step { return parseName[Step](steps, name) }
 
 // Control reports whether the experiment expects a refusal.
 func (s Step) Control() bool { return s == Deleted || s == NoSession }
+
+// ReadsBack reports whether the request relies on state that earlier steps of a scenario left.
+func (s Step) ReadsBack() bool {
+	return s == Readback || s == InterleavedReadback || s == OverlappingReadback
+}

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
 	"github.com/mcpdiag/mcpdiag/internal/probe"
@@ -17,9 +19,9 @@ import (
 
 type probeFlags struct {
 	verdict
-	config                probe.Config
-	headers               []string
-	args, save, tolerance string
+	config                          probe.Config
+	headers                         []string
+	args, scenario, save, tolerance string
 }
 
 func newProbe() *cobra.Command {
@@ -27,12 +29,13 @@ func newProbe() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "probe URL",
 		Short: "Diagnose a live MCP server, in any language, from its URL",
-		Long: `Probe sends about 700 requests in contrasting experiments: one at a time and in parallel, small replies and
-large, paced and hurried, kept and fresh connections. It calls no tool unless --tool names one, and deletes
-the sessions that it opens. --calls makes it a deploy gate, and --concurrency a load run.`,
+		Long: `Probe sends contrasting experiments for up to a minute: one at a time and in parallel, small replies and
+large, paced and hurried, kept and fresh connections. It calls no tool unless --tool or --scenario names one,
+and deletes the sessions that it opens. --calls makes it a deploy gate, and --concurrency a load run.`,
 		Example: `  mcpdiag probe http://localhost:8080/mcp
   mcpdiag probe https://example.com/mcp --header 'Authorization: env:MCP_AUTH'
   mcpdiag probe http://localhost:8080/mcp --calls 40 --tool search --args '{"query":"a"}' --quiet
+  mcpdiag probe http://localhost:8080/mcp --scenario cart.json
   mcpdiag probe http://localhost:8080/mcp --concurrency 1,2,4,8,16,32,48 -o load.html`,
 		Args: cobra.ExactArgs(1),
 		RunE: f.run,
@@ -41,17 +44,35 @@ the sessions that it opens. --calls makes it a deploy gate, and --concurrency a 
 	flags, c := cmd.Flags(), &f.config
 	flags.StringVar(&c.Tool, "tool", "", "call the tool of this `NAME`, hundreds of times unless --calls says otherwise")
 	flags.StringVar(&f.args, "args", "", "the tool's arguments, as a `JSON` object, env:VARIABLE or @file")
+	flags.StringVar(&f.scenario, "scenario", "", "make the calls that `FILE` lists, and check their results")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "send a `HEADER`: 'Name: value', 'Name: env:VARIABLE', 'Name: @file' or @file")
-	flags.IntVar(&c.Calls, "calls", 0, "make `N` calls of the tool, or of tools/list, in place of the experiments")
+	flags.IntVar(&c.Calls, "calls", 0, "make `N` calls of the tool, or of tools/list, or N runs of the scenario, in place of the experiments")
 	flags.IntSliceVar(&c.Concurrency, "concurrency", nil, "run a load test at each of these `LEVELS`")
+	flags.BoolVar(&c.SharedSession, "shared-session", false, "put all workers of a load test on one session")
 	flags.StringVar(&f.tolerance, "max-failure-rate", "0", "exit 0 if no more than this `SHARE` of calls fails, as 0.05 or 5%")
 	flags.StringVar(&c.Revision, "protocol", "", "speak this `REVISION` (default: find out)")
 	flags.DurationVar(&c.Timeout, "timeout", probe.DefaultTimeout, "the time limit of one request")
-	flags.DurationVar(&c.MaxTime, "max-time", probe.DefaultMaxTime, "the time limit of the run")
+	flags.DurationVar(&c.Budget, "budget", probe.DefaultBudget, "fit the experiments into about this time")
+	flags.DurationVar(&c.MaxTime, "max-time", 0, "break the run off after this time (default 10m, or twice the budget)")
 	flags.StringVar(&f.save, "save", "", "keep the run as traces in `FILE`")
 	registerRedis(cmd, c)
 	complete(cmd, "protocol", probe.Revisions)
 	return cmd
+}
+
+// givenFlags lists the options on the command line.
+func givenFlags(cmd *cobra.Command) (given []probe.Flag) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		values := []string{f.Value.String()}
+		list, isList := f.Value.(pflag.SliceValue)
+		if isList {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			given = append(given, probe.Flag{Name: f.Name, Value: value, IsSwitch: f.Value.Type() == "bool"})
+		}
+	})
+	return given
 }
 
 func parseShare(text string) (float64, error) {
@@ -77,10 +98,18 @@ func (f *probeFlags) run(cmd *cobra.Command, args []string) error {
 	if f.config.Header, err = probe.ParseHeaders(f.headers); err != nil {
 		return err
 	}
-	if err := errors.Join(f.check(f.save), checkFolder("--save", f.save)); err != nil {
+	if err := errors.Join(f.check(f.save, f.scenario), checkFolder("--save", f.save)); err != nil {
 		return err
 	}
-	f.config.URL, f.config.Args = args[0], []byte(f.args)
+	if f.scenario != "" {
+		if filepath.Clean(f.save) == filepath.Clean(f.scenario) {
+			return errors.New("--save would overwrite the scenario")
+		}
+		if f.config.Scenario, err = probe.ReadScenario(f.scenario); err != nil {
+			return err
+		}
+	}
+	f.config.URL, f.config.Args, f.config.Flags = args[0], []byte(f.args), givenFlags(cmd)
 	result, err := f.probe(cmd)
 	if err != nil {
 		return err
@@ -94,10 +123,8 @@ func (f *probeFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	rate := result.FailureRate()
 	f.tolerated = rate > 0 && rate <= tolerance && result.Stopped == nil
-	r := result.Report()
-	r.Summary.Unfinished = result.Stopped != nil
-	r.Conclude()
-	switch err := f.deliver(cmd, r); {
+	err = f.deliver(cmd, result.Report())
+	switch {
 	case saveErr != nil:
 		return fmt.Errorf("--save: %w", saveErr)
 	case err == nil && result.Stopped != nil:
@@ -111,10 +138,15 @@ func (f *probeFlags) probe(cmd *cobra.Command) (*probe.Result, error) {
 	ctx, stop := interruptible(cmd)
 	defer stop()
 	if stderr := cmd.ErrOrStderr(); isTerminal(stderr) && !f.quiet {
-		bar := progressbar.NewOptions(-1, progressbar.OptionSetWriter(stderr), progressbar.OptionShowCount(), progressbar.OptionSetDescription("probing"),
-			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
-		defer func() { _ = bar.Finish() }()
-		f.config.Progress = func() { _ = bar.Add(1) }
+		bar := progressbar.NewOptions(1, progressbar.OptionSetWriter(stderr), progressbar.OptionShowCount(), progressbar.OptionSetDescription("probing"),
+			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetPredictTime(false))
+		defer func() { _ = bar.Clear() }()
+		f.config.Progress = func(done, total int) {
+			if total != bar.GetMax() {
+				bar.ChangeMax(total)
+			}
+			_ = bar.Set(min(done, total-1)) // a full bar takes no more work
+		}
 	}
 	return probe.Run(ctx, f.config)
 }

@@ -60,7 +60,7 @@ func (c cluster) drive(t *testing.T, levels ...int) (seen, traced *analyzer.Repo
 	}
 	server := httptest.NewServer(demo.RoundRobin(instances...))
 	result, err := probe.Run(context.Background(), probe.Config{
-		URL: server.URL, Revision: "2025-06-18", Tool: demo.Tool, Calls: 96, Mixed: true, Concurrency: levels, Timeout: time.Minute,
+		URL: server.URL, Revision: "2025-06-18", Tool: demo.Tool, Calls: 96, Mixed: true, Concurrency: levels, SharedSession: levels != nil, Timeout: time.Minute,
 	})
 	if server.Close(); err != nil || result.Stopped != nil {
 		t.Fatal(err, result)

@@ -101,7 +101,7 @@ func (s *Scenario) Run(ctx context.Context, client redis.UniversalClient, t *rep
 		if err != nil {
 			return err
 		}
-		traffic, err := probe.Run(ctx, probe.Config{URL: live.URL, Revision: "2025-06-18", Tool: Tool, Calls: calls, Mixed: true, Concurrency: s.concurrency})
+		traffic, err := probe.Run(ctx, probe.Config{URL: live.URL, Revision: "2025-06-18", Tool: Tool, Calls: calls, Mixed: true, Concurrency: s.concurrency, SharedSession: s.concurrency != nil})
 		diagnosis, stopErr := live.Stop()
 		if err = errors.Join(err, stopErr); err != nil {
 			return err

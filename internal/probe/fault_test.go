@@ -2,13 +2,10 @@ package probe_test
 
 import (
 	"bytes"
-	"context"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -94,20 +91,20 @@ func TestFaults(t *testing.T) {
 		want   string
 	}{
 		"3% lost as an empty 202":    {sometimes(func(w http.ResponseWriter, _ *call) bool { return respond(w, 202, "text/html", "") }), "stale-read? dropped-response"},
-		"3% lost as an empty stream": {sometimes(func(w http.ResponseWriter, _ *call) bool { return respond(w, 200, streamType, "") }), "stale-read? dropped-response"},
+		"3% lost as an empty stream": {sometimes(func(w http.ResponseWriter, _ *call) bool { return respond(w, 200, streamType, "") }), "dropped-response"},
 		"3% lost after a priming event": {&mock{before: func(w http.ResponseWriter, c *call) bool {
 			return c.request.Method == http.MethodGet && respond(w, 405, "text/plain", "") ||
 				c.Method == "tools/list" && c.nth%33 == 0 && respond(w, 200, streamType, "id: 1\ndata:\n\n")
-		}}, "stale-read? dropped-response"},
+		}}, "dropped-response"},
 		"a resumed stream that stays empty": {&mock{before: func(w http.ResponseWriter, c *call) bool {
 			return c.request.Method == http.MethodGet && respond(w, 200, streamType, "") ||
 				c.Method == "tools/list" && c.nth == 33 && respond(w, 200, streamType, "id: 1\ndata:\n\n")
-		}}, "stale-read? dropped-response"},
+		}}, "dropped-response"},
 		"an error inside a 200": {sometimes(func(w http.ResponseWriter, c *call) bool { return respond(w, 200, jsonType, c.failure(-32603, "oops")) }), "error-response"},
 		"a PHP notice before the JSON": {sometimes(func(w http.ResponseWriter, c *call) bool {
 			return respond(w, 200, jsonType, "Notice: x"+c.result(`{}`))
 		}), "non-json-response"},
-		"lag and a race":                 {lagAndRace(), "stale-read? (concurrent-overwrite?) dropped-response misrouted-response"},
+		"lag and a race":                 {lagAndRace(), "concurrent-overwrite? dropped-response misrouted-response stale-read?"},
 		"siblings' replies in one array": {sharedQueue(), "concurrent-overwrite dropped-response misrouted-response"},
 		"a reply to a notification": {&mock{before: func(w http.ResponseWriter, c *call) bool {
 			return c.Method == "notifications/initialized" && respond(w, 200, jsonType, `{"jsonrpc":"2.0","id":999999,"result":{}}`)
@@ -144,7 +141,7 @@ func TestFaults(t *testing.T) {
 		"a redirect":                        {redirect, "endpoint-redirect"},
 		"not ready after the handshake": {&mock{before: func(w http.ResponseWriter, c *call) bool {
 			return c.ID != nil && c.age < 350*time.Millisecond && respond(w, 400, jsonType, c.failure(-32000, "Bad Request: Server not initialized"))
-		}}, "initialize-race"},
+		}}, "initialize-race session-not-found"},
 		"not ready, in the Python SDK's words": {&mock{before: func(w http.ResponseWriter, c *call) bool {
 			return c.ID != nil && c.age < 350*time.Millisecond && respond(w, 200, jsonType, c.failure(-32602, "Invalid request parameters"))
 		}}, "initialize-race?"},
@@ -162,28 +159,6 @@ func TestFaults(t *testing.T) {
 				t.Errorf("the saved run gives %q, want %q", got, c.want)
 			}
 		})
-	}
-}
-
-func TestBalancerThatPicksPerConnection(t *testing.T) {
-	t.Parallel()
-	type instanceKey struct{}
-	instances, turn := []*mock{{}, {}, {}}, new(atomic.Int32)
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		r.Context().Value(instanceKey{}).(*mock).ServeHTTP(w, r)
-	}))
-	server.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
-		return context.WithValue(ctx, instanceKey{}, instances[turn.Add(1)%3])
-	}
-	server.Start()
-	defer server.Close()
-	if _, report := run(t, probe.Config{URL: server.URL}); spell(report) != "no-session-affinity session-not-found" {
-		t.Errorf("found %q", spell(report))
-	}
-	for _, m := range instances {
-		if m.open() > 0 {
-			t.Errorf("%d sessions were left open", m.open())
-		}
 	}
 }
 

@@ -25,12 +25,13 @@ type mock struct {
 	mu       sync.Mutex
 	sessions map[string]time.Time
 	methods  map[string]int
+	peak     int // of the live sessions
 }
 
 type call struct {
-	ID     json.RawMessage
-	Method string
-	Params json.RawMessage
+	ID                    json.RawMessage
+	Method                string
+	Params, Result, Error json.RawMessage
 
 	request *http.Request
 	nth     int // of its method
@@ -92,9 +93,7 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	m.methods[c.Method]++
 	born, known := m.sessions[id]
-	if c.nth, c.age = m.methods[c.Method], time.Since(born); r.Method == http.MethodDelete {
-		delete(m.sessions, id)
-	}
+	c.nth, c.age, m.peak = m.methods[c.Method], time.Since(born), max(m.peak, len(m.sessions))
 	m.mu.Unlock()
 	switch {
 	case c.Method == "initialize":
@@ -112,6 +111,9 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		respond(w, 404, "text/plain", "session not found\n")
 	case m.before != nil && m.before(w, c):
 	case r.Method == http.MethodDelete:
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.sessions, id)
 	case c.ID == nil:
 		w.WriteHeader(http.StatusAccepted)
 	case c.Method == "tools/list":
@@ -134,7 +136,7 @@ type subtests struct {
 	slots chan struct{}
 }
 
-func sideBySide(t *testing.T) *subtests { return &subtests{t: t, slots: make(chan struct{}, 6)} }
+func sideBySide(t *testing.T) *subtests { return &subtests{t: t, slots: make(chan struct{}, 8)} }
 
 func (s *subtests) run(name string, test func(*testing.T)) {
 	s.slots <- struct{}{}

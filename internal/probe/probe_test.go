@@ -28,7 +28,7 @@ func TestPlanIsHarmless(t *testing.T) {
 	m := new(mock)
 	run(t, probe.Config{URL: start(t, m)})
 	// 0.97^152 < 0.01
-	if m.count("tools/call") > 0 || m.open() > 0 || m.count("tools/list") < 152 {
+	if m.count("tools/call") > 0 || m.open() > 0 || m.peak > 4 || m.count("tools/list") < 152 {
 		t.Errorf("calls %v, %d sessions left open", m.methods, m.open())
 	}
 }
@@ -86,7 +86,7 @@ func TestStopsEarly(t *testing.T) {
 		<-r.Context().Done()
 	}))
 	for url, want := range map[string]string{
-		down.URL: "no answer from", always(401): "--header", always(403): "--header", always(404): "endpoint?", silent: "nothing came back", "localhost": "must look like",
+		down.URL: "no answer from", always(403): "--header", always(404): "endpoint?", silent: "nothing came back", "localhost": "must look like",
 	} {
 		requests.Store(0)
 		if _, err := probe.Run(context.Background(), probe.Config{URL: url, Timeout: 200 * time.Millisecond}); err == nil || !strings.Contains(err.Error(), want) || requests.Load() > 4 {
@@ -159,13 +159,13 @@ func TestGate(t *testing.T) {
 		return c.Method == "tools/call" && c.nth%10 == 0 && respond(w, 200, jsonType, c.result(`{"content":[],"isError":true}`))
 	}}
 	result, report := run(t, probe.Config{URL: start(t, m), Calls: 40, Tool: "echo"})
-	if m.count("tools/call") != 40 || m.count("tools/list") != 0 || result.FailureRate() != 0.1 || report.Count(analyzer.ErrorResponse) != 4 {
+	if m.count("tools/call") != 40 || m.count("tools/list") != 0 || result.FailureRate() != 0.1 || report.Count(analyzer.ToolError) != 4 || report.Overall.Failed.Total != 40 {
 		t.Errorf("calls %v, rate %v, found %q", m.methods, result.FailureRate(), spell(report))
 	}
 }
 
 func TestSaturation(t *testing.T) {
-	for workers, want := range map[int]string{2: "saturation", 1000: ""} {
+	for workers, want := range map[int]string{2: "(saturation)", 1000: ""} {
 		free := make(chan struct{}, workers)
 		m := &mock{before: func(_ http.ResponseWriter, c *call) bool {
 			if c.ID != nil {

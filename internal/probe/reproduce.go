@@ -1,7 +1,6 @@
 package probe
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -13,6 +12,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/probe/mcpclient"
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
@@ -53,6 +53,14 @@ func (s *script) variable(name string) string {
 	return `"$` + name + `"`
 }
 
+// finish returns the commands, after a line that lists the variables.
+func (s *script) finish(commands string) string {
+	if len(s.variables) == 0 {
+		return commands
+	}
+	return fmt.Sprintf("# set %s first\n%s", strings.Join(s.variables, ", "), commands)
+}
+
 func (s *script) url(target *url.URL, hasPassword bool) string {
 	plain := target.Scheme + "://" + target.Host + maskedPath(target)
 	if hasPassword || plain != target.String() {
@@ -89,54 +97,47 @@ func (s *script) body(text, id string) string {
 }
 
 // reproduce returns shell commands that repeat a failed request.
-func (c *client) reproduce(r *Record) string {
-	target := c.target
-	if r.Status/100 == 3 {
-		target = c.given
-	}
+func (r *runner) reproduce(failed *Record) string {
 	var (
 		b  strings.Builder
 		sh script
 	)
-	command := "curl -si " + sh.url(target, c.given.User != nil) + sh.headers(c.Header, nil, c.Header)
-	s := &session{revision: cmp.Or(c.negotiated, c.revision)}
-	if r.Method == discover.method && r.Status/100 != 3 || r.Session == 0 && c.Revision == "" && c.records[0].Method == discover.method && c.records[0].Outcome == diag.OK {
-		s.revision = wire.Sessionless
+	redirected := failed.Status/100 == 3
+	if r.Scenario != nil && !redirected {
+		return sh.finish(r.command(&sh) + "\n")
 	}
-	common := c.mcpHeader(&session{}, initialize)
-	fmt.Fprintf(&b, "mcp() { %s%s \"$@\"; }\n", command, sh.headers(common, nil, nil))
-	curl := func(m *message, id string) string {
-		body := string(m.encode(idPlace, s.revision, ""))
-		// The fields of toolHeader repeat some of the arguments.
-		return "mcp" + sh.headers(c.mcpHeader(s, m), common, c.toolHeader) + " -d " + sh.body(body, id)
+	target, e := r.client.URL, failed.era
+	s := mcpclient.Session{Revision: e.revision}
+	m := mcpclient.Message{Method: failed.Method}
+	switch {
+	case redirected:
+		target, m, s.Revision = r.given, mcpclient.Initialize, min(s.Revision, mcpclient.NewestLegacy)
+	case failed.Method == wire.CallTool && len(r.Args) > 0:
+		m = mcpclient.CallTool(r.Tool, argsPlace, mcpclient.Schema{})
+		m.Mirrored = e.small.Mirrored
+	case failed.Method == wire.CallTool:
+		m = e.small
+	case failed.Method == "" || failed.Method == mcpclient.Initialized.Method:
+		m = mcpclient.ListTools
 	}
 
-	m := &message{method: r.Method}
-	switch {
-	case r.Method == "tools/call" && len(c.Args) > 0:
-		m = toolCall(c.Tool, argsPlace)
-	case r.Method == "tools/call":
-		m = c.callTool()
-	case r.Status/100 == 3:
-		m = initialize
-	case r.Method == "" || r.Method == initialized.method:
-		m = listTools
+	common := mcpclient.Initialize.Fields(mcpclient.Session{})
+	fmt.Fprintf(&b, "mcp() { curl -si %s%s%s \"$@\"; }\n", sh.url(target, r.given.User != nil), sh.headers(r.Header, nil, r.Header), sh.headers(common, nil, nil))
+	curl := func(m mcpclient.Message, id string) string {
+		return "mcp" + sh.headers(m.Fields(s), common, m.Mirrored) + " -d " + sh.body(string(m.Encode(idPlace, s.Revision, "")), id)
 	}
 	withSession := ""
-	if s.revision != wire.Sessionless && m.method != initialize.method {
-		if r.Session != 0 {
+	if s.Revision != wire.Sessionless && m.Method != mcpclient.Initialize.Method {
+		if failed.Session != 0 {
 			withSession = ` -H "Mcp-Session-Id: $sid"`
 		}
-		fmt.Fprintf(&b, "sid=$(%s | tr -d '\\r' | awk 'tolower($1)==\"mcp-session-id:\" {print $2}')\n", curl(initialize, "0"))
-		fmt.Fprintf(&b, "%s%s >/dev/null\n", curl(initialized, ""), withSession)
+		fmt.Fprintf(&b, "sid=$(%s | tr -d '\\r' | awk 'tolower($1)==\"mcp-session-id:\" {print $2}')\n", curl(mcpclient.Initialize, "0"))
+		fmt.Fprintf(&b, "%s%s >/dev/null\n", curl(mcpclient.Initialized, ""), withSession)
 	}
 	end := "; done"
-	if r.Step == diag.Parallel || r.Concurrency > 1 {
+	if failed.Step == diag.Parallel || failed.Concurrency > 1 {
 		end = " & done; wait"
 	}
 	fmt.Fprintf(&b, "for i in $(seq 30); do %s%s | grep -aiE '^(HTTP/|location:|x-mcp-diag:)|\"id\"' | cut -c1-120%s\n", curl(m, `"$i"`), withSession, end)
-	if len(sh.variables) == 0 {
-		return b.String()
-	}
-	return fmt.Sprintf("# set %s first\n%s", strings.Join(sh.variables, ", "), &b)
+	return sh.finish(b.String())
 }

@@ -46,3 +46,18 @@ func TestSecretsReachNoReportOrSavedRun(t *testing.T) {
 		}
 	}
 }
+
+func TestSettlingCommandHoldsNoSecret(t *testing.T) {
+	t.Parallel()
+	url := start(t, sometimes(func(w http.ResponseWriter, _ *call) bool { return respond(w, 202, jsonType, "") }))
+	_, report := run(t, probe.Config{URL: url + "?key=CANARY", Calls: 40, Flags: []probe.Flag{
+		{Name: "args", Value: `{"key":"CANARY"}`}, {Name: "tool", Value: "it's"}, {Name: "quiet", Value: "true", IsSwitch: true},
+		{Name: "header", Value: "X-Key: CANARY"}, {Name: "header", Value: "A: env:B"}, {Name: "header", Value: "@file"},
+	}})
+	const want = `
+mcpdiag probe "$MCP_URL" --args "$MCP_ARGS" --tool 'it'"'"'s' --quiet --header 'X-Key: '"$MCP_X_KEY" --header 'A: env:B' --header @file --redis "$REDIS_URL"`
+	settle := report.Findings[0].Advice.Settle
+	if !strings.HasSuffix(settle, want) || strings.Contains(settle, "CANARY") {
+		t.Error(settle)
+	}
+}

@@ -36,5 +36,5 @@ func (r *Result) Save(w io.Writer) error {
 			return err
 		}
 	}
-	return r.client.Watcher.Save(w)
+	return r.runner.Watcher.Save(w)
 }

@@ -3,174 +3,266 @@ package probe
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"net"
 	"net/http"
 	"slices"
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/probe/mcpclient"
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
 const (
-	maxRedirects = 5
+	// maxLive is how many sessions the experiments hold at once. A server may evict its users' sessions to make room.
+	maxLive = 4
 	// maxTries lets a request find the one instance of a pool that knows its session.
-	maxTries       = 8
-	cleanUpTimeout = 3 * time.Second
+	maxTries = 8
+	// handshakeTime is what a server gets to act on a handshake, in all but the hurried experiment.
+	handshakeTime = 400 * time.Millisecond
+	// catchUpTime is what a store that lags gets to learn of a write.
+	catchUpTime = 1500 * time.Millisecond
+	cleanUpTime = 3 * time.Second
 )
 
-// session is a handshake's result. Its id is empty on a server that keeps none.
+// session is a handshake's result, with a connection of its own as a client
+// has. Where the server keeps no sessions, it is only that connection.
 type session struct {
-	id, revision string
-	hasTools     bool
+	mcpclient.Session
+	connection *http.Transport
+	era        *era
+	hasTools   bool
+	opened     time.Time
+	// usable says that the session should work, and undeletable that the server did not allow DELETE.
+	usable, undeletable bool
+	// unannounced says that the server has not accepted notifications/initialized.
+	unannounced bool
+	// disowned says that the server refused to delete the session as one that it does not know.
+	// It may be gone, or a store that lags may not know it yet. It is guarded by runner.mu.
+	disowned bool
 }
 
-// detect returns the revisions to probe, the preferred one first. A server of
-// both eras is probed in both, as only the older one has sessions.
-func (c *client) detect(ctx context.Context) []string {
-	if c.Revision != "" && c.Revision != wire.Sessionless {
-		return []string{c.Revision}
-	}
-	r := c.first(ctx, &session{revision: wire.Sessionless}, discover.captured())
-	a := parseAnswer(r.body)
-	if r.issued != "" {
-		c.opened(&session{id: r.issued, revision: newestLegacy})
-	}
-	switch {
-	case ctx.Err() != nil:
-		return nil
-	case a.Result != nil && slices.Contains(a.Result.SupportedVersions, wire.Sessionless):
-		c.keep(&r)
-		if c.Revision == "" && slices.Min(a.Result.SupportedVersions) < wire.Sessionless {
-			return []string{wire.Sessionless, newestLegacy}
-		}
-		return []string{wire.Sessionless}
-	case c.Revision != "":
-		c.stop(fmt.Errorf("the server does not offer %s (HTTP %d to server/discover)", c.Revision, r.Status))
-		return nil
-	}
-	return []string{newestLegacy}
+func (e *era) newSession() *session {
+	return &session{Session: mcpclient.Session{Revision: e.revision}, connection: mcpclient.NewTransport(1), era: e}
 }
 
-// first tries a message that opens a conversation. It follows a redirect
-// within the origin, and stops the run if the server cannot be reached.
-func (c *client) first(ctx context.Context, s *session, m *message) reply {
-	for redirects := 0; ; redirects++ {
-		r := c.try(ctx, s, diag.Setup, m)
-		var unreachable *net.OpError
-		switch {
-		case r.void:
-			return r
-		case r.Status == 0 && len(c.records) == 0 && (m.method == initialize.method || errors.As(r.err, &unreachable) && unreachable.Op == "dial"):
-			c.stop(fmt.Errorf("no answer from %s: %w", c.target.Host, c.describe(r.err)))
-			r.void = true
-			return r
-		case r.Status/100 != 3:
-			return r
-		}
-		c.keep(&r)
-		r.void = true
-		next, err := c.target.Parse(r.location)
-		switch {
-		case err != nil || r.location == "" || redirects == maxRedirects:
-			c.stop(errors.New("the redirects lead nowhere"))
-			return r
-		case next.Scheme != c.given.Scheme || next.Host != c.given.Host:
-			c.stop(fmt.Errorf("the redirect leads to another origin, %s://%s, and was not followed", next.Scheme, next.Host))
-			return r
-		}
-		c.notice("%s redirects to %s, which the probe used from then on", maskedPath(c.target), maskedPath(next))
-		c.target = next
+func (r *runner) remember(s *session) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.live = append(r.live, s)
+}
+
+func (r *runner) forget(s *session) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.live = slices.DeleteFunc(r.live, func(other *session) bool { return other == s })
+}
+
+// adopt deletes a session that the server issued with a reply that needed none.
+func (l *lab) adopt(ctx context.Context, r *reply) {
+	if r.Issued() == "" {
+		return
 	}
+	s := l.newSession()
+	s.ID, s.Revision = r.Issued(), min(s.Revision, mcpclient.NewestLegacy)
+	l.remember(s)
+	l.end(ctx, s)
 }
 
-// describe words a transport error.
-func (c *client) describe(err error) error {
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("nothing came back within %s", c.Timeout)
-	}
-	return err
+// open makes a handshake, and returns nil if that fails.
+func (l *lab) open(ctx context.Context) *session {
+	l.makeRoom(ctx)
+	return l.openAs(ctx, diag.Setup, 0)
 }
 
-func (c *client) opened(s *session) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.sessions = append(c.sessions, s)
-}
-
-// open makes the handshake, or returns nil.
-func (c *client) open(ctx context.Context) *session {
-	s := &session{revision: c.revision, hasTools: true}
-	if c.revision == wire.Sessionless {
+// openAs makes a handshake whose requests count towards a level of a load run.
+func (l *lab) openAs(ctx context.Context, step diag.Step, level int) *session {
+	s := l.newSession()
+	if !l.hasHandshake() {
 		return s
 	}
-	r := c.first(ctx, s, initialize)
-	// A server should offer its own revision, but some refuse one that they lack.
-	for i := slices.Index(Revisions, s.revision) - 1; i >= 0 && c.Revision == "" && c.large == nil && r.Outcome == diag.Error && r.Status <= http.StatusBadRequest && r.err == nil; i-- {
-		s.revision = Revisions[i]
-		if r = c.first(ctx, s, initialize); r.Outcome == diag.OK {
-			c.revision = s.revision
-		}
+	r := l.try(ctx, request{session: s, message: mcpclient.Initialize, step: step, level: level})
+	return l.finishHandshake(ctx, &r)
+}
+
+// openAny tries a few handshakes, until one works.
+func (l *lab) openAny(ctx context.Context) (s *session) {
+	for try := 0; s == nil && try < maxTries && ctx.Err() == nil; try++ {
+		s = l.open(ctx)
 	}
-	if r.Status/100 == 4 && !r.void && !slices.ContainsFunc(c.records, func(r Record) bool { return r.Method == initialize.method }) {
-		if len(c.records) == 0 || c.records[0].Outcome != diag.OK {
-			c.stop(fmt.Errorf("initialize got HTTP %d: is this the server's Streamable HTTP endpoint?", r.Status))
-		}
-		return nil
-	}
-	c.keep(&r)
-	if s.id = r.issued; s.id != "" {
-		c.opened(s)
-	}
-	a := parseAnswer(r.body)
-	if r.Outcome != diag.OK || a.Result == nil {
-		return nil
-	}
-	s.revision, s.hasTools = cmp.Or(wire.Printable(a.Result.ProtocolVersion), s.revision), a.Result.Capabilities["tools"] != nil
-	if !slices.Contains(Revisions[:len(Revisions)-1], s.revision) {
-		s.revision = Revisions[0]
-	}
-	c.negotiated = s.revision
-	c.insist(ctx, s, initialized)
 	return s
 }
 
-// insist repeats a message for as long as the session is refused.
-func (c *client) insist(ctx context.Context, s *session, m *message) (r reply) {
+// finishHandshake takes the reply to initialize, and returns nil if that failed.
+func (l *lab) finishHandshake(ctx context.Context, r *reply) *session {
+	l.keep(ctx, r)
+	q, s := r.request, r.request.session
+	s.ID, s.opened = r.Issued(), time.Now()
+	if s.ID != "" {
+		l.remember(s)
+	}
+	if !r.succeeded() || r.RawResult() == nil {
+		l.end(ctx, s)
+		return nil
+	}
+	result := r.Result()
+	s.Revision, s.hasTools = cmp.Or(result.ProtocolVersion, s.Revision), result.Capabilities["tools"] != nil
+	if s.Revision == wire.Sessionless || !slices.Contains(Revisions, s.Revision) {
+		s.Revision = Revisions[0]
+	}
+	q.message = mcpclient.Initialized
+	s.unannounced = l.insist(ctx, q).Outcome == diag.SessionNotFound
+	s.usable, s.opened = true, time.Now()
+	return s
+}
+
+// insist repeats a request for as long as its session is refused.
+func (l *lab) insist(ctx context.Context, q request) (r reply) {
 	for try := range maxTries {
-		if try > 1 {
-			c.kept.CloseIdleConnections() // a balancer may pick per connection
+		if try >= maxTries/2 {
+			q.via = l.fresh // a balancer may pick for each connection, and the session's own may have closed
 		}
-		r = c.try(ctx, s, diag.Setup, m)
-		if m == terminate && r.Outcome == diag.Error {
+		r = l.try(ctx, q)
+		if r.Verb == diag.DELETE && r.Outcome == diag.Error {
 			r.Outcome, r.Reason = diag.OK, diag.Unsupported // no server has to allow it
 		}
-		if c.keep(&r); r.Outcome != diag.SessionNotFound {
+		l.keep(ctx, &r)
+		if r.Outcome != diag.SessionNotFound {
 			break
 		}
 	}
 	return r
 }
 
-// end deletes a session, and reports whether the server did. One that is
-// refused is left for cleanUp, as a store that lags may not know it yet.
-func (c *client) end(ctx context.Context, s *session) bool {
-	if !slices.Contains(c.sessions, s) {
-		return false
+// pace waits until the server has had time to act on a session's handshake.
+func (l *lab) pace(ctx context.Context, s *session) {
+	mcpclient.Pause(ctx, time.Until(s.opened.Add(handshakeTime)))
+	if s.unannounced {
+		s.unannounced = false
+		l.insist(ctx, request{session: s, message: mcpclient.Initialized, step: diag.Setup})
 	}
-	r := c.insist(ctx, s, terminate)
-	if !r.void && r.Outcome != diag.SessionNotFound {
-		c.sessions = slices.DeleteFunc(c.sessions, func(other *session) bool { return other == s })
-	}
-	return r.Status/100 == 2
 }
 
-func (c *client) cleanUp(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, cleanUpTimeout)
+// sessions returns up to n paced sessions, which the caller hands back with end.
+func (l *lab) sessions(ctx context.Context, n int) []*session {
+	list := make([]*session, n)
+	together(l.workers(n), n, func(i int) {
+		list[i] = l.takeSpare()
+		if list[i] == nil {
+			list[i] = l.openAny(ctx)
+		}
+	})
+	list = slices.DeleteFunc(list, func(s *session) bool { return s == nil })
+	for _, s := range list {
+		l.pace(ctx, s)
+	}
+	return list
+}
+
+func (e *era) takeSpare() (s *session) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if len(e.spare) > 0 {
+		s, e.spare = e.spare[0], e.spare[1:]
+	}
+	return s
+}
+
+// endSpares deletes the spare sessions, for an experiment that needs new ones.
+func (l *lab) endSpares(ctx context.Context) {
+	l.mu.Lock()
+	spare := l.spare
+	l.spare = nil
+	l.mu.Unlock()
+	l.end(ctx, spare...)
+}
+
+// end deletes sessions, and reports whether the server deleted all. One that
+// the server cannot delete becomes a spare, so that the plan opens fewer.
+func (l *lab) end(ctx context.Context, sessions ...*session) bool {
+	deleted := make([]bool, len(sessions))
+	together(l.workers(len(sessions)), len(sessions), func(i int) {
+		s := sessions[i]
+		defer s.connection.CloseIdleConnections()
+		if s.ID == "" || s.undeletable {
+			l.addSpare(s)
+			return
+		}
+		r := l.insist(ctx, request{session: s, message: mcpclient.Terminate, step: diag.Setup})
+		switch {
+		case r.void: // left for cleanUp
+		case r.Outcome == diag.SessionNotFound:
+			l.mu.Lock()
+			s.disowned = true
+			l.mu.Unlock()
+		case r.Status/100 == 2:
+			deleted[i] = true
+			l.forget(s)
+		default:
+			// After any other failure the session may be gone all the same.
+			s.undeletable, s.usable = true, s.usable && (r.Status/100 == 4 || r.Status == http.StatusNotImplemented)
+			l.addSpare(s)
+		}
+	})
+	return !slices.Contains(deleted, false)
+}
+
+func (e *era) addSpare(s *session) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if s.undeletable && s.usable {
+		e.spare = append(e.spare, s)
+	}
+}
+
+// hasRoom reports whether one more session stays within maxLive.
+func (r *runner) hasRoom() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.live) < maxLive
+}
+
+// makeRoom has one more go at the disowned sessions, if they stand in the way of a new one.
+func (l *lab) makeRoom(ctx context.Context) {
+	if l.hasRoom() || !l.hasHandshake() {
+		return
+	}
+	var disowned []*session
+	l.mu.Lock()
+	for _, s := range l.live {
+		if s.disowned {
+			s.disowned, disowned = false, append(disowned, s)
+		}
+	}
+	l.mu.Unlock()
+	for _, s := range disowned {
+		mcpclient.Pause(ctx, time.Until(s.opened.Add(catchUpTime)))
+		l.end(ctx, s)
+		if ctx.Err() == nil {
+			l.forget(s) // if it is still unknown, the server has lost it
+		}
+	}
+}
+
+// cleanUp deletes the sessions that are left.
+func (r *runner) cleanUp(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, cleanUpTime+maxLive*r.latency())
 	defer cancel()
-	for _, s := range slices.Clone(c.sessions) {
-		c.end(ctx, s)
+	left := slices.Clone(r.live)
+	together(1+len(left)/(2*maxLive), len(left), func(i int) {
+		s := left[i]
+		l := s.era.newLab(&preparation)
+		if s.disowned {
+			mcpclient.Pause(ctx, time.Until(s.opened.Add(catchUpTime)))
+		}
+		l.end(ctx, s)
+	})
+	kept := len(slices.DeleteFunc(r.live, func(s *session) bool { return !s.undeletable }))
+	if kept > 0 {
+		r.notice("the server did not allow DELETE, so %d of the probe's sessions stay until they expire", kept)
+	}
+	for _, e := range r.eras {
+		for _, s := range e.spare {
+			s.connection.CloseIdleConnections()
+		}
 	}
 }

@@ -171,6 +171,7 @@ type ResponseBody struct {
 	answers   ids
 	anonymous bool   // an error that answers no id
 	head      []byte // the start of an error, or of text that is not JSON
+	requests  []Message
 }
 
 // Status returns the HTTP status.
@@ -202,6 +203,9 @@ func (b *ResponseBody) keep(p []byte) {
 }
 
 func (b *ResponseBody) add(m *Message) {
+	if m.Method != "" && m.HasID && b.events.resumption != nil {
+		b.requests = append(b.requests, *m)
+	}
 	if m.Method != "" || !m.IsResult && !m.IsError {
 		return
 	}

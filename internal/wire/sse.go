@@ -119,6 +119,14 @@ func (b *ResponseBody) FollowStream(r *Resumption) {
 	b.scanner.reset()
 }
 
+// TakeRequests returns the server's own requests that a followed stream has
+// carried since the last call.
+func (b *ResponseBody) TakeRequests() []Message {
+	requests := b.requests
+	b.requests = nil
+	return requests
+}
+
 // EventData returns the data of each event in a stream, even of an unfinished last one.
 func EventData(stream []byte) [][]byte {
 	var all [][]byte

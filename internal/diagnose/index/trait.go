@@ -1,10 +1,14 @@
 package index
 
-import "github.com/mcpdiag/mcpdiag/diag"
+import (
+	"math"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+)
 
 // Trait is what the sender of a request vouches for. Facts and checks ask
 // about traits, and never about the experiment that a request belongs to.
-type Trait uint8
+type Trait uint32
 
 // The traits.
 const (
@@ -20,12 +24,34 @@ const (
 	AfterDelete
 	// WithoutID: the request leaves the session id out on purpose.
 	WithoutID
+	// OwnSession: the request is alone on its session, even in a load run.
+	OwnSession
+
+	// ReadsBack: the request relies on state that earlier requests of its trace left.
+	ReadsBack
+	// BetweenClients: other clients took turns with the request's own, and no requests overlapped.
+	BetweenClients
+	// AmongClients: other clients sent their requests at the same time.
+	AmongClients
+	// Rechecks: the request repeats, after a pause, one of its trace that missed its state.
+	Rechecks
+
+	// Rotating: the request is one of a series whose routes recur, and whose subjects
+	// are drawn at random. The requests of one trace ask for the same subject.
+	Rotating
+	// OneConnection: the whole series went over one connection.
+	OneConnection
+	// Ageing: the request is one of a series that asks for new and older subjects
+	// in random order, each time on a new connection.
+	Ageing
 
 	// Control is either of the traits that ask for a refusal.
 	Control = AfterDelete | WithoutID
+	// Repeated is any of the traits of a request that asks for the same thing as others of its trace.
+	Repeated = Rechecks | Rotating | Ageing
 )
 
-var traits = [...]Trait{
+var traits = [math.MaxUint8 + 1]Trait{
 	diag.Setup:      Scripted,
 	diag.Sequential: Scripted | Paced,
 	diag.Fresh:      Scripted | Paced,
@@ -34,6 +60,18 @@ var traits = [...]Trait{
 	diag.Deleted:    Scripted | AfterDelete,
 	diag.NoSession:  Scripted | WithoutID,
 	diag.Load:       Scripted,
+	diag.Clients:    Scripted | OwnSession,
+	diag.Gate:       Scripted | Paced,
+
+	diag.Scenario:            Scripted | OwnSession,
+	diag.Readback:            Scripted | OwnSession | ReadsBack,
+	diag.InterleavedReadback: Scripted | OwnSession | ReadsBack | BetweenClients,
+	diag.OverlappingReadback: Scripted | OwnSession | ReadsBack | AmongClients,
+	diag.Recheck:             Scripted | Rechecks | Together,
+
+	diag.InTurn:  Scripted | Rotating | OneConnection,
+	diag.Swapped: Scripted | Rotating,
+	diag.Paused:  Scripted | Ageing,
 }
 
 // Has reports whether a request has any of the traits.

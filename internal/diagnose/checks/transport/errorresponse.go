@@ -49,6 +49,7 @@ var errorWords = map[diag.Reason]string{
 	diag.Internal:        "got an internal error",
 	diag.NoResponse:      "got no answer: the connection failed or timed out",
 	diag.SessionRequired: "was told to send a session id",
+	diag.Unexpected:      "got a result that lacks what the scenario expects",
 	diag.Unsupported:     "is not supported by the server",
 }
 

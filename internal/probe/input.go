@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/mcpdiag/mcpdiag/internal/probe/scenario"
 )
 
 // ParseHeaders reads the forms of --header:
@@ -47,6 +49,19 @@ func addHeader(h http.Header, spec string) error {
 		return err
 	}
 	return addField(h, name, value)
+}
+
+// ReadScenario reads a scenario file.
+func ReadScenario(path string) (*scenario.Scenario, error) {
+	text, err := readText(path)
+	if err != nil {
+		return nil, fmt.Errorf("--scenario %s: %w", path, err)
+	}
+	s, err := scenario.Parse([]byte(text))
+	if err != nil {
+		return nil, fmt.Errorf("--scenario %s: %w", path, err)
+	}
+	return s, nil
 }
 
 // resolve returns the text that "env:VARIABLE" or "@file" stands for, and any other value as it is.

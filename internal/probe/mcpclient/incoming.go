@@ -1,6 +1,7 @@
-package probe
+package mcpclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -13,8 +14,7 @@ import (
 )
 
 const (
-	maxReply   = 64 << 20
-	maxCapture = 16 << 20
+	maxReply = 64 << 20
 	// maxLinger is how long a stream gets to close by itself after the response.
 	maxLinger = 100 * time.Millisecond
 	// A stream is given up once maxBarren resumptions in a row bring no new event.
@@ -29,10 +29,10 @@ var (
 
 // incoming is a response on its way in.
 type incoming struct {
-	client   *client
+	client   *Client
+	call     *Call
 	cancel   context.CancelFunc
 	seen     wire.Exchange
-	capture  bool
 	captured []byte
 	stream   wire.Resumption
 	answered time.Time // when a stream delivered the response
@@ -46,7 +46,7 @@ func (in *incoming) took(start time.Time) time.Duration {
 }
 
 // read consumes and closes the body. A stream is left once it has answered.
-func (in *incoming) read(response *http.Response) error {
+func (in *incoming) read(ctx context.Context, response *http.Response) error {
 	defer response.Body.Close()
 	chunk := chunks.Get().(*[32 << 10]byte)
 	defer chunks.Put(chunk)
@@ -57,8 +57,11 @@ func (in *incoming) read(response *http.Response) error {
 	for {
 		n, err := response.Body.Read(chunk[:])
 		_, _ = in.seen.Write(chunk[:n])
-		if in.capture && len(in.captured) < maxCapture {
+		if in.call.Capture {
 			in.captured = append(in.captured, chunk[:n]...)
+		}
+		for _, request := range in.seen.Response.TakeRequests() {
+			in.answer(ctx, &request)
 		}
 		done := stream && (in.seen.Response.Answered() || !in.seen.Request.Calls())
 		switch {
@@ -69,7 +72,8 @@ func (in *incoming) read(response *http.Response) error {
 		case in.seen.Response.Size > maxReply:
 			return errTooLarge
 		case done && in.answered.IsZero():
-			if in.answered = time.Now(); in.client.lingers.Load() {
+			in.answered = time.Now()
+			if in.client.lingers.Load() {
 				return nil
 			}
 			defer time.AfterFunc(maxLinger, func() {
@@ -77,6 +81,24 @@ func (in *incoming) read(response *http.Response) error {
 				in.cancel()
 			}).Stop()
 		}
+	}
+}
+
+// answer replies to a request of the server. The client has no capabilities, so
+// it knows only ping. A reply that does not arrive shows in the call that waits for it.
+func (in *incoming) answer(ctx context.Context, request *wire.Message) {
+	if in.call.Session.Revision == wire.Sessionless || request.OddID {
+		return
+	}
+	member := `"error":{"code":-32601,"message":"Method not found"}`
+	if request.Method == Ping.Method {
+		member = `"result":{}`
+	}
+	body := `{"jsonrpc":"2.0","id":` + cmp.Or(request.RawID, request.ID) + "," + member + "}"
+	session := Session{cmp.Or(in.call.Session.ID, in.seen.Issued), in.call.Session.Revision}
+	response, err := in.call.Transport.RoundTrip(in.client.newRequest(ctx, http.MethodPost, Ping.Fields(session), []byte(body)))
+	if err == nil {
+		response.Body.Close()
 	}
 }
 
@@ -92,34 +114,48 @@ func (in *incoming) resumable() bool {
 // resume follows a stream that ended early, as it may once the server has
 // sent an event id. If the response cannot be had that way, it returns the
 // outcome or the error that says why.
-func (in *incoming) resume(ctx context.Context, transport http.RoundTripper, s *session) (diag.Outcome, error) {
-	last := ""
-	for barren := 0; in.resumable(); barren++ {
+func (in *incoming) resume(ctx context.Context) (diag.Outcome, error) {
+	var unreachable error // why the last attempt got no response
+	last, wait := "", time.Duration(0)
+	for barren, throttled := 0, 0; in.resumable(); {
 		switch {
 		case in.stream.LastID != last:
 			barren = 0
 		case barren == maxBarren:
-			return diag.Dropped, nil
+			return diag.Dropped, unreachable
 		}
-		wait := in.stream.Retry
-		if last != "" {
-			wait = max(wait, minPoll+time.Duration(barren)*barrenWait)
-		}
-		if !pause(ctx, wait) {
+		if !Pause(ctx, max(wait, in.stream.Retry)) {
 			return 0, ctx.Err()
 		}
 		last = in.stream.LastID
-		request := in.client.newRequest(ctx, http.MethodGet, s, &message{}, nil)
+		request := in.client.newRequest(ctx, http.MethodGet, Message{}.Fields(in.call.Session), nil)
 		request.Header.Set("Last-Event-Id", last)
-		response, err := transport.RoundTrip(request)
-		if err != nil {
-			return 0, err
-		}
-		if response.StatusCode != http.StatusOK || diag.ParseContent(response.Header.Get("Content-Type")) != diag.EventStream {
+		response, err := in.call.Transport.RoundTrip(request)
+		switch {
+		case err != nil:
+		case response.StatusCode == http.StatusTooManyRequests:
+			response.Body.Close()
+			wait = in.client.backOff(response.Header, throttled)
+			throttled++
+			deadline, _ := ctx.Deadline()
+			if throttled > maxBackoffs || time.Until(deadline) < 2*wait {
+				return 0, nil // a rate limit says nothing about the reply
+			}
+			continue
+		case response.StatusCode != http.StatusOK || diag.ParseContent(response.Header.Get("Content-Type")) != diag.EventStream:
 			return refusedResume(request, response), nil
+		default:
+			if in.call.Capture {
+				in.captured = append(in.captured, "\n\n"...) // ends an event that was cut off
+			}
+			if err := in.read(ctx, response); err != nil {
+				return 0, err
+			}
 		}
-		if err := in.read(response); err != nil {
-			return 0, err
+		unreachable, wait = err, minPoll
+		if in.stream.LastID == last {
+			barren++
+			wait += time.Duration(barren) * barrenWait
 		}
 	}
 	return 0, nil
@@ -132,11 +168,9 @@ func refusedResume(request *http.Request, response *http.Response) diag.Outcome 
 	get.SetRequest(request.Method, nil, request.Header)
 	get.SetResponse(response.StatusCode, wire.First(response.Header, "Content-Type"), response.Header, false)
 	_, _ = io.CopyN(&get, response.Body, 4<<10) // its start is enough
-	switch outcome, _ := get.Judge(); {
-	case outcome == diag.SessionNotFound:
+	outcome, _ := get.Judge()
+	if outcome == diag.SessionNotFound {
 		return outcome
-	case response.StatusCode == http.StatusTooManyRequests:
-		return 0
 	}
 	return diag.Dropped
 }

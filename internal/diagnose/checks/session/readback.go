@@ -1,0 +1,121 @@
+package session
+
+import (
+	"fmt"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+)
+
+// readback is one miss, with how its call fares over the whole run.
+type readback struct {
+	*facts.Readbacks
+	request int32
+}
+
+// raced reports whether state is lost for good, and only when clients run at the same time.
+func (r readback) raced() bool { return r.OnlyOverlapping() && r.StaysMissing() }
+
+const (
+	becauseOnlyOverlapping = "Clients that run alone never lose their state, far beyond chance."
+	becauseTurnsUp         = "The state was there when the call was repeated."
+)
+
+// missedState is a call that did not get the state that earlier calls of its client had left.
+var missedState = verdict.Pattern[readback]{
+	Tier: verdict.Indirect,
+	Observe: func(f *facts.Facts, report func(readback, verdict.Observation)) {
+		for _, call := range f.Readbacks() {
+			for _, i := range call.Misses {
+				if !f.Troubled(i) {
+					report(readback{call, i}, verdict.Observation{Actor: i, Victims: []int32{i}})
+				}
+			}
+		}
+	},
+	Rivals: []verdict.Rival[readback]{
+		{Cause: kind.StaleRead, Claim: claimReplica, Weigh: func(f *facts.Facts, r readback) verdict.Weight {
+			switch {
+			case r.raced():
+				return verdict.RuledOut("The state was still missing after a pause, and clients that run alone always see theirs at once.")
+			case r.StaysMissing():
+				return verdict.Unlikely(settle.StoreCalls(f))
+			}
+			return verdict.LikelyIf(r.TurnsUp() && r.Rechecked.Count == 0, settle.StoreCalls(f))
+		}},
+		{Cause: kind.NoSessionAffinity, Claim: claimPool, Weigh: func(f *facts.Facts, r readback) verdict.Weight {
+			step := settle.Instances(f.Request(r.request))
+			switch {
+			case r.raced():
+				return verdict.RuledOut("No connection found the state again, and clients that run alone find theirs on any connection.")
+			case r.StaysMissing():
+				return verdict.Unlikely(step)
+			}
+			return verdict.LikelyIf(r.TurnsUp() && r.Rechecked.Count > 0, step)
+		}},
+		{Cause: kind.LostUpdate, Claim: "Another client saved its own copy of the state over this one's.", Weigh: func(f *facts.Facts, r readback) verdict.Weight {
+			switch {
+			case r.TurnsUp():
+				return verdict.RuledOut(becauseTurnsUp)
+			case r.Overlapping.Count == 0:
+				return verdict.RuledOut("No other request of the probe was open.").Assuming("No other client writes the same state.")
+			}
+			return verdict.LikelyIf(r.OnlyOverlapping(), settle.StoreCalls(f))
+		}},
+		{Cause: kind.FailedWrite, Claim: "The store refused a write, and the server ignored that.", Weigh: unlessRacedOrFound(settle.RedisErrors)},
+		{Cause: kind.StoreLostKey, Claim: claimVanished, Weigh: unlessRacedOrFound(settle.RedisLosses)},
+		{Claim: "The call fails for a reason that has nothing to do with its state.", Weigh: func(f *facts.Facts, r readback) verdict.Weight {
+			if r.Works && r.StaysMissing() {
+				return verdict.RuledOut("The call kept failing for the same state, while it works for other clients.")
+			}
+			return verdict.OpenIf(f.Request(r.request).Reason != diag.Unexpected, settle.ServerLog)
+		}},
+		{Nature: verdict.Innocent, Claim: "The clients rightly replace each other's state.", Weigh: func(_ *facts.Facts, r readback) verdict.Weight {
+			switch {
+			case r.Alone.Count > 0 || r.Overlapping.Count+r.Interleaved.Count == 0:
+				return verdict.Irrelevant
+			case r.Interleaved.Total > 0 && r.Interleaved.Count == 0:
+				return verdict.RuledOut("When the same clients take turns, each finds its state.")
+			}
+			return verdict.Open("Give each run of the scenario state of its own, with ${nonce} or a saved handle.")
+		}},
+		{Nature: verdict.Innocent, Claim: "The scenario expects something that the server never gives.", Weigh: func(_ *facts.Facts, r readback) verdict.Weight {
+			if r.Works {
+				return verdict.RuledOut("The same call succeeds at other times.")
+			}
+			return verdict.Open("Make the scenario's calls by hand, and compare the results with what it expects.")
+		}},
+	},
+	Tell: func(f *facts.Facts, r readback) verdict.Story {
+		name := verdict.Name(f.Request(r.request))
+		story := verdict.Story{
+			Message:  fmt.Sprintf("%s missed what earlier calls had left in %d of %d tries", name, r.Alone.Count, r.Alone.Total),
+			Detail:   "The earlier calls had succeeded.",
+			Exhibits: []verdict.Exhibit{verdict.ShowRequest(r.request, "missed its state")},
+		}
+		if r.Alone.Count == 0 {
+			story.Message = fmt.Sprintf("%s missed its state in %d of %d tries beside other clients, and in none of %d alone",
+				name, r.Overlapping.Count+r.Interleaved.Count, r.Overlapping.Total+r.Interleaved.Total, r.Alone.Total)
+		}
+		if r.Rechecked.Total > 0 {
+			story.Detail += fmt.Sprintf(" After a pause, the call missed the same state %d of %d times.", r.Rechecked.Count, r.Rechecked.Total)
+		}
+		return story
+	},
+}
+
+// unlessRacedOrFound weighs a fault of the store that loses state for good, and would strike lone clients too.
+func unlessRacedOrFound(step string) func(*facts.Facts, readback) verdict.Weight {
+	return func(_ *facts.Facts, r readback) verdict.Weight {
+		switch {
+		case r.TurnsUp():
+			return verdict.RuledOut(becauseTurnsUp)
+		case r.raced():
+			return verdict.RuledOut(becauseOnlyOverlapping).Assuming("The store does not fail merely because a few clients use it at once.")
+		}
+		return verdict.Open(step)
+	}
+}

@@ -1,0 +1,122 @@
+package session
+
+import (
+	"fmt"
+
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+	"github.com/mcpdiag/mcpdiag/internal/stats"
+)
+
+// The two patterns here tell a pool from a shared store that lags or fails, from outside.
+
+const (
+	claimPool     = "Each instance keeps its own state."
+	claimReplica  = "The state is in a shared store, and some reads go to a replica that lags or has stalled."
+	claimFlaky    = "The state is in a shared store, and some reads of it fail."
+	claimVanished = "A shared store lost the state."
+)
+
+// subjectsOf words what a series asked for.
+func subjectsOf(s facts.Series) string {
+	if s.OfSessions {
+		return "session"
+	}
+	return "handle"
+}
+
+// reportAlike reports each miss that a series accounts for.
+func reportAlike[T any](s facts.Series, evidence T, report func(T, verdict.Observation)) {
+	for _, i := range s.Alike {
+		report(evidence, verdict.Observation{Actor: i, Victims: []int32{i}})
+	}
+}
+
+// because is the weight of a rival that the pattern itself contradicts.
+func because[T any](evidence string) func(*facts.Facts, T) verdict.Weight {
+	return func(*facts.Facts, T) verdict.Weight { return verdict.RuledOut(evidence) }
+}
+
+type crossover struct {
+	facts.Crossover
+	series facts.Series
+}
+
+// keptApart is two routes to the server, each of which knows something that the other does not.
+var keptApart = verdict.Pattern[crossover]{
+	Observe: func(f *facts.Facts, report func(crossover, verdict.Observation)) {
+		for _, s := range f.SeriesOf(index.Rotating) {
+			c, crosses := s.Crossover()
+			if crosses && c.Chance < policy.SearchedChance {
+				reportAlike(s, crossover{c, s}, report)
+			}
+		}
+	},
+	Rivals: []verdict.Rival[crossover]{
+		{Cause: kind.NoSessionAffinity, Claim: claimPool},
+		{Cause: kind.StaleRead, Claim: claimReplica,
+			Weigh: because[crossover]("A replica that has the newer of two writes has the older one too, yet each route had only one of them.")},
+		{Cause: kind.FailedRead, Claim: claimFlaky,
+			Weigh: because[crossover]("On each route the same ones were always missed and the others never, far beyond chance.")},
+		{Cause: kind.StoreLostKey, Claim: claimVanished, Weigh: because[crossover]("What one route missed, another kept finding.")},
+	},
+	Tell: func(f *facts.Facts, c crossover) verdict.Story {
+		subject := subjectsOf(c.series)
+		route, message := "connection", fmt.Sprintf("a %s works on the connection that made it, and fails on another client's", subject)
+		if index.Has(f.Request(c.Found[0]), index.OneConnection) {
+			route, message = "turn", fmt.Sprintf("requests go round in %d turns, and a %s works only on its own turn", c.Routes, subject)
+		}
+		return verdict.Story{
+			Message: message,
+			Detail:  fmt.Sprintf("One %s knows %s A and not B. Another knows B and not A.", route, subject),
+			Exhibits: []verdict.Exhibit{
+				verdict.ShowRequest(c.Found[0], "one "+route+" knows A"), verdict.ShowRequest(c.Missed[0], "it does not know B"),
+				verdict.ShowRequest(c.Found[1], "another "+route+" knows B"), verdict.ShowRequest(c.Missed[1], "it does not know A"),
+			},
+		}
+	},
+}
+
+type catchUp struct {
+	facts.CatchUp
+	series facts.Series
+}
+
+// catchesUp is state that is missed while it is new, and always found after a pause.
+var catchesUp = verdict.Pattern[catchUp]{
+	Observe: func(f *facts.Facts, report func(catchUp, verdict.Observation)) {
+		for _, s := range f.SeriesOf(index.Ageing) {
+			c, ends := s.CatchUp()
+			if ends && stats.Excess(c.Young, c.Old) < policy.WindowChance && stats.Excess(c.Young, c.Late) < policy.WindowChance {
+				reportAlike(s, catchUp{c, s}, report)
+			}
+		}
+	},
+	Rivals: []verdict.Rival[catchUp]{
+		{Cause: kind.StaleRead, Claim: claimReplica},
+		{Cause: kind.NoSessionAffinity, Claim: claimPool,
+			Weigh: because[catchUp]("After a pause every request found every one of them, each on a new connection.")},
+		{Cause: kind.FailedRead, Claim: claimFlaky,
+			Weigh: because[catchUp]("An older one was asked for at the same time and never missed, far beyond chance.")},
+		{Cause: kind.StoreLostKey, Claim: claimVanished, Weigh: because[catchUp]("All that was missed turned up again.")},
+		{Claim: "The server answers first, and saves the state afterwards.", Weigh: func(f *facts.Facts, c catchUp) verdict.Weight {
+			if c.Relapses {
+				return verdict.RuledOut("One request found the state, and a later one missed it.")
+			}
+			return verdict.Open(settle.StoreCalls(f))
+		}},
+	},
+	Tell: func(_ *facts.Facts, c catchUp) verdict.Story {
+		return verdict.Story{
+			Message: fmt.Sprintf("%d of %d requests missed a new %s, and none of %d after a pause", c.Young.Count, c.Young.Total, subjectsOf(c.series), c.Late.Total),
+			Detail:  "The server had acknowledged the state, and some time passed before every request could see it.",
+			Exhibits: []verdict.Exhibit{
+				verdict.ShowRequest(c.Missed, "missed while it was new"), verdict.ShowRequest(c.Found, "found after a pause"),
+			},
+		}
+	},
+}

@@ -1,0 +1,54 @@
+package probe
+
+import (
+	"fmt"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+)
+
+// Flag is an option of the probe command as the user gave it. One that was repeated appears once for each value.
+type Flag struct {
+	Name, Value string
+	IsSwitch    bool // it takes no value
+}
+
+// command returns the user's command. Whatever may be secret is left to a variable.
+func (r *runner) command(sh *script) string {
+	words := []string{"mcpdiag", "probe", sh.url(r.given, r.given.User != nil)}
+	for _, f := range r.Flags {
+		name, field, _ := strings.Cut(f.Value, ":")
+		value := shellescape.Quote(f.Value)
+		switch {
+		case f.IsSwitch && f.Value == "true":
+			words = append(words, "--"+f.Name)
+			continue
+		case f.IsSwitch:
+			continue
+		case f.Name == "header" && !strings.HasPrefix(f.Value, "@") && !isIndirect(field):
+			value = shellescape.Quote(name+": ") + sh.variable(name)
+		case f.Name == "args" && !isIndirect(f.Value), f.Name != "header" && f.Name != "args" && strings.Contains(f.Value, "://"):
+			value = sh.variable(f.Name)
+		}
+		words = append(words, "--"+f.Name, value)
+	}
+	return strings.Join(words, " ")
+}
+
+// isIndirect reports whether a value only says where the secret is.
+func isIndirect(value string) bool {
+	value = strings.TrimSpace(value)
+	return strings.HasPrefix(value, "@") || strings.HasPrefix(value, "env:")
+}
+
+// withRedis words the step that settles a suspected fault of the store. Its last line is the command.
+func (r *runner) withRedis() string {
+	var sh script
+	command := r.command(&sh) + ` --redis "$REDIS_URL"`
+	others := ""
+	if len(sh.variables) > 0 {
+		others = fmt.Sprintf(" Set %s as in this run.", strings.Join(sh.variables, ", "))
+	}
+	return "If the store is Redis, set REDIS_URL to its address, such as redis://localhost:6379." + others +
+		" Then run this, with one more --redis for each replica:\n" + command
+}

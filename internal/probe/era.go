@@ -1,0 +1,266 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/probe/mcpclient"
+	"github.com/mcpdiag/mcpdiag/internal/wire"
+)
+
+const (
+	maxRedirects = 5
+	maxPages     = 1000 // of tools/list
+)
+
+// era is one way to talk to the server: with a handshake, or without. A server
+// may serve both, and fail in only one.
+type era struct {
+	*runner
+	revision string
+	hasTools bool
+	// large and small are the requests with a large and a small reply.
+	large, small mcpclient.Message
+	schemas      map[string]mcpclient.Schema // by tool
+	spare        []*session                  // open and free for an experiment; guarded by mu
+}
+
+func (e *era) hasHandshake() bool { return e.revision != wire.Sessionless }
+
+// findEras tries both server/discover and initialize, since servers list only
+// the newest revisions and still serve the older ones.
+func (r *runner) findEras(ctx context.Context) {
+	var challenge *reply // to server/discover
+	if r.Revision == "" || r.Revision == wire.Sessionless {
+		challenge = r.newEra(wire.Sessionless).discover(ctx)
+	}
+	if r.Revision != wire.Sessionless && ctx.Err() == nil {
+		r.newEra(cmp.Or(r.Revision, mcpclient.NewestLegacy)).shakeHands(ctx, challenge)
+	}
+}
+
+// newEra returns the lab in which to try a revision.
+func (r *runner) newEra(revision string) *lab {
+	l := (&era{runner: r, revision: revision, schemas: map[string]mcpclient.Schema{}}).newLab(&preparation)
+	l.detecting = true
+	return l
+}
+
+// preparation owns the requests that are made before and after the experiments.
+var preparation = experiment{name: "preparation"}
+
+// discover adopts the era if the server offers it. It returns the reply if that asks for credentials.
+func (l *lab) discover(ctx context.Context) (challenge *reply) {
+	s := l.newSession()
+	defer s.connection.CloseIdleConnections()
+	r := l.first(ctx, s, mcpclient.Discover.Captured())
+	l.adopt(ctx, &r)
+	result := r.Result()
+	switch {
+	case r.void:
+	case slices.Contains(result.SupportedVersions, wire.Sessionless):
+		l.keep(ctx, &r)
+		l.hasTools = result.Capabilities["tools"] != nil
+		l.choose(ctx, s)
+	case r.wantsCredentials() && l.Revision == "":
+		return &r
+	case r.wantsCredentials():
+		l.stopForCredentials(&r)
+		l.keep(ctx, &r)
+	case l.Revision != "":
+		l.stop(fmt.Errorf("the server does not offer %s (HTTP %d to server/discover)", l.Revision, r.Status))
+	}
+	return nil
+}
+
+// shakeHands adopts the era unless the server turns down every initialize.
+func (l *lab) shakeHands(ctx context.Context, challenge *reply) {
+	s := l.newSession()
+	r := l.first(ctx, s, mcpclient.Initialize)
+	// A server should offer its own revision, but some refuse one that they lack.
+	for i := slices.Index(Revisions, l.revision) - 1; i >= 0 && l.Revision == "" && r.Unsatisfied() && r.Status <= http.StatusBadRequest; i-- {
+		l.adopt(ctx, &r)
+		s.Revision = Revisions[i]
+		r = l.first(ctx, s, mcpclient.Initialize)
+	}
+	turnedDown := r.Outcome == diag.Error && (r.Status/100 == 4 || len(l.eras) > 0 && r.Status/100 == 2 && r.Reason != diag.NotJSON)
+	if r.wantsCredentials() {
+		challenge = &r
+	}
+	switch {
+	case r.void:
+	case !turnedDown && challenge != &r:
+		l.detecting = false
+		if l.finishHandshake(ctx, &r) == nil {
+			s = l.openAny(ctx)
+		}
+		if s != nil {
+			l.revision, l.hasTools = s.Revision, s.hasTools
+			l.choose(ctx, s)
+			l.spare = append(l.spare, s)
+		}
+		return
+	case len(l.eras) > 0 && challenge != &r:
+		l.notice("the server turned down initialize, so it does not serve clients from before %s", wire.Sessionless)
+	case challenge != nil:
+		l.stopForCredentials(challenge)
+		l.keep(ctx, challenge)
+	default:
+		l.stop(fmt.Errorf("initialize got HTTP %d: is this the server's Streamable HTTP endpoint?", r.Status))
+	}
+	l.adopt(ctx, &r)
+	s.connection.CloseIdleConnections()
+}
+
+// first tries a message that opens a conversation. It follows a redirect
+// within the origin, and stops the run if the server cannot be reached.
+func (l *lab) first(ctx context.Context, s *session, m mcpclient.Message) reply {
+	for redirects := 0; ; redirects++ {
+		r := l.try(ctx, request{session: s, message: m, step: diag.Setup})
+		var failure *net.OpError
+		undialled := errors.As(r.Err, &failure) && failure.Op == "dial"
+		switch {
+		case r.void:
+			return r
+		case r.Status == 0 && len(l.records) == 0 && (undialled || m.Method == mcpclient.Initialize.Method):
+			if errors.Is(r.Err, context.DeadlineExceeded) {
+				r.Err = fmt.Errorf("nothing came back within %s", l.Timeout)
+			}
+			l.stop(fmt.Errorf("no answer from %s: %w", l.given.Host, r.Err))
+			r.void = true
+			return r
+		case r.Status/100 != 3:
+			return r
+		}
+		l.keep(ctx, &r)
+		r.void = true
+		location := r.Header.Get("Location")
+		next, err := l.client.URL.Parse(location)
+		switch {
+		case err != nil || location == "" || redirects == maxRedirects:
+			l.stop(errors.New("the redirects lead nowhere"))
+			return r
+		case next.Scheme != l.given.Scheme || next.Host != l.given.Host:
+			l.stop(fmt.Errorf("the redirect leads to another origin, %s://%s, and was not followed", next.Scheme, next.Host))
+			return r
+		}
+		l.notice("%s redirects to %s, which the probe used from then on", maskedPath(l.client.URL), maskedPath(next))
+		l.client.URL = next
+	}
+}
+
+// choose settles on the large and the small request, among those that the server has, and adds the era to the run.
+func (l *lab) choose(ctx context.Context, s *session) {
+	l.eras, l.detecting = append(l.eras, l.era), false
+	l.large, l.small = mcpclient.ListTools, mcpclient.Ping
+	if !l.hasHandshake() {
+		l.small = mcpclient.Discover
+		l.readSchemas(ctx, s)
+	}
+	if l.Tool != "" {
+		l.small = l.callTool(l.Tool, string(l.Args))
+	}
+	// Where the user says what to send, the probe tries nothing else first if it can help it.
+	if l.hasTools && (l.Scenario != nil || l.Calls > 0 && (l.Tool != "" || !l.Mixed)) || l.Calls > 0 && l.Tool != "" {
+		l.notice("spoke %s", l.revision)
+		return
+	}
+	l.pace(ctx, s)
+	lists := []mcpclient.Message{mcpclient.ListTools, {Method: "resources/list"}, {Method: "prompts/list"}}
+	offered := slices.IndexFunc(lists, func(m mcpclient.Message) bool {
+		return l.offers(ctx, s, m, l.hasTools && m.Method == mcpclient.ListTools.Method)
+	})
+	l.large = l.small
+	if offered >= 0 {
+		l.large = lists[offered]
+	}
+	switch {
+	case l.Tool != "":
+		l.send(ctx, request{session: s, message: l.small, step: diag.Setup}) // the plan needs to know how long it takes
+	case offered >= 0 && !l.offers(ctx, s, l.small, !l.hasHandshake()):
+		l.small = l.large
+	}
+	l.notice("spoke %s, with %s as the large request and %s as the small one", l.revision, l.large.Method, l.small.Method)
+}
+
+// offers tries a method. Its refusal is no failure, unless the server had promised it.
+func (l *lab) offers(ctx context.Context, s *session, m mcpclient.Message, promised bool) bool {
+	r := l.try(ctx, request{session: s, message: m, step: diag.Setup})
+	if r.Reason == diag.Unsupported || !promised && r.Unsatisfied() {
+		return false
+	}
+	l.keep(ctx, &r)
+	return promised || m.Method == mcpclient.Ping.Method || !r.Failed() || r.Lost()
+}
+
+func (e *era) callTool(tool, args string) mcpclient.Message {
+	return mcpclient.CallTool(tool, args, e.schemas[tool])
+}
+
+// readSchemas pages through tools/list until it has seen the tools that the run will call.
+func (l *lab) readSchemas(ctx context.Context, s *session) {
+	wanted := map[string]bool{l.Tool: true}
+	if l.Scenario != nil {
+		for _, step := range l.Scenario.Steps {
+			wanted[step.Tool] = true
+		}
+	}
+	delete(wanted, "")
+	m := mcpclient.ListTools.Captured()
+	for page, failures := 0, 0; len(wanted) > 0 && page < maxPages && failures < maxTries; page++ {
+		r := l.try(ctx, request{session: s, message: m, step: diag.Setup})
+		if r.void || r.Reason == diag.Unsupported {
+			return
+		}
+		l.keep(ctx, &r)
+		if !r.succeeded() {
+			failures++
+			continue
+		}
+		result := r.Result()
+		for _, tool := range result.Tools {
+			if wanted[tool.Name] {
+				l.schemas[tool.Name] = tool.InputSchema
+				delete(wanted, tool.Name)
+			}
+		}
+		if result.NextCursor == "" {
+			return
+		}
+		m = mcpclient.ListTools.Captured().With("cursor", result.NextCursor)
+	}
+}
+
+// find returns the era's records that a test picks.
+func (e *era) find(test func(*Record) bool) []Record {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var found []Record
+	for i := range e.records {
+		if e.records[i].era == e && test(&e.records[i]) {
+			found = append(found, e.records[i])
+		}
+	}
+	return found
+}
+
+// saw reports whether a test picks any of the era's records.
+func (e *era) saw(test func(*Record) bool) bool { return len(e.find(test)) > 0 }
+
+// latency returns the mean time of the requests so far.
+func (r *runner) latency() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var sum time.Duration
+	for i := range r.records {
+		sum += r.records[i].End.Sub(r.records[i].Start)
+	}
+	return sum / time.Duration(max(len(r.records), 1))
+}

@@ -1,0 +1,133 @@
+package probe
+
+import (
+	"context"
+	"maps"
+	"net/http"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/probe/mcpclient"
+	"github.com/mcpdiag/mcpdiag/internal/probe/scenario"
+)
+
+// play is one run of the scenario. Its requests share a trace.
+type play struct {
+	session *session
+	values  scenario.Values
+	trace   trace.TraceID
+	// readback is the step under which the requests that rely on earlier ones are recorded.
+	readback diag.Step
+	via      *http.Transport
+	level    int
+}
+
+func newPlay(s *session, readback diag.Step) *play {
+	return &play{session: s, values: scenario.NewValues(), trace: mcpclient.NewTrace(), readback: readback}
+}
+
+// requestOf returns step n of a play.
+func (l *lab) requestOf(p *play, n int) request {
+	step := &l.Scenario.Steps[n]
+	q := request{session: p.session, step: diag.Scenario, via: p.via, trace: p.trace, level: p.level, play: p, place: n}
+	if l.Scenario.Reads(n) {
+		q.step = p.readback
+	}
+	if step.Tool != "" {
+		q.message = l.callTool(step.Tool, scenario.Text(p.values.Input(step))).Captured()
+	} else {
+		q.message = mcpclient.NewMessage(step.Method, p.values.Input(step)).Captured()
+	}
+	return q
+}
+
+// check holds a result against its step of the scenario.
+func (l *lab) check(r *reply) {
+	q := r.request
+	step := &l.Scenario.Steps[q.place]
+	saved, err := q.play.values.Check(step, r.RawResult())
+	if err != nil {
+		r.Outcome, r.Reason, r.mismatch = diag.Error, diag.Unexpected, err
+	}
+	r.saved = saved
+	for _, value := range saved {
+		l.Watcher.Handle(scenario.Text(value))
+	}
+}
+
+// perform makes step n of a play without recording it.
+func (l *lab) perform(ctx context.Context, p *play, n int) reply {
+	r := l.try(ctx, l.requestOf(p, n))
+	maps.Copy(p.values, r.saved)
+	return r
+}
+
+// playUpTo makes the steps before end. It stops at one that does not succeed, and returns its reply.
+func (l *lab) playUpTo(ctx context.Context, p *play, end int) (failure *reply) {
+	for n := range end {
+		r := l.perform(ctx, p, n)
+		l.keep(ctx, &r)
+		if !r.succeeded() {
+			return &r
+		}
+	}
+	return nil
+}
+
+// playInStep takes several plays through the scenario, each step of all before
+// the next step of any. The workers say how many requests may overlap. It
+// records nothing, and returns every reply.
+func (l *lab) playInStep(ctx context.Context, plays []*play, workers int) (all []reply) {
+	for n := range l.Scenario.Steps {
+		replies := make([]reply, len(plays))
+		together(workers, len(plays), func(i int) { replies[i] = l.perform(ctx, plays[i], n) })
+		all, plays = append(all, replies...), nil
+		for _, r := range replies {
+			if r.succeeded() {
+				plays = append(plays, r.request.play)
+			}
+		}
+	}
+	return all
+}
+
+// newPlays begins up to n plays, and returns them with their sessions.
+func (l *lab) newPlays(ctx context.Context, n int, readback diag.Step) (plays []*play, sessions []*session) {
+	for range n {
+		s := l.open(ctx)
+		if s != nil {
+			plays, sessions = append(plays, newPlay(s, readback)), append(sessions, s)
+		}
+	}
+	return plays, sessions
+}
+
+// playUnderLoad is one client of a load run.
+func (l *lab) playUnderLoad(ctx context.Context, level int) {
+	if !l.next(ctx) {
+		return
+	}
+	s := l.openAs(ctx, diag.Clients, level)
+	if s == nil {
+		return
+	}
+	p := newPlay(s, diag.Readback)
+	p.level = level
+	if level > 1 {
+		p.readback = diag.OverlappingReadback
+	}
+	l.playUpTo(ctx, p, len(l.Scenario.Steps))
+	l.end(ctx, s)
+}
+
+// missed reports whether the server did not show state that an earlier step had left.
+func missed(r *diag.Request) bool { return r.Step.ReadsBack() && r.Unsatisfied() }
+
+// missedState reports whether any step of the scenario did so.
+func (e *era) missedState() bool { return e.saw(func(r *Record) bool { return missed(&r.Request) }) }
+
+// missedAlone reports whether that happened while no other run was under way.
+func (e *era) missedAlone() bool {
+	return e.saw(func(r *Record) bool { return missed(&r.Request) && r.Step == diag.Readback })
+}

@@ -1,0 +1,163 @@
+package probe
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/diag"
+)
+
+// Record is one exchange, with the calls in its X-Mcp-Diag.
+type Record struct {
+	diag.Request
+	Calls diag.Line
+
+	era           *era
+	experiment    *experiment
+	ownConnection bool // it went over the connection of its session's handshake
+	place         int  // its step in the scenario, if it has one
+}
+
+// Result is a run.
+type Result struct {
+	Records []Record
+	Notices []string
+	// Stopped says why the run did not do all that it was asked to, if so.
+	Stopped error
+
+	runner *runner
+}
+
+func (r *runner) result(stopped error) *Result {
+	if r.client.Throttled() {
+		r.notice("the server answered 429 and the probe backed off, which lowers the throughput")
+	}
+	if stopped != nil {
+		r.notice("stopped early: %v", stopped)
+	} else {
+		stopped = r.shortfall()
+	}
+	for _, e := range r.eras {
+		e.noteSensitivity()
+	}
+	return &Result{Records: r.records, Notices: r.notices, Stopped: stopped, runner: r}
+}
+
+// shortfall keeps a run from passing on calls that the user asked for, and whose outcome nobody knows.
+func (r *runner) shortfall() error {
+	unknown, made := 0, 0
+	for _, record := range r.records {
+		if record.Outcome == 0 && (!r.explores() || r.Scenario != nil) {
+			unknown++
+		}
+		if record.Step == diag.Gate {
+			made++
+		}
+	}
+	var err error
+	switch {
+	case unknown > 0:
+		err = fmt.Errorf("the outcome of %d calls is unknown", unknown)
+	case r.isGate() && r.Scenario == nil && made < r.Calls:
+		err = fmt.Errorf("only %d of %d calls could be made", made, r.Calls)
+	default:
+		return nil
+	}
+	r.notice("%v", err)
+	return err
+}
+
+// noteSensitivity tells the smallest failure rate that 19 runs in 20 would have seen.
+func (e *era) noteSensitivity() {
+	const chanceToMiss = 0.05
+	what, runs := "lone "+e.large.Method+" requests", map[[16]byte]bool{}
+	test := func(r *Record) bool { return r.Step != diag.Setup && !r.Step.Control() && r.Method == e.large.Method }
+	switch {
+	case e.isLoad():
+		return
+	case e.Scenario != nil:
+		what, test = "runs of the scenario", func(r *Record) bool { return r.Step == diag.Scenario || r.Step.ReadsBack() }
+	case e.isGate():
+		what, test = "calls", func(r *Record) bool { return r.Step == diag.Gate }
+	}
+	for _, r := range e.find(func(r *Record) bool { return r.Outcome != 0 && r.Step != diag.Parallel && test(r) }) {
+		runs[r.Trace] = true
+	}
+	if len(runs) > 0 {
+		rate := 1 - math.Pow(chanceToMiss, 1/float64(len(runs)))
+		e.notice("in %s, %d %s show a failure rate of %.2g%% or more, 19 times in 20", e.revision, len(runs), what, 100*rate)
+	}
+}
+
+func historyOf(records []Record) *diag.History {
+	history := &diag.History{Spans: len(records)}
+	for _, record := range records {
+		history.AddRequest(record.Request, record.Calls)
+	}
+	return history
+}
+
+// storeFaults are the kinds that watching the store can settle.
+var storeFaults = []analyzer.Kind{
+	analyzer.StaleRead, analyzer.FailedWrite, analyzer.FailedRead, analyzer.StoreLostKey, analyzer.ConcurrentOverwrite, analyzer.LostUpdate,
+}
+
+// Report analyzes the run, and adds the commands that reproduce and settle its findings.
+func (r *Result) Report() *analyzer.Report {
+	history := historyOf(r.Records)
+	r.runner.Watcher.AddTo(history)
+	report := analyzer.Analyze(history)
+	report.Notices = append(report.Notices, r.Notices...)
+	report.Summary.Unfinished = r.Stopped != nil
+	for _, n := range r.runner.notChecked {
+		if report.Count(n.Kind) == 0 {
+			report.NotChecked = append(slices.DeleteFunc(report.NotChecked, func(other analyzer.NotChecked) bool { return other.Kind == n.Kind }), n)
+		}
+	}
+	// A gate answers for the calls that it was asked to make.
+	calls := slices.IndexFunc(report.Experiments, func(s analyzer.Stats) bool { return s.Name == diag.Gate.String() })
+	if calls >= 0 {
+		name := report.Overall.Name
+		report.Overall = report.Experiments[calls]
+		report.Overall.Name = name
+	}
+	_, unwatched := r.runner.Watcher.(unwatched)
+	for i := range report.Findings {
+		f := &report.Findings[i]
+		if f.Severity == analyzer.Error && len(f.Witness) > 0 {
+			f.Advice.Reproduce = r.runner.reproduce(r.witness(f))
+		}
+		if unwatched && suspects(f, storeFaults...) {
+			f.Advice.Settle = strings.TrimSpace(f.Advice.Settle + " " + r.runner.withRedis())
+		}
+	}
+	report.Conclude()
+	return report
+}
+
+// witness returns the request that shows a finding.
+func (r *Result) witness(f *analyzer.Finding) *Record {
+	lane := f.Witness[max(0, slices.IndexFunc(f.Witness, func(l analyzer.Lane) bool { return l.Outcome != diag.OK.String() }))]
+	return &r.Records[max(0, slices.IndexFunc(r.Records, func(r Record) bool { return r.Trace.String() == lane.TraceID && r.ID == lane.RequestID }))]
+}
+
+// FailureRate returns the failed share of the calls. A failed handshake counts
+// as a failed call. What the probe sends to find a cause does not count.
+func (r *Result) FailureRate() float64 {
+	failed, total := 0, 0
+	for _, record := range r.Records {
+		isCall := record.Step != diag.Setup && record.ID != "" && record.Method != "initialize"
+		afterwards := record.experiment.stage == followUp || !r.runner.explores() && record.experiment.stage != requested
+		if afterwards || record.Step.Control() || !isCall && !record.Failed() {
+			continue
+		}
+		total++
+		if record.Failed() {
+			failed++
+		}
+	}
+	return float64(failed) / float64(max(total, 1))
+}
