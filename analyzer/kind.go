@@ -35,6 +35,24 @@ const (
 	SessionHeaderStripped     = kind.SessionHeaderStripped
 	WrongUnknownSessionStatus = kind.WrongUnknownSessionStatus
 	InitializeRace            = kind.InitializeRace
+	CORSBlocksSession         = kind.CORSBlocksSession
+	RoutingHeaderStripped     = kind.RoutingHeaderStripped
+	SharedTransport           = kind.SharedTransport
+	MalformedReply            = kind.MalformedReply
+	HostRefused               = kind.HostRefused
+	VersionRefused            = kind.VersionRefused
+	GetStreamBroken           = kind.GetStreamBroken
+	ReplyOnWrongStream        = kind.ReplyOnWrongStream
+	StreamBuffered            = kind.StreamBuffered
+	StreamCut                 = kind.StreamCut
+)
+
+// Causes in the client.
+const (
+	ClientNoFallback        = kind.ClientNoFallback
+	ClientIgnores404        = kind.ClientIgnores404
+	ClientSkippedInitialize = kind.ClientSkippedInitialize
+	ClientReusesID          = kind.ClientReusesID
 )
 
 // Severity says whether a finding is a fault.

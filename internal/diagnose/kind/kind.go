@@ -31,6 +31,24 @@ const (
 	SessionHeaderStripped     Kind = "session-header-stripped"
 	WrongUnknownSessionStatus Kind = "wrong-unknown-session-status"
 	InitializeRace            Kind = "initialize-race"
+	CORSBlocksSession         Kind = "cors-blocks-session"
+	RoutingHeaderStripped     Kind = "routing-header-stripped"
+	SharedTransport           Kind = "shared-transport"
+	MalformedReply            Kind = "malformed-reply"
+	HostRefused               Kind = "host-refused"
+	VersionRefused            Kind = "version-refused"
+	GetStreamBroken           Kind = "get-stream-broken"
+	ReplyOnWrongStream        Kind = "reply-on-wrong-stream"
+	StreamBuffered            Kind = "stream-buffered"
+	StreamCut                 Kind = "stream-cut"
+)
+
+// Causes in the client.
+const (
+	ClientNoFallback        Kind = "client-no-fallback"
+	ClientIgnores404        Kind = "client-ignores-404"
+	ClientSkippedInitialize Kind = "client-skipped-initialize"
+	ClientReusesID          Kind = "client-reuses-id"
 )
 
 // Explanation is what the reports and the manual say about a kind.
