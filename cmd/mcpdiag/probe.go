@@ -21,6 +21,7 @@ type probeFlags struct {
 	verdict
 	config                          probe.Config
 	headers                         []string
+	slowArgs                        string
 	args, scenario, save, tolerance string
 }
 
@@ -30,11 +31,13 @@ func newProbe() *cobra.Command {
 		Use:   "probe URL",
 		Short: "Diagnose a live MCP server, in any language, from its URL",
 		Long: `Probe sends contrasting experiments for up to a minute: one at a time and in parallel, small replies and
-large, paced and hurried, kept and fresh connections. It calls no tool unless --tool or --scenario names one,
-and deletes the sessions that it opens. --calls makes it a deploy gate, and --concurrency a load run.`,
+large, paced and hurried, kept and fresh connections. It calls no tool unless you name one, and deletes the
+sessions that it opens. --slow-tool and --hold find what buffers or cuts streams, and what ends sessions.
+--calls makes it a deploy gate, and --concurrency a load run.`,
 		Example: `  mcpdiag probe http://localhost:8080/mcp
   mcpdiag probe https://example.com/mcp --header 'Authorization: env:MCP_AUTH'
   mcpdiag probe http://localhost:8080/mcp --calls 40 --tool search --args '{"query":"a"}' --quiet
+  mcpdiag probe https://example.com/mcp --slow-tool report --slow-args '{"days":30}' --hold 2m
   mcpdiag probe http://localhost:8080/mcp --scenario cart.json
   mcpdiag probe http://localhost:8080/mcp --concurrency 1,2,4,8,16,32,48 -o load.html`,
 		Args: cobra.ExactArgs(1),
@@ -44,6 +47,9 @@ and deletes the sessions that it opens. --calls makes it a deploy gate, and --co
 	flags, c := cmd.Flags(), &f.config
 	flags.StringVar(&c.Tool, "tool", "", "call the tool of this `NAME`, hundreds of times unless --calls says otherwise")
 	flags.StringVar(&f.args, "args", "", "the tool's arguments, as a `JSON` object, env:VARIABLE or @file")
+	flags.StringVar(&c.SlowTool, "slow-tool", "", "call the long-running tool of this `NAME` a few times, to find streams that are buffered or cut")
+	flags.StringVar(&f.slowArgs, "slow-args", "", "the slow tool's arguments, as a `JSON` object, env:VARIABLE or @file")
+	flags.DurationVar(&c.Hold, "hold", 0, "keep sessions and streams open this long, to find the timers that end them")
 	flags.StringVar(&f.scenario, "scenario", "", "make the calls that `FILE` lists, and check their results")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "send a `HEADER`: 'Name: value', 'Name: env:VARIABLE', 'Name: @file' or @file")
 	flags.IntVar(&c.Calls, "calls", 0, "make `N` calls of the tool, or of tools/list, or N runs of the scenario, in place of the experiments")
@@ -53,7 +59,7 @@ and deletes the sessions that it opens. --calls makes it a deploy gate, and --co
 	flags.StringVar(&c.Revision, "protocol", "", "speak this `REVISION` (default: find out)")
 	flags.DurationVar(&c.Timeout, "timeout", probe.DefaultTimeout, "the time limit of one request")
 	flags.DurationVar(&c.Budget, "budget", probe.DefaultBudget, "fit the experiments into about this time")
-	flags.DurationVar(&c.MaxTime, "max-time", 0, "break the run off after this time (default 10m, or twice the budget)")
+	flags.DurationVar(&c.MaxTime, "max-time", 0, "break the run off after this time (default 10m, or twice the budget, plus --hold)")
 	flags.StringVar(&f.save, "save", "", "keep the run as traces in `FILE`")
 	registerRedis(cmd, c)
 	complete(cmd, "protocol", probe.Revisions)
@@ -110,6 +116,7 @@ func (f *probeFlags) run(cmd *cobra.Command, args []string) error {
 		}
 	}
 	f.config.URL, f.config.Args, f.config.Flags = args[0], []byte(f.args), givenFlags(cmd)
+	f.config.SlowArgs = []byte(f.slowArgs)
 	result, err := f.probe(cmd)
 	if err != nil {
 		return err

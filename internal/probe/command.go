@@ -18,6 +18,7 @@ func (r *runner) command(sh *script) string {
 	words := []string{"mcpdiag", "probe", sh.url(r.given, r.given.User != nil)}
 	for _, f := range r.Flags {
 		name, field, _ := strings.Cut(f.Value, ":")
+		isArgs := f.Name == "args" || f.Name == "slow-args"
 		value := shellescape.Quote(f.Value)
 		switch {
 		case f.IsSwitch && f.Value == "true":
@@ -27,7 +28,7 @@ func (r *runner) command(sh *script) string {
 			continue
 		case f.Name == "header" && !strings.HasPrefix(f.Value, "@") && !isIndirect(field):
 			value = shellescape.Quote(name+": ") + sh.variable(name)
-		case f.Name == "args" && !isIndirect(f.Value), f.Name != "header" && f.Name != "args" && strings.Contains(f.Value, "://"):
+		case isArgs && !isIndirect(f.Value), f.Name != "header" && !isArgs && strings.Contains(f.Value, "://"):
 			value = sh.variable(f.Name)
 		}
 		words = append(words, "--"+f.Name, value)

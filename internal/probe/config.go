@@ -31,10 +31,15 @@ const (
 type Config struct {
 	URL    string
 	Header http.Header // sent to the URL's origin alone, and never recorded
-	// Tool is called with Args in place of ping. No other tool is ever called.
+	// Tool is called with Args in place of ping. No tool is called unless it is named.
 	// Args is a JSON object, "env:VARIABLE" or "@file", and is never recorded.
 	Tool string
 	Args json.RawMessage
+	// SlowTool is a long-running tool, which is called a few times with SlowArgs. They are as secret as Args.
+	SlowTool string
+	SlowArgs json.RawMessage
+	// Hold is how long to keep sessions and streams open, to find the timers that end them.
+	Hold time.Duration
 	// Scenario is a user's own sequence of calls, which takes the place of the probe's.
 	Scenario *scenario.Scenario
 	// Revision is the one to speak; empty finds out.
@@ -63,20 +68,17 @@ type Config struct {
 
 // check validates the configuration, and fills in its defaults.
 func (c *Config) check() (*url.URL, error) {
-	text, err := resolve(string(c.Args))
-	if err != nil {
-		return nil, fmt.Errorf("--args: %w", err)
+	var err error
+	if c.Args, err = toolArguments("--args", c.Args, "--tool", c.Tool); err != nil {
+		return nil, err
 	}
-	var args bytes.Buffer
-	isObject := json.Compact(&args, []byte(text)) == nil && args.Bytes()[0] == '{'
+	if c.SlowArgs, err = toolArguments("--slow-args", c.SlowArgs, "--slow-tool", c.SlowTool); err != nil {
+		return nil, err
+	}
 	target, err := url.Parse(c.URL)
 	switch {
 	case err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https":
 		return nil, errors.New("the URL must look like http://localhost:8080/mcp")
-	case len(c.Args) > 0 && c.Tool == "":
-		return nil, errors.New("--args needs --tool")
-	case len(c.Args) > 0 && !isObject:
-		return nil, errors.New("--args must be a JSON object")
 	case c.Scenario != nil && c.Tool != "":
 		return nil, errors.New("--scenario names its own tools, so leave out --tool")
 	case c.Scenario != nil && c.SharedSession:
@@ -89,17 +91,36 @@ func (c *Config) check() (*url.URL, error) {
 		return nil, fmt.Errorf("--calls must be from 1 to %d", maxCalls)
 	case slices.ContainsFunc(c.Concurrency, func(n int) bool { return n < 1 || n > maxConcurrency }):
 		return nil, fmt.Errorf("--concurrency must be from 1 to %d", maxConcurrency)
-	case c.Timeout < 0 || c.Budget < 0 || c.MaxTime < 0:
+	case c.Timeout < 0 || c.Budget < 0 || c.MaxTime < 0 || c.Hold < 0:
 		return nil, errors.New("a time limit cannot be negative")
+	case c.MaxTime > 0 && c.MaxTime <= c.Hold:
+		return nil, errors.New("--max-time must be longer than --hold")
 	}
-	c.Args = args.Bytes()
 	c.Timeout, c.Budget = cmp.Or(c.Timeout, DefaultTimeout), cmp.Or(c.Budget, DefaultBudget)
-	c.MaxTime = cmp.Or(c.MaxTime, max(DefaultMaxTime, 2*c.Budget))
+	c.MaxTime = cmp.Or(c.MaxTime, max(DefaultMaxTime, 2*c.Budget)+c.Hold)
 	c.Concurrency = slices.Compact(slices.Sorted(slices.Values(c.Concurrency)))
 	if c.Watcher == nil {
 		c.Watcher = unwatched{}
 	}
 	return target, nil
+}
+
+// toolArguments returns the JSON object that a flag gives for a tool. Its errors never quote it.
+func toolArguments(flag string, given json.RawMessage, toolFlag, tool string) (json.RawMessage, error) {
+	if len(given) == 0 {
+		return nil, nil
+	}
+	text, err := resolve(string(given))
+	var args bytes.Buffer
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	case tool == "":
+		return nil, fmt.Errorf("%s needs %s", flag, toolFlag)
+	case json.Compact(&args, []byte(text)) != nil || args.Bytes()[0] != '{':
+		return nil, fmt.Errorf("%s must be a JSON object", flag)
+	}
+	return args.Bytes(), nil
 }
 
 func (c *Config) isLoad() bool { return len(c.Concurrency) > 0 }
