@@ -198,6 +198,7 @@ type Lane struct {
 	Instance  string        `json:"instance,omitempty"`
 	TraceID   string        `json:"trace_id,omitempty"`
 	Status    int           `json:"status,omitempty"`
+	Code      int           `json:"code,omitempty"` // of the JSON-RPC error
 	Outcome   string        `json:"outcome,omitempty"`
 	Untimed   bool          `json:"untimed,omitempty"` // the times give the order only
 	Start     time.Duration `json:"start_ns"`

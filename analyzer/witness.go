@@ -81,7 +81,8 @@ func newLane(r *diag.Request, op *diag.Op) Lane {
 		return lane
 	}
 	lane := Lane{
-		Method: r.Label(), Tool: r.Tool, RequestID: r.ID, Instance: r.Instance.String(), Status: int(r.Status), Outcome: r.Outcome.String(),
+		Method: r.Label(), Tool: r.Tool, RequestID: r.ID, Instance: r.Instance.String(),
+		Status: int(r.Status), Code: int(r.Code), Outcome: r.Outcome.String(),
 		Untimed: r.Is(diag.Transcript), Start: time.Duration(r.Start), End: time.Duration(r.End),
 	}
 	if r.Reason == diag.ToolError {

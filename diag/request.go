@@ -19,6 +19,7 @@ type Request struct {
 	Span, Parent trace.SpanID
 	Instance     Instance // the process that answered
 	BodySize     Size
+	Code         int32 // of the JSON-RPC error in the response; zero without one
 	Status       uint16
 	Concurrency  uint16 // the level of a load run; zero outside one
 	Verb         Verb

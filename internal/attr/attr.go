@@ -2,6 +2,8 @@
 package attr
 
 import (
+	"strconv"
+
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -25,6 +27,7 @@ const (
 	RequestID      = "jsonrpc.request.id"
 	Verb           = "http.request.method"
 	Status         = "http.response.status_code"
+	Code           = "rpc.response.status_code"
 	BodySize       = "http.response.body.size"
 	ContentType    = "mcpdiag.content_type"
 	Outcome        = "mcpdiag.outcome"
@@ -151,6 +154,9 @@ func (l List) Request(r *diag.Request, contentType string) List {
 		l = l.Text(View, ClientView).Text(InstanceHeader, r.Instance.String())
 	} else {
 		l = l.Text(Instance, r.Instance.String()).Count(Seq, int64(r.Seq))
+	}
+	if r.Code != 0 {
+		l = l.Text(Code, strconv.Itoa(int(r.Code)))
 	}
 	return l.Text(Method, r.Method).Text(Tool, r.Tool).Text(RequestID, r.ID).ID(Session, r.Session).
 		Text(Verb, r.Verb.String()).Count(Status, int64(r.Status)).Size(BodySize, r.BodySize).

@@ -81,8 +81,8 @@ func (e *Ending) Annotate(span trace.Span, callsKey attribute.Key, calls string)
 	if m.Method == "tools/call" && !e.Compact {
 		list = list.Text("gen_ai.operation.name", "execute_tool")
 	}
-	if e.Failure.IsError {
-		list = list.Text("rpc.response.status_code", strconv.Itoa(e.Failure.Code))
+	if e.Failure.IsError && e.Request.Code == 0 { // a code that the model cannot hold, such as go-sdk's 0
+		list = list.Text(attr.Code, strconv.Itoa(e.Failure.Code))
 	}
 	if kind := errorType(e.Request, e.Failure); kind != "" {
 		list = list.Text(attr.ErrorType, kind)

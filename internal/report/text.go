@@ -194,11 +194,16 @@ func laneTitle(lane *analyzer.Lane) string {
 	return lane.Method + labelled(" ", lane.Tool) + labelled(" #", lane.RequestID)
 }
 
+// laneResult words how a request ended, as in "400 error -32000".
 func laneResult(lane *analyzer.Lane) string {
-	if lane.Status == 0 {
-		return lane.Outcome
+	result := lane.Outcome
+	if lane.Status != 0 {
+		result = strconv.Itoa(lane.Status) + labelled(" ", result)
 	}
-	return strconv.Itoa(lane.Status) + labelled(" ", lane.Outcome)
+	if lane.Code != 0 {
+		result += " " + strconv.Itoa(lane.Code)
+	}
+	return strings.TrimSpace(result)
 }
 
 // callValue words a call's size and flags as the header does.

@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"cmp"
+	"math"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -95,12 +96,21 @@ func (x *Exchange) Describe(r *diag.Request) {
 	m := &x.Request.Message
 	r.Method, r.Tool, r.ID, r.Verb = Printable(m.Method), m.Tool(), Printable(m.ID), x.Verb
 	r.Status, r.Content, r.BodySize = uint16(x.Response.status), x.Response.content, diag.SizeOf(x.Response.Size)
+	r.Code = ErrorCode(int64(x.Response.Failure.Code))
 	r.Outcome, r.Reason = x.Judge()
 	if id := x.SessionID(); id == x.Session && x.Pseudonym != 0 {
 		r.Session = x.Pseudonym
 	} else {
 		r.Session = diag.Pseudonym(id)
 	}
+}
+
+// ErrorCode fits a peer's error code into the model. One that is too large counts as none.
+func ErrorCode(code int64) int32 {
+	if code < math.MinInt32 || code > math.MaxInt32 {
+		return 0
+	}
+	return int32(code)
 }
 
 // SessionID returns the raw id of the exchange's session.

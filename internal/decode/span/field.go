@@ -166,7 +166,7 @@ func FieldOf(name []byte) Field {
 		return bodySize
 	case attr.ErrorType:
 		return errorType
-	case "rpc.response.status_code", "rpc.status_code", "rpc.jsonrpc.error_code", "mcp.error.code":
+	case attr.Code, "rpc.status_code", "rpc.jsonrpc.error_code", "mcp.error.code":
 		return errorCode
 	case attr.Header, "http.response.header.x_mcp_diag", diag.HeaderName:
 		return header

@@ -134,6 +134,7 @@ func (b *Builder) AddAsRequest(headerCalls diag.Line, flags diag.RequestFlags) {
 	r.Start, r.End, r.Seq = s.Op.Start, s.Op.End, s.Op.Seq
 	r.Trace, r.Span, r.Parent = s.Op.Trace, s.Op.Span, s.Op.Parent
 	r.Flags |= flags
+	r.Code = wire.ErrorCode(s.summary.Code)
 	if s.Op.Instance != 0 {
 		r.Instance = s.Op.Instance
 	}

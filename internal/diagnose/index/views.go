@@ -72,7 +72,7 @@ func merge(outer, inner *diag.Request) *diag.Request {
 	if outer.Outcome == 0 || inner.Lost() && outer.Outcome == diag.Error || outer.Is(diag.Foreign) && !inner.Is(diag.Foreign) && inner.Outcome != 0 {
 		result = inner
 	}
-	m.Outcome, m.Reason = result.Outcome, result.Reason
+	m.Outcome, m.Reason, m.Code = result.Outcome, result.Reason, cmp.Or(outer.Code, inner.Code)
 	m.Status, m.Content = cmp.Or(outer.Status, inner.Status), cmp.Or(outer.Content, inner.Content)
 	m.Method, m.ID, m.Session = cmp.Or(outer.Method, inner.Method), cmp.Or(outer.ID, inner.ID), cmp.Or(outer.Session, inner.Session)
 	m.Tool = cmp.Or(outer.Tool, inner.Tool)

@@ -2,6 +2,7 @@ package verdict
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
@@ -47,10 +48,22 @@ func ShowRequest(request int32, note string) Exhibit {
 func AboutRequest(x *index.Index, request int32, what string) Story {
 	r := x.Request(request)
 	message := Name(r) + " " + what
-	if r.Status != 0 {
-		message += fmt.Sprintf(" (HTTP %d)", r.Status)
+	if Answer(r) != "" {
+		message += " (" + Answer(r) + ")"
 	}
 	return Story{Message: message, Exhibits: []Exhibit{ShowRequest(request, what)}}
+}
+
+// Answer words a response as "HTTP 400, JSON-RPC -32000", as far as either part is known.
+func Answer(r *diag.Request) string {
+	var parts []string
+	if r.Status != 0 {
+		parts = append(parts, fmt.Sprintf("HTTP %d", r.Status))
+	}
+	if r.Code != 0 {
+		parts = append(parts, fmt.Sprintf("JSON-RPC %d", r.Code))
+	}
+	return strings.Join(parts, ", ")
 }
 
 // Name words a request as "tools/list" or "tools/call search".
