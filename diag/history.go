@@ -16,6 +16,9 @@ type History struct {
 	Links List[Link]
 	// Owners tie keys to sessions where a call has no request to do so.
 	Owners List[Owner]
+	// WatchedKeys tie the keys of Watched calls to their sessions. They are apart
+	// from Owners, because such a call that has no request must be given none.
+	WatchedKeys List[Owner]
 	// Readings are what the nodes of a watched store said about themselves.
 	Readings List[Reading]
 	// Spans counts the spans that were read, MCP or not.
@@ -55,6 +58,7 @@ func (h *History) Take(other *History) {
 	h.Ops.take(&other.Ops)
 	h.Links.take(&other.Links)
 	h.Owners.take(&other.Owners)
+	h.WatchedKeys.take(&other.WatchedKeys)
 	h.Readings.take(&other.Readings)
 	h.Spans += other.Spans
 	other.Spans = 0

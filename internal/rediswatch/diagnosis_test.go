@@ -13,7 +13,9 @@ import (
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/decode"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
 	"github.com/mcpdiag/mcpdiag/internal/probe"
 	"github.com/mcpdiag/mcpdiag/internal/probetest"
 	"github.com/mcpdiag/mcpdiag/internal/redistest"
@@ -47,7 +49,13 @@ func probeWatching(t *testing.T, server *queueServer, nodes ...*redistest.Server
 	}
 	var reader decode.Reader
 	reader.Read("saved", &saved)
-	again := analyzer.Analyze(reader.History())
+	history := reader.History()
+	for call := range index.New(history).Calls() {
+		if call.Is(diag.Pooled) && call.Actor != index.None {
+			t.Fatal("a call that one of several requests made was given to a request")
+		}
+	}
+	again := analyzer.Analyze(history)
 	if got, want := gist(again), gist(report); got != want || len(reader.Damage) > 0 {
 		t.Errorf("the saved run gives\n%s\nand the probe gave\n%s\ndamage: %v", got, want, reader.Damage)
 	}

@@ -32,6 +32,8 @@ const (
 	aftermath = 4 * interval
 	// maxFailures is how many failed requests get a reading of their own.
 	maxFailures = 500
+	// maxRefusals is after how many refusals of one session its keys are inspected, and maxRefused is for how many sessions.
+	maxRefusals, maxRefused = 8, 200
 )
 
 // Config says what to watch.
@@ -56,6 +58,7 @@ type Watcher struct {
 
 	mu          sync.Mutex
 	failures    int
+	refusals    map[diag.ID]int // by session
 	inspections []inspection
 	denied      error // why a key could not be inspected
 
@@ -66,7 +69,7 @@ type Watcher struct {
 
 // New checks the URLs. Its errors never quote one.
 func New(config Config) (*Watcher, error) {
-	w := &Watcher{sieve: newSieve(config.Timeout + time.Second)}
+	w := &Watcher{sieve: newSieve(config.Timeout + time.Second), refusals: map[diag.ID]int{}}
 	for i, url := range config.URLs {
 		address, err := parseAddress(url, config.Password, config.Roots)
 		if err != nil {
@@ -141,26 +144,43 @@ func (w *Watcher) Handle(value string) { w.sieve.own(value, 0) }
 // Failed reads the counters straight after a failure, so that a rise can be
 // tied to it. For a session that was refused, it looks whether its keys exist.
 func (w *Watcher) Failed(ctx context.Context, request diag.Request, id string) {
-	w.mu.Lock()
-	w.failures++
-	enough := w.failures > maxFailures
-	w.mu.Unlock()
-	// Waiting for Redis would slow the workers of a load run.
-	if enough || request.Concurrency > 1 {
+	if request.Concurrency > 1 { // waiting for Redis would slow the workers of a load run
 		return
 	}
 	ctx = context.WithoutCancel(ctx)
+	if request.Outcome == diag.SessionNotFound && id != "" && w.countRefusal(diag.Pseudonym(id)) {
+		w.inspect(ctx, id)
+	}
+	if !w.countFailure() {
+		return
+	}
 	if request.Method == "initialize" && id == "" {
 		w.sieve.lostInitialize(request)
-	}
-	if request.Outcome == diag.SessionNotFound && id != "" {
-		w.inspect(ctx, id)
 	}
 	for _, n := range w.nodes {
 		if n.answers() {
 			_, _ = n.read(ctx) // the node keeps the error
 		}
 	}
+}
+
+// countFailure reports whether a failure is within the limit.
+func (w *Watcher) countFailure() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.failures++
+	return w.failures <= maxFailures
+}
+
+// countRefusal reports whether a refusal is within the limits.
+func (w *Watcher) countRefusal(session diag.ID) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.refusals[session] == 0 && len(w.refusals) == maxRefused {
+		return false
+	}
+	w.refusals[session]++
+	return w.refusals[session] <= maxRefusals
 }
 
 func (w *Watcher) inspect(ctx context.Context, id string) {

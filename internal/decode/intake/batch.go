@@ -148,8 +148,8 @@ func (b *Batch) Flush() error {
 	if len(in.strays) < limit.Damage {
 		in.strays = append(in.strays, b.strays...)
 	}
-	memory := b.held + h.Requests.Len()*RequestBytes + h.Ops.Len()*OpBytes + h.Links.Len()*linkBytes + h.Owners.Len()*OwnerBytes +
-		h.Readings.Len()*readingBytes
+	memory := b.held + h.Requests.Len()*RequestBytes + h.Ops.Len()*OpBytes + h.Links.Len()*linkBytes +
+		(h.Owners.Len()+h.WatchedKeys.Len())*OwnerBytes + h.Readings.Len()*readingBytes
 	e.Records.Take(h)
 	steps := b.steps
 	b.strays, b.held, b.steps = b.strays[:0], 0, 0

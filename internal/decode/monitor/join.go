@@ -24,7 +24,7 @@ func JoinWatched(h *diag.History) {
 	}
 	timelines := timelinesOf(h)
 	owners := map[diag.ID]diag.ID{}
-	for _, owner := range h.Owners.All() {
+	for _, owner := range h.WatchedKeys.All() {
 		owners[owner.Key] = owner.Session
 	}
 	stores := map[diag.Instance][]*watchedCall{}
@@ -65,8 +65,7 @@ func join(calls []*watchedCall) {
 			continue
 		}
 		c.Flags |= diag.Pooled
-		missedOnPrimary := c.Is(diag.Miss) && !c.Is(diag.FromReplica) // one log orders it, whoever asked
-		if !c.Mutates() && !missedOnPrimary {
+		if !c.Mutates() {
 			c.Flags |= diag.Opaque
 		}
 	}

@@ -123,7 +123,11 @@ func (b *Builder) addOp() {
 		op.Value, op.Flags = diag.ID(op.Size)+1, op.Flags|diag.SizeOnly
 	}
 	if b.Has(session) && !op.Parent.IsValid() {
-		b.Records.Owners.Append(diag.Owner{Key: op.Key, Session: pseudonym(b.session)})
+		owners := &b.Records.Owners
+		if op.Is(diag.Watched) {
+			owners = &b.Records.WatchedKeys
+		}
+		owners.Append(diag.Owner{Key: op.Key, Session: pseudonym(b.session)})
 	}
 	b.Records.Ops.Append(*op)
 }

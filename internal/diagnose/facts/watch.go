@@ -101,7 +101,7 @@ func newWatch(f *Facts) *watch {
 			w.byRequest[c.Actor] = append(w.byRequest[c.Actor], c)
 		}
 	}
-	for _, owner := range f.History.Owners.All() {
+	for _, owner := range f.History.WatchedKeys.All() {
 		if w.byKey[owner.Key] != nil && !slices.Contains(w.keys[owner.Session], owner.Key) {
 			w.keys[owner.Session] = append(w.keys[owner.Session], owner.Key)
 		}
