@@ -171,6 +171,16 @@ type Stats struct {
 	Unknown         int           `json:"unknown"`          // outcome not seen; these are not in Failed.Total
 	P50             time.Duration `json:"p50_ns,omitempty"` // zero when the evidence has no times
 	P95             time.Duration `json:"p95_ns,omitempty"`
+	// Failures divides the failed requests by how they ended, the most frequent first.
+	Failures []Failure `json:"failures,omitempty"`
+}
+
+// Failure counts the requests that failed in one way.
+type Failure struct {
+	// Outcome is dropped, misrouted, session-not-found, tool-error, unexpected, no-response or error.
+	Outcome string `json:"outcome"`
+	Status  int    `json:"status,omitempty"` // of HTTP; zero if there was none, or it is not known
+	Count   int    `json:"count"`
 }
 
 // Level is one concurrency of a load run.

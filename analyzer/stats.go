@@ -23,6 +23,7 @@ type group struct {
 	Stats
 	total     int
 	latencies []time.Duration
+	failures  map[Failure]int // the keys have no count
 }
 
 // timed reports whether a request's duration is a latency. A GET is a stream that lasts as long as the client likes.
@@ -34,17 +35,8 @@ func (g *group) add(f *facts.Facts, i int32, r *diag.Request) {
 	switch {
 	case r.Outcome == 0:
 		g.Unknown++
-	case !facts.Failed(r) || !f.Suffered(i):
-	case r.Outcome == diag.Dropped:
-		g.Dropped++
-	case r.Outcome == diag.Misrouted:
-		g.Misrouted++
-	case f.Refused(i):
-		g.SessionNotFound++
-	case r.Reason == diag.ToolError:
-		g.ToolErrors++
-	default:
-		g.Errors++
+	case facts.Failed(r) && f.Suffered(i):
+		g.addFailure(f, i, r)
 	}
 	g.total++
 	if timed(r) {
@@ -52,10 +44,42 @@ func (g *group) add(f *facts.Facts, i int32, r *diag.Request) {
 	}
 }
 
+func (g *group) addFailure(f *facts.Facts, i int32, r *diag.Request) {
+	outcome := r.Outcome.String()
+	switch {
+	case r.Outcome == diag.Dropped:
+		g.Dropped++
+	case r.Outcome == diag.Misrouted:
+		g.Misrouted++
+	case f.Refused(i):
+		g.SessionNotFound++
+		outcome = diag.SessionNotFound.String()
+	case r.Reason == diag.ToolError:
+		g.ToolErrors++
+		outcome = r.Reason.String()
+	case r.Reason == diag.NoResponse || r.Reason == diag.Unexpected:
+		g.Errors++
+		outcome = r.Reason.String()
+	default:
+		g.Errors++
+	}
+	if g.failures == nil {
+		g.failures = map[Failure]int{}
+	}
+	g.failures[Failure{Outcome: outcome, Status: int(r.Status)}]++
+}
+
 func (g *group) stats(name string) Stats {
 	s := g.Stats
 	s.Name, s.Failed = name, NewRate(s.Dropped+s.Misrouted+s.SessionNotFound+s.Errors+s.ToolErrors, g.total-s.Unknown)
 	s.P50, s.P95 = stats.Percentile(g.latencies, 50), stats.Percentile(g.latencies, 95)
+	for failure, n := range g.failures {
+		s.Failures = append(s.Failures, Failure{failure.Outcome, failure.Status, n})
+	}
+	slices.SortFunc(s.Failures, func(a, b Failure) int {
+		return cmp.Or(b.Count-a.Count, a.Status-b.Status, cmp.Compare(a.Outcome, b.Outcome))
+	})
+	s.Failures = s.Failures[:min(len(s.Failures), maxGroups)]
 	return s
 }
 

@@ -118,7 +118,7 @@ func TestPagesInABrowser(t *testing.T) {
 		{"pool", written(t, report.HTML, incident(t, "pool-fastmcp")), 0, 0, []string{"no-session-affinity", "404 session-not-found"}},
 		{"healthy", written(t, report.HTML, healthy), 0, 0, []string{"OK", "no fault found", "0 of 280"}},
 		{"hostile", written(t, report.HTML, odd), 3, 8, []string{
-			markup, "Not proven", "To settle it", markup, "Witness", markup, "Reproduce", markup, "Session", markup, "Load", "2 of 10", markup, "Experiments", markup,
+			markup, "Not proven", "To settle it", markup, "Witness", markup, "Reproduce", markup, "Session", markup, "Load", "3 of 10", markup, "Experiments", markup,
 		}},
 		{"comparison", written(t, report.ComparisonHTML, compared(lag, healthy)), 0, 0, []string{"improved", "went", "38% -> 0%", "within noise"}},
 		{"hostile comparison", written(t, report.ComparisonHTML, compared(odd, odd)), 0, 8, []string{markup, "Failed requests", markup, "concurrency 8"}},

@@ -29,7 +29,7 @@ var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"count": Count, "rate": Rate, "duration": Duration, "evidence": Evidence, "extent": extent, "kinds": kinds,
 	"gaps": gaps, "assumptions": assumptions, "lowerFirst": lowerFirst,
 	"verdict": VerdictOf, "comparisonVerdict": ComparisonVerdict, "explain": explanation, "letter": laneName,
-	"change": change, "fate": fateOf, "counts": counts, "dropRate": dropRate,
+	"change": change, "fate": fateOf, "counts": counts, "failures": failures, "settling": settling,
 	"witness": witnessChart, "healthy": healthyChart, "session": sessionChart,
 	"gauge": newGauge, "overTime": newHistogram, "loadCharts": loadCharts, "comparisonCharts": comparisonCharts,
 	"someLevels": thin[analyzer.Level], "someRows": thin[compare.Row],

@@ -179,7 +179,7 @@ func loadCharts(levels []analyzer.Level) []plot {
 		dropped.values = append(dropped.values, rateValue(dropRate(s)))
 		other.values = append(other.values, rateValue(s.Failed)-rateValue(dropRate(s)))
 	}
-	return []plot{latencyPlot("Latency", concurrency, p50, p95), ratePlot("Drop rate", concurrency, dropped, other)}
+	return []plot{latencyPlot("Latency", concurrency, p50, p95), ratePlot("Failure rate", concurrency, dropped, other)}
 }
 
 func comparisonCharts(levels []compare.Row) []plot {

@@ -128,7 +128,11 @@ func (t *Terminal) finding(f *analyzer.Finding) {
 		for _, rival := range f.Open {
 			t.Item("Perhaps " + lowerFirst(rival.Claim))
 		}
-		t.Prose(f.Advice.Settle)
+		advice := settling(f)
+		t.Prose(advice.Text)
+		if advice.Command != "" {
+			t.Line(advice.Command)
+		}
 	}
 	t.Heading("Cure")
 	t.Prose(f.Advice.Cure)
@@ -238,16 +242,42 @@ func (t *Terminal) load(levels []analyzer.Level) {
 		return
 	}
 	t.Heading("Load")
-	rows := [][]string{{"concurrency", "requests/s", "method", "p50", "p95", "dropped", "other failures"}}
+	rows := [][]string{{"concurrency", "requests/s", "method", "p50", "p95", "failed"}}
+	var failed [][]string
 	for _, l := range levels {
 		lead := []string{strconv.Itoa(l.Concurrency), fmt.Sprintf("%.0f", l.Throughput)}
 		for _, m := range l.Methods {
-			rows = append(rows, append(lead, m.Name, Duration(m.P50), Duration(m.P95),
-				Rate(analyzer.NewRate(m.Dropped, m.Failed.Total)), Rate(analyzer.NewRate(m.Failed.Count-m.Dropped, m.Failed.Total))))
+			rows = append(rows, append(lead, m.Name, Duration(m.P50), Duration(m.P95), Rate(m.Failed)))
 			lead = []string{"", ""}
+		}
+		if len(l.Overall.Failures) > 0 {
+			failed = append(failed, []string{"concurrency " + strconv.Itoa(l.Concurrency), failures(l.Overall)})
 		}
 	}
 	t.Table(rows)
+	if len(failed) > 0 {
+		t.Heading("Failures under load")
+		t.Table(failed)
+	}
+}
+
+// failures words how some requests failed, as "12 error (HTTP 502), 3 no-response".
+func failures(s analyzer.Stats) string {
+	var parts []string
+	for _, f := range s.Failures {
+		part := fmt.Sprintf("%d %s", f.Count, f.Outcome)
+		if f.Status != 0 {
+			part += fmt.Sprintf(" (HTTP %d)", f.Status)
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// settling parts the advice on how to settle a finding from the command on its last line, which must not be wrapped.
+func settling(f *analyzer.Finding) (advice struct{ Text, Command string }) {
+	advice.Text, advice.Command, _ = strings.Cut(f.Advice.Settle, "\n")
+	return advice
 }
 
 // Explanation writes what a kind means and how to cure it.
