@@ -2,10 +2,19 @@ package interop_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"net"
 	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -13,7 +22,9 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/internal/demo"
 	"github.com/mcpdiag/mcpdiag/internal/probe"
+	"github.com/mcpdiag/mcpdiag/internal/probe/scenario"
 	"github.com/mcpdiag/mcpdiag/internal/probetest"
+	"github.com/mcpdiag/mcpdiag/internal/random"
 )
 
 func goSDK(opts mcp.StreamableHTTPOptions) http.Handler {
@@ -86,6 +97,101 @@ func TestProbeInEveryRevision(t *testing.T) {
 			_, report := probetest.Run(t, probe.Config{URL: url, Revision: revision, Concurrency: []int{2}})
 			if probetest.Spell(report) != "" || !slices.ContainsFunc(report.Notices, func(n string) bool { return strings.HasPrefix(n, "spoke "+revision) }) {
 				t.Errorf("found %q; %v", probetest.Spell(report), report.Notices)
+			}
+		})
+	}
+}
+
+// behindNginx serves some instances behind nginx's default round robin, which balances a kept connection too.
+func behindNginx(t *testing.T, instances ...http.Handler) string {
+	if _, err := exec.LookPath("nginx"); err != nil {
+		t.Skip("nginx is not installed")
+	}
+	var upstream string
+	for _, h := range instances {
+		server := httptest.NewServer(h)
+		t.Cleanup(server.Close)
+		upstream += "server " + server.Listener.Addr().String() + "; "
+	}
+	free := httptest.NewServer(nil)
+	address, folder := free.Listener.Addr().String(), t.TempDir()
+	free.Close()
+	config := fmt.Sprintf(`daemon off; master_process off; pid pid; error_log stderr; events {}
+		http {
+			access_log off; client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
+			upstream pool { %s}
+			server { listen %s; location / { proxy_pass http://pool; proxy_set_header Host localhost; } }
+		}`, upstream, address)
+	if err := os.WriteFile(filepath.Join(folder, "nginx.conf"), []byte(config), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	nginx := exec.Command("nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf")
+	if err := nginx.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = nginx.Process.Kill()
+		_ = nginx.Wait()
+	})
+	for range 500 {
+		conn, err := net.Dial("tcp", address)
+		if err == nil {
+			conn.Close()
+			return "http://" + address + "/mcp"
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	t.Fatal("nginx did not start")
+	return ""
+}
+
+// goSDKShop keeps its carts in its own memory.
+func goSDKShop(stateless bool) http.Handler {
+	type cart struct {
+		ID string `json:"id,omitempty"`
+	}
+	var carts sync.Map
+	s := mcp.NewServer(&mcp.Implementation{Name: "test", Version: "1"}, nil)
+	mcp.AddTool(s, &mcp.Tool{Name: "create"}, func(context.Context, *mcp.CallToolRequest, cart) (*mcp.CallToolResult, cart, error) {
+		c := cart{random.Text()}
+		carts.Store(c, true)
+		return nil, c, nil
+	})
+	mcp.AddTool(s, &mcp.Tool{Name: "get"}, func(_ context.Context, _ *mcp.CallToolRequest, c cart) (*mcp.CallToolResult, cart, error) {
+		if _, found := carts.Load(c); !found {
+			return nil, c, errors.New("no such cart")
+		}
+		return nil, c, nil
+	})
+	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s }, &mcp.StreamableHTTPOptions{Stateless: stateless})
+}
+
+func TestProbeBehindNginx(t *testing.T) {
+	carts, err := scenario.Parse([]byte(`{"steps": [
+		{"tool": "create", "save": {"cart": "/structuredContent/id"}},
+		{"tool": "get", "args": {"id": "${cart}"}, "contains": "${cart}"}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, c := range map[string]struct {
+		instances int
+		stateless bool
+		scenario  *scenario.Scenario
+		want      string
+	}{
+		"one instance":       {1, false, carts, ""},
+		"sessions in a pool": {3, false, nil, "no-session-affinity session-not-found"},
+		"handles in a pool":  {2, true, carts, "no-session-affinity tool-error"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var instances []http.Handler
+			for range c.instances {
+				instances = append(instances, goSDKShop(c.stateless))
+			}
+			_, report := probetest.Run(t, probe.Config{URL: behindNginx(t, instances...), Scenario: c.scenario})
+			if probetest.Spell(report) != c.want {
+				t.Errorf("found %q, want %q; %v", probetest.Spell(report), c.want, report.Notices)
 			}
 		})
 	}

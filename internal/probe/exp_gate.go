@@ -9,13 +9,13 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/probe/mcpclient"
 )
 
-var gate = experiment{
-	name:  "gate",
-	about: "It makes the calls that were asked for, one at a time, on kept and new connections.",
-	stage: requested, needs: (*era).isGate, trials: shareOfCalls, cost: 1, run: runGate,
+func init() {
+	register(&experiment{
+		name:  "gate",
+		about: "It makes the calls that were asked for, one at a time, on kept and new connections.",
+		stage: requested, needs: (*era).isGate, trials: shareOfCalls, cost: 1, run: runGate,
+	})
 }
-
-func init() { register(&gate) }
 
 // shareOfCalls divides the calls among the eras. An odd one goes to the era with sessions.
 func shareOfCalls(e *era) int { return (e.Calls + slices.Index(e.eras, e)) / len(e.eras) }

@@ -47,15 +47,14 @@ func runScenarioAlone(ctx context.Context, l *lab) {
 // runOverlapping begins with a control, in which the runs take turns and no
 // requests overlap. That tells a race from runs that rightly replace each other's state.
 func runOverlapping(ctx context.Context, l *lab) {
-	const controls = 2
 	for turn := 0; l.next(ctx); turn++ {
 		readback, workers := diag.OverlappingReadback, max(2, l.width(maxLive))
-		if turn < controls {
+		if turn == 0 {
 			readback, workers = diag.InterleavedReadback, 1
 		}
 		plays, sessions := l.newPlays(ctx, maxLive, readback)
 		replies := l.playInStep(ctx, plays, workers)
-		if turn < controls && l.shareState(replies, len(plays)) {
+		if turn == 0 && l.shareState(replies, len(plays)) {
 			l.end(ctx, sessions...)
 			const reason = "runs of the scenario replace each other's state even when they take turns, so the probe did not overlap them"
 			l.notice(reason)

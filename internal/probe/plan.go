@@ -3,6 +3,7 @@ package probe
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -85,6 +86,7 @@ const followUpShare = 0.75
 // conduct runs an experiment if there is time, and tells the user what was out of the ordinary.
 func (l *lab) conduct(ctx context.Context, inTime bool) {
 	x := l.experiment
+	described := x.name + ". " + strings.TrimSuffix(x.about, ".") // a notice gets its full stop from the renderer
 	if inTime {
 		x.run(ctx, l)
 	}
@@ -93,12 +95,12 @@ func (l *lab) conduct(ctx context.Context, inTime bool) {
 	switch {
 	case !inTime:
 		l.leaveUnchecked("the budget left no time for the experiment "+x.name+"; raise --budget", x.finds...)
-		l.notice("the budget of %s left no time for the experiment %s: %s", l.Budget, x.name, x.about)
+		l.notice("the budget of %s left no time for the experiment %s", l.Budget, described)
 	case l.outOfTime.Load():
 		l.notice("the budget of %s cut experiments short; a larger --budget shows rarer faults", l.Budget)
 	}
 	if inTime && x.stage == followUp {
-		l.notice("the failures called for the experiment %s: %s", x.name, x.about)
+		l.notice("the failures called for the experiment %s", described)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"slices"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -94,11 +95,11 @@ func (l *lab) playInStep(ctx context.Context, plays []*play, workers int) (all [
 
 // newPlays begins up to n plays, and returns them with their sessions.
 func (l *lab) newPlays(ctx context.Context, n int, readback diag.Step) (plays []*play, sessions []*session) {
-	for range n {
-		s := l.open(ctx)
-		if s != nil {
-			plays, sessions = append(plays, newPlay(s, readback)), append(sessions, s)
-		}
+	sessions = make([]*session, n)
+	together(l.workers(n), n, func(i int) { sessions[i] = l.open(ctx) })
+	sessions = slices.DeleteFunc(sessions, func(s *session) bool { return s == nil })
+	for _, s := range sessions {
+		plays = append(plays, newPlay(s, readback))
 	}
 	return plays, sessions
 }

@@ -88,7 +88,7 @@ func (e *era) noteSensitivity() {
 	}
 	if len(runs) > 0 {
 		rate := 1 - math.Pow(chanceToMiss, 1/float64(len(runs)))
-		e.notice("in %s, %d %s show a failure rate of %.2g%% or more, 19 times in 20", e.revision, len(runs), what, 100*rate)
+		e.notice("in %s, %d %s would reveal a failure rate of %.1f%% or more 19 times in 20", e.revision, len(runs), what, 100*rate)
 	}
 }
 
