@@ -10,10 +10,11 @@ import (
 // Request is one HTTP exchange with an MCP endpoint.
 type Request struct {
 	Start, End   Time
-	Method       string // JSON-RPC method; empty when unknown or when there is none
-	Tool         string // the name of the tool that tools/call named; empty when unknown
-	ID           string // JSON-RPC id; empty for a notification
-	Session      ID     // the session id that it carried; for initialize, the one issued
+	Method       string  // JSON-RPC method; empty when unknown or when there is none
+	Tool         string  // the name of the tool that tools/call named; empty when unknown
+	ID           string  // JSON-RPC id; empty for a notification
+	Session      ID      // the session id that it carried; for initialize, the one issued
+	Stream       *Stream // nil unless a probe timed the response
 	Seq          uint64
 	Trace        trace.TraceID
 	Span, Parent trace.SpanID
@@ -208,6 +209,12 @@ const (
 	InTurn  // over one connection
 	Swapped // over a few connections in turn
 	Paused  // over new connections, before and after a pause
+
+	// These keep a stream or a session open. The requests of one trial share a trace.
+	GetStream // a GET stream, and the requests before, beside and after it
+	Slow      // a call that takes long, and another client's request during it
+	Held      // a session that stays in use for long, and its GET streams
+	Parting   // the DELETE of a session that may have ended meanwhile
 )
 
 // steps holds the names under which runs are saved.
@@ -216,6 +223,7 @@ var steps = []string{
 	Deleted: "deleted", NoSession: "no-session", Load: "load", Clients: "clients", Gate: "gate",
 	Scenario: "scenario", Readback: "readback", InterleavedReadback: "interleaved-readback", OverlappingReadback: "overlapping-readback",
 	Recheck: "recheck", InTurn: "in-turn", Swapped: "swapped", Paused: "paused",
+	GetStream: "get-stream", Slow: "slow", Held: "held", Parting: "parting",
 }
 
 func (s Step) String() string { return steps[s] }

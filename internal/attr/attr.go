@@ -36,6 +36,7 @@ const (
 	View           = "mcpdiag.view"
 	Step           = "mcpdiag.probe.step"
 	Concurrency    = "mcpdiag.probe.concurrency"
+	Stream         = "mcpdiag.probe.stream"
 	Header         = "http.response.header.x-mcp-diag"
 	InstanceHeader = "http.response.header.x-mcp-diag-instance"
 )
@@ -161,5 +162,5 @@ func (l List) Request(r *diag.Request, contentType string) List {
 	return l.Text(Method, r.Method).Text(Tool, r.Tool).Text(RequestID, r.ID).ID(Session, r.Session).
 		Text(Verb, r.Verb.String()).Count(Status, int64(r.Status)).Size(BodySize, r.BodySize).
 		Text(ContentType, contentType).Text(Outcome, r.Outcome.String()).Text(Reason, r.Reason.String()).
-		Text(Step, r.Step.String()).Count(Concurrency, int64(r.Concurrency))
+		Text(Step, r.Step.String()).Count(Concurrency, int64(r.Concurrency)).Text(Stream, r.Stream.String())
 }

@@ -40,7 +40,11 @@ const (
 	survey                  // looks for failures, with one request open on each session
 	followUp                // looks for the cause of failures that were seen
 	contention              // looks for failures that need overlap, or that end a session
+	lasting                 // keeps calls or sessions open for as long as the user asked, outside the budget
 )
+
+// budgeted reports whether the stage's experiments have to fit the budget.
+func (s stage) budgeted() bool { return s != requested && s != lasting }
 
 // table holds every experiment.
 var table []*experiment

@@ -11,7 +11,7 @@ import (
 // left of the budget among those that are needed by then.
 func (r *runner) runPlan(ctx context.Context, start time.Time) {
 	var pending []*lab
-	for stage := range contention + 1 {
+	for stage := range lasting + 1 {
 		for _, e := range r.eras {
 			for _, x := range table {
 				if x.stage == stage {
@@ -33,7 +33,7 @@ func (r *runner) runPlan(ctx context.Context, start time.Time) {
 		left := r.Budget - time.Since(start) - 3*r.latency()
 		group := r.schedule(needed, left)
 		pending = pending[slices.Index(pending, group[len(group)-1])+1:]
-		inTime := left > 0 || r.done == 0 || group[0].experiment.stage == requested
+		inTime := left > 0 || r.done == 0 || !group[0].experiment.stage.budgeted()
 		together(len(group), len(group), func(i int) { group[i].conduct(ctx, inTime) })
 		if group[0].experiment.stage == requested {
 			start = time.Now()
@@ -55,9 +55,10 @@ func work(labs []*lab) int {
 // because a failure that happens alone rules out more causes.
 func (r *runner) schedule(needed []*lab, left time.Duration) []*lab {
 	first := needed[0].experiment
-	if first.stage == requested {
+	if !first.stage.budgeted() {
 		return needed[:1]
 	}
+	needed = slices.DeleteFunc(slices.Clone(needed), func(l *lab) bool { return !l.experiment.stage.budgeted() })
 	pressed := time.Duration(work(needed))*r.latency() > left
 	n, lanes := 1, first.lanes
 	for ; pressed && first.lanes > 0 && n < len(needed); n++ {

@@ -68,6 +68,8 @@ func (b *Builder) Set(f Field, text []byte) {
 		r.Reason = diag.ParseReason(text)
 	case step:
 		r.Step = diag.ParseStep(text)
+	case stream:
+		r.Stream = diag.ParseStream(text)
 	case view:
 		switch string(text) {
 		case attr.ClientView:

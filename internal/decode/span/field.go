@@ -45,6 +45,7 @@ const (
 	view
 	step
 	concurrency
+	stream
 	firstShared
 )
 
@@ -150,6 +151,8 @@ func FieldOf(name []byte) Field {
 		return step
 	case attr.Concurrency:
 		return concurrency
+	case attr.Stream:
+		return stream
 	case attr.Session, "http.request.header.mcp-session-id", "http.request.header.mcp_session_id":
 		return session
 	case attr.Method, "mcp.method":

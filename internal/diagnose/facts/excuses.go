@@ -82,6 +82,10 @@ func (f *Facts) excuseFailures() {
 		case !Failed(r):
 		case index.Has(r, index.Control), r.Method == "server/discover" && BlameOf(r) == OnRequest && !index.Has(r, index.Scripted):
 			f.excuses[i] = Asked
+		case r.Verb == diag.GET && r.Stream != nil: // the sender was finding out whether the server offers a stream
+			f.excuses[i] = Asked
+		case r.Outcome == diag.SessionNotFound && index.Has(r, index.MayBeLate):
+			f.excuses[i] = Idle
 		case r.Reason == diag.ClientLeft:
 			f.excuses[i] = ClientLeft
 		case f.troubled[i] || index.Has(r, index.Scripted):

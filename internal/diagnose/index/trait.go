@@ -45,6 +45,15 @@ const (
 	// in random order, each time on a new connection.
 	Ageing
 
+	// AroundStream: the request is a GET stream that its sender soon closes, or shares a trace with one.
+	AroundStream
+	// AroundSlowCall: the request is a call that takes long, or another client's request during it. They share a trace.
+	AroundSlowCall
+	// KeptInUse: the request's client never pauses for long. All that it sends shares a trace.
+	KeptInUse
+	// MayBeLate: the request's session may rightly have ended before it.
+	MayBeLate
+
 	// Control is either of the traits that ask for a refusal.
 	Control = AfterDelete | WithoutID
 	// Repeated is any of the traits of a request that asks for the same thing as others of its trace.
@@ -72,6 +81,11 @@ var traits = [math.MaxUint8 + 1]Trait{
 	diag.InTurn:  Scripted | Rotating | OneConnection,
 	diag.Swapped: Scripted | Rotating,
 	diag.Paused:  Scripted | Ageing,
+
+	diag.GetStream: Scripted | AroundStream,
+	diag.Slow:      Scripted | AroundSlowCall,
+	diag.Held:      Scripted | KeptInUse,
+	diag.Parting:   Scripted | MayBeLate,
 }
 
 // Has reports whether a request has any of the traits.

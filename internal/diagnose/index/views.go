@@ -75,7 +75,7 @@ func merge(outer, inner *diag.Request) *diag.Request {
 	m.Outcome, m.Reason, m.Code = result.Outcome, result.Reason, cmp.Or(outer.Code, inner.Code)
 	m.Status, m.Content = cmp.Or(outer.Status, inner.Status), cmp.Or(outer.Content, inner.Content)
 	m.Method, m.ID, m.Session = cmp.Or(outer.Method, inner.Method), cmp.Or(outer.ID, inner.ID), cmp.Or(outer.Session, inner.Session)
-	m.Tool = cmp.Or(outer.Tool, inner.Tool)
+	m.Tool, m.Stream = cmp.Or(outer.Tool, inner.Tool), cmp.Or(outer.Stream, inner.Stream)
 	m.Step, m.Concurrency = cmp.Or(outer.Step, inner.Step), cmp.Or(outer.Concurrency, inner.Concurrency)
 	if m.Concurrency > 0 { // a load run is judged by the client's latency, queueing included
 		m.Start, m.End = outer.Start, outer.End

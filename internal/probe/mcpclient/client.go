@@ -4,6 +4,7 @@ package mcpclient
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"io"
@@ -81,6 +82,16 @@ func NewTrace() (id trace.TraceID) {
 	return id
 }
 
+// identify gives the exchange a span in a trace, or in a new one, and returns its traceparent.
+func (r *Reply) identify(id trace.TraceID) string {
+	r.Flags, r.Trace = diag.ClientView, id
+	if !r.Trace.IsValid() {
+		r.Trace = NewTrace()
+	}
+	binary.LittleEndian.PutUint64(r.Span[:], rand.Uint64()|1)
+	return "00-" + r.Trace.String() + "-" + r.Span.String() + "-01"
+}
+
 // Do makes an exchange. After a 429 it holds back all calls for a while, and tries again.
 func (c *Client) Do(ctx context.Context, call Call) Reply {
 	for attempt := 0; ; attempt++ {
@@ -118,16 +129,10 @@ func Pause(ctx context.Context, d time.Duration) bool {
 }
 
 func (c *Client) exchange(ctx context.Context, call *Call) (r Reply) {
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(call.Timeout, c.Timeout))
 	defer cancel()
-	r.Flags, r.Trace = diag.ClientView, call.Trace
-	if !r.Trace.IsValid() {
-		r.Trace = NewTrace()
-	}
-	binary.LittleEndian.PutUint64(r.Span[:], rand.Uint64()|1)
-
-	traceparent := "00-" + r.Trace.String() + "-" + r.Span.String() + "-01"
-	body := call.Encode(strconv.FormatInt(c.ids.Add(1), 10), call.Session.Revision, traceparent)
+	traceparent := r.identify(call.Trace)
+	body := call.Encode(cmp.Or(call.ID, strconv.FormatInt(c.ids.Add(1), 10)), call.Session.Revision, traceparent)
 	request := c.newRequest(ctx, call.verb(), call.Fields(call.Session), body)
 	request.Header["Traceparent"] = []string{traceparent}
 	in := incoming{client: c, call: call, cancel: cancel}
@@ -135,8 +140,12 @@ func (c *Client) exchange(ctx context.Context, call *Call) (r Reply) {
 	_, _ = in.seen.Request.Write(body)
 
 	start := time.Now()
+	if call.Timed {
+		in.timing = newTiming(start)
+	}
 	var unresumed diag.Outcome
 	response, err := call.Transport.RoundTrip(request)
+	in.timing.header(ctx, response, err)
 	if err == nil {
 		r.Header = response.Header
 		in.seen.SetResponse(response.StatusCode, wire.First(r.Header, "Content-Type"), r.Header, true)
@@ -158,7 +167,7 @@ func (c *Client) exchange(ctx context.Context, call *Call) (r Reply) {
 	case r.Reason == diag.ToolError:
 		r.Outcome = diag.Error
 	}
-	r.Body = in.captured
+	r.Body, r.Stream = in.captured, in.timing.finish(ctx, in.stream.LastID != "")
 	return r
 }
 

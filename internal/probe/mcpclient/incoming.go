@@ -35,6 +35,7 @@ type incoming struct {
 	seen     wire.Exchange
 	captured []byte
 	stream   wire.Resumption
+	timing   *timing   // nil unless the message asks for it
 	answered time.Time // when a stream delivered the response
 }
 
@@ -56,6 +57,7 @@ func (in *incoming) read(ctx context.Context, response *http.Response) error {
 	}
 	for {
 		n, err := response.Body.Read(chunk[:])
+		in.timing.body(ctx, chunk[:n], err)
 		_, _ = in.seen.Write(chunk[:n])
 		if in.call.Capture {
 			in.captured = append(in.captured, chunk[:n]...)

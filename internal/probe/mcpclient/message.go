@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
@@ -30,6 +31,13 @@ type Message struct {
 	Name     string
 	Mirrored http.Header
 	Capture  bool // the caller needs the reply's body
+	// Timed asks the server for progress, and notes when the parts of the reply arrive.
+	Timed bool
+	// Uncompressed asks for a reply without gzip, which the client accepts otherwise.
+	Uncompressed bool
+	// ID and Timeout, if set, replace the client's next number and its time limit.
+	ID      string
+	Timeout time.Duration
 }
 
 // The messages without parameters.
@@ -106,6 +114,9 @@ func (m Message) Encode(id, revision, traceparent string) []byte {
 		const prefix = `"io.modelcontextprotocol/`
 		meta = prefix + `protocolVersion":"` + revision + `",` + prefix + `clientCapabilities":{},` + prefix + `clientInfo":` + clientInfo
 	}
+	if m.Timed {
+		meta = members(meta, `"progressToken":`+id)
+	}
 	if traceparent != "" {
 		meta = members(meta, `"traceparent":"`+traceparent+`"`)
 	}
@@ -129,6 +140,9 @@ func (m Message) Fields(s Session) http.Header {
 	h["Accept"] = []string{"application/json, text/event-stream"}
 	if m.Method != "" {
 		h["Content-Type"] = []string{jsonType}
+	}
+	if m.Uncompressed {
+		h["Accept-Encoding"] = []string{"identity"}
 	}
 	if s.ID != "" {
 		h[wire.SessionHeader] = []string{s.ID}
