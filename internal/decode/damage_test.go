@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/exporters/stdout/stdouttrace"
 
 	"github.com/mcpdiag/mcpdiag/internal/decode"
+	"github.com/mcpdiag/mcpdiag/internal/random"
 )
 
 // records are the formats whose files are a series of records.
@@ -155,6 +156,10 @@ func TestLimits(t *testing.T) {
 		"layers":              {bytes.NewReader(gzipped(zstded(gzipped(zstded(gzipped([]byte("{}"))))))), "compressed more than 4 times"},
 		"line ends":           {bytes.NewReader(gzipped(bytes.Repeat([]byte("\n"), 8<<20))), "lines and records for each byte"},
 		"header lines":        {bytes.NewReader(gzipped(bytes.Repeat([]byte("read(id)=1B write(id)=1B\n"), 1<<19))), "lines and records for each byte"},
+		"padded header lines": {bytes.NewReader(gzipped(append(padding(), bytes.Repeat([]byte("read(id)=1B write(id)=1B\n"), 1<<19)...))), "lines and records for each byte"},
+		"CR in curl -i":       {strings.NewReader("HTTP/1.1 200 OK\rMcp-Session-Id: a\r\r{}\rHTTP/1.1 404 Not Found\r"), "carriage return alone"},
+		"CR in curl -v":       {strings.NewReader("* Trying\r> POST /mcp HTTP/1.1\r\r> Host: a\r\r< HTTP/2 200 \r\r< date: x\r\n"), "carriage return alone"},
+		"CR in header lines":  {strings.NewReader("X-Mcp-Diag: write(id)=2B\rX-Mcp-Diag: read(id)=1B\r"), "carriage return alone"},
 		"report":              {strings.NewReader(`{"format_version":1,"findings":[` + strings.Repeat("{},", 1e6) + "{}]}"), "more than 1000000 items"},
 		"damage":              {forever("", "{\"resourceSpans\":x}\n"), "not valid JSON"},
 	} {
@@ -225,4 +230,12 @@ func (c *counting) Read(p []byte) (int, error) {
 		}
 	}
 	return c.Buffer.Read(p)
+}
+
+// padding is two megabytes of lines that hardly compress.
+func padding() (text []byte) {
+	for len(text) < 2<<20 {
+		text = append(text, random.Text()+random.Text()+"\n"...)
+	}
+	return text
 }

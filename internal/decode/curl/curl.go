@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"errors"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -56,6 +57,11 @@ func Read(in *intake.Input, r *bufio.Reader, json *jsontext.Dialects) error {
 }
 
 func (t *transcript) readLine(line []byte, whole bool) {
+	if t.endsLinesInCR(line) {
+		t.Input.Problem(intake.Place{}, errCarriageReturns)
+		t.Input.Stop()
+		return
+	}
 	t.cut = !whole
 	line = t.withoutColour(line)
 	if t.open == nil && !bytes.Contains(line, []byte("HTTP/")) {
@@ -85,6 +91,22 @@ func (t *transcript) readLine(line []byte, whole bool) {
 	case len(line) == 0:
 		c.state = inBody
 	}
+}
+
+var errCarriageReturns = errors.New(`its lines end in a carriage return alone; convert it with tr '\r' '\n'`)
+
+// headerAfterCR matches a header, or a line with store calls, that a carriage return
+// alone parts from the line before. The progress meter's rows match neither.
+var headerAfterCR = regexp.MustCompile(`HTTP/[\d.]+(?: \d{3}[^\r]*)?\r+(?:[^\r<>]{0,40}[<>] )?[\w-]+: |\(\w+\)(?:=\d+B|\[)[^\r]*\r[^\r]*(?:read|write) ?\(\w+\)`)
+
+func (t *transcript) endsLinesInCR(line []byte) bool {
+	if bytes.IndexByte(line, '\r') < 0 {
+		return false
+	}
+	const head = 64 << 10 // a file of such lines shows it early
+	line = line[:min(len(line), head)]
+	t.Scanned(len(line))
+	return headerAfterCR.Match(line)
 }
 
 func (t *transcript) beginsRequest(line []byte) bool {

@@ -89,12 +89,28 @@ var (
 	errTooDense  = fmt.Errorf("expands to more than %d lines and records for each byte; if it is real, decompress it first", limit.StepsPerByte)
 )
 
-// Expand counts decompressed bytes, of any layer, and fails for a bomb.
+// Expand counts decompressed bytes, of any layer, and fails for a bomb. Padding
+// in front of one does not help it, since what a file's bytes allow is not saved up.
 func (in *Input) Expand(n int) error {
-	if in.expanded.Add(int64(n)) > max(limit.FreeBytes, limit.BytesPerByte*in.size.Load()) {
+	allowed := limit.BytesPerByte * in.size.Load()
+	if unused := allowed - in.expanded.Load(); unused > limit.FreeBytes {
+		in.expanded.Add(unused - limit.FreeBytes)
+	}
+	if in.expanded.Add(int64(n)) > max(limit.FreeBytes, allowed) {
 		return errExpansion
 	}
 	return nil
+}
+
+// CaughtUp says that most of what was read has been decoded. The steps that those
+// bytes allowed then lapse, so that padding cannot pay for a bomb behind it.
+func (in *Input) CaughtUp() {
+	if in.expanded.Load() == 0 {
+		return
+	}
+	in.evidence.mu.Lock()
+	defer in.evidence.mu.Unlock()
+	in.steps = max(in.steps, limit.StepsPerByte*in.size.Load()-limit.FreeSteps)
 }
 
 // Reserve counts memory that a decoder is about to take, or with a negative

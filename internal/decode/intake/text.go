@@ -39,6 +39,9 @@ func (b *Batch) EachLine(r *bufio.Reader, visit func(line []byte, whole bool)) e
 		if err == nil {
 			err = b.Step()
 		}
+		if b.steps == 0 { // the batch was just delivered
+			b.Input.CaughtUp()
+		}
 		if err != nil {
 			return err
 		}

@@ -35,6 +35,7 @@ func (all *Dialects) Read(in *intake.Input, src io.Reader) error {
 	inline, parser := all.NewDecoder(in), jx.Decode(nil, pieceSize)
 	s.fill(firstBlock)
 	for !in.Stopped() && (len(s.unread) > 0 || s.err == nil) {
+		in.CaughtUp()
 		n, multiline := wholeLines(s.unread, s.err != nil)
 		first, last := s.line, s.err != nil && !multiline
 		lines := s.take(n)
