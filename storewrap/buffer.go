@@ -115,18 +115,6 @@ func (b *buffer) trust(key slotKey, own *ownWrite) {
 	}
 }
 
-// stalled reports whether a store has yet to show any write of the request.
-func (b *buffer) stalled(store *wrapped) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for key, s := range b.slots {
-		if key.owner == store && s.lagging {
-			return true
-		}
-	}
-	return false
-}
-
 // remember makes c the last content to be forgotten.
 func (s *slot) remember(c content) {
 	s.seen = slices.DeleteFunc(s.seen, func(known content) bool { return known == c })

@@ -2,6 +2,7 @@ package storewrap
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/internal/capture"
@@ -11,6 +12,8 @@ import (
 const (
 	// maxWait is how long one call waits for a store that lags.
 	maxWait = 25 * time.Millisecond
+	// stallRest is how long no write waits after a wait has run out, unless the store recovers.
+	stallRest = time.Second
 	// The pause between two looks at such a store grows from minPause to maxPause.
 	minPause, maxPause = 100 * time.Microsecond, 2 * time.Millisecond
 	// maxRereads is how often an old value is asked for again with no pause. Another
@@ -53,19 +56,31 @@ func (w *wrapped) poll(ctx context.Context, key *capture.Key, own *ownWrite, las
 }
 
 // readBack reports whether the store is still behind a write after a wait.
-// A request does not wait again for a store that is behind an earlier write.
-func (w *wrapped) readBack(ctx context.Context, b *buffer, key *capture.Key, own *ownWrite) (behind bool) {
+func (w *wrapped) readBack(ctx context.Context, key *capture.Key, own *ownWrite) (behind bool) {
 	back, err := w.ask(ctx, key)
 	if err != nil || !own.replaces(key, back.content) {
+		w.noteShown(own, back)
 		return false
 	}
-	wait := maxWait
-	if own.lagged || b.stalled(w) {
+	wait, stalledAt := maxWait, w.stalledAt.Load()
+	if stalledAt != nil && time.Since(*stalledAt) < stallRest {
 		wait = 0
 	}
 	own.proof, own.lagged = back.content, true
-	_, behind = w.poll(ctx, key, own, back, 1, wait)
+	back, behind = w.poll(ctx, key, own, back, 1, wait)
+	if behind && wait > 0 {
+		now := time.Now()
+		w.stalledAt.Store(&now)
+	}
+	w.noteShown(own, back)
 	return behind
+}
+
+// noteShown ends a stall if the store's answer is a write that changed the key.
+func (w *wrapped) noteShown(own *ownWrite, a answer) {
+	if a.content == own.content && w.stalledAt.Load() != nil && !slices.Contains(own.replaced, a.content) {
+		w.stalledAt.Store(nil)
+	}
 }
 
 // watch looks for a write until the store shows it, or its window or its request ends.
@@ -81,6 +96,7 @@ func (w *wrapped) watch(ctx context.Context, request *capture.Recorder, b *buffe
 			return
 		}
 		if a, err := w.ask(ctx, &key); err == nil && !own.replaces(&key, a.content) {
+			w.noteShown(own, a)
 			return
 		}
 	}

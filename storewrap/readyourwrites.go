@@ -139,7 +139,7 @@ func (w *wrapped) writeThrough(b *buffer, call *Call, value []byte, do func() er
 		own.until = slices.MinFunc([]time.Time{own.until, expiry}, time.Time.Compare)
 	}
 	own.lagged = turn.lagging
-	turn.lagging = w.readBack(quiet, b, &call.key, own)
+	turn.lagging = w.readBack(quiet, &call.key, own)
 	fits := !turn.lagging || len(value) <= maxBufferedBytes
 	if turn.lagging && fits {
 		own.value = bytes.Clone(value)

@@ -76,7 +76,8 @@ type wrapped struct {
 	observer   *Observer
 	window     time.Duration // of the buffer; there is none unless it is positive
 	shadow     bool
-	hasPrimary atomic.Bool // the store has granted a read from its primary
+	stalledAt  atomic.Pointer[time.Time] // when a wait last ran out; nil once the store has shown a write
+	hasPrimary atomic.Bool               // the store has granted a read from its primary
 }
 
 func (w *wrapped) Read(ctx context.Context, key string) ([]byte, bool, error) {
