@@ -119,7 +119,8 @@ func TestSessionPrefixIsLearnedOrNamed(t *testing.T) {
 			equal(t, "another instance's session, before any initialize", g.post(call).shown() == staleLine, named)
 			equal(t, "initialize", g.post(initialize, "Mcp-Session-Id", "").shown(), "write(id)=142B")
 			equal(t, "its session", g.post(call, "Mcp-Session-Id", id).shown(), staleLine)
-			equal(t, "another instance's session", g.post(call).shown(), staleLine)
+			equal(t, "another instance's session", g.post(call, "Mcp-Session-Id", random.Text()).shown() == staleLine, named || id != "41")
+			equal(t, "an id of another shape", g.post(call).shown() == staleLine, named)
 			equal(t, "a word that was not issued", g.post(call, "Mcp-Session-Id", "alice").shown(), "")
 		}
 	}

@@ -15,6 +15,7 @@ import (
 type exchange struct {
 	*handler
 	seq         uint64
+	path        string
 	wantsStream bool // it is a GET that accepts an event stream
 	reported    bool // a counter or a reporter wants the outcome
 	recorder    *capture.Recorder
@@ -28,6 +29,7 @@ type exchange struct {
 	// may write from another goroutine, even late.
 	mu          sync.Mutex
 	audience    audience
+	route       route
 	ended       bool
 	failedFirst bool // the status is a 5xx that the client was still waiting for
 	committed   bool
@@ -43,8 +45,15 @@ type exchange struct {
 // sniffs reports whether anything needs the reply, or a body that the handler has not read.
 func (x *exchange) sniffs() bool { return x.span != nil || x.reported || x.comment }
 
-// commit runs just before the headers are sent. It needs x.mu.
-func (x *exchange) commit(status int) {
+// MayIssue reports whether the request is an initialize, or could be one whose body is unread.
+func (x *exchange) MayIssue() bool {
+	method := x.body.method()
+	return method == "initialize" || method == "" && x.seen.Verb == diag.POST && x.seen.Session == ""
+}
+
+// commit runs just before the headers are sent, with the first bytes of the body
+// if those are at hand. It needs x.mu.
+func (x *exchange) commit(status int, body []byte) {
 	if x.committed || x.ended {
 		return
 	}
@@ -63,8 +72,11 @@ func (x *exchange) commit(status int) {
 	}
 	// An id that only echoes the request's is the client's choice.
 	if x.seen.Issued != "" && x.seen.Issued != x.seen.Session && (x.seen.Session == "" || method == "initialize") {
-		x.recorder.IssueSession(x.seen.Issued)
+		x.recorder.IssueSession(x.seen.Issued, x.path)
+	} else {
+		x.settleRoute(method, status, body)
 	}
+	x.recorder.Settle()
 	x.failedFirst = status >= http.StatusInternalServerError && !errors.Is(x.outer.Err(), context.Canceled)
 	x.setHeaders(header)
 }
@@ -87,7 +99,7 @@ func (x *exchange) setHeaders(header http.Header) {
 func (x *exchange) writeHeader(status int) {
 	if !informational(status) {
 		x.mu.Lock()
-		x.commit(status)
+		x.commit(status, nil)
 		x.mu.Unlock()
 	}
 	x.w.next.WriteHeader(status)
@@ -111,7 +123,7 @@ func (x *exchange) clientLeft() {
 
 func (x *exchange) see(p []byte) {
 	x.update(func() {
-		x.commit(http.StatusOK)
+		x.commit(http.StatusOK, p)
 		if !x.sniffs() {
 			return
 		}
@@ -128,7 +140,7 @@ func (x *exchange) see(p []byte) {
 
 func (x *exchange) flush() bool {
 	x.update(func() {
-		x.commit(http.StatusOK)
+		x.commit(http.StatusOK, nil)
 		x.untyped = false
 	})
 	return true
@@ -136,6 +148,7 @@ func (x *exchange) flush() bool {
 
 func (x *exchange) hijacked() {
 	x.update(func() { x.taken, x.committed, x.seen.Blind = true, true, diag.Unseen })
+	x.recorder.Settle()
 }
 
 // update calls change under x.mu, unless the request has ended.
@@ -154,8 +167,9 @@ func (x *exchange) finish(r *http.Request, panicked bool) {
 	x.body.finish(!left)
 	x.update(func() {
 		if !panicked {
-			x.commit(http.StatusOK)
+			x.commit(http.StatusOK, nil)
 		} else if !x.committed {
+			x.settleRoute(x.body.method(), http.StatusInternalServerError, nil)
 			x.setHeaders(x.w.Header()) // for whoever recovers
 		}
 		x.ended = true
@@ -163,6 +177,7 @@ func (x *exchange) finish(r *http.Request, panicked bool) {
 			x.clientLeft()
 		}
 	})
+	x.recorder.Settle()
 	if x.reported || x.span.IsRecording() {
 		x.report(x.describe(panicked))
 	}

@@ -46,8 +46,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x.w = writer{next: w, in: x, body: &x.body}
 	x.audience, x.wantsStream = h.audienceOf(r), acceptsStream(r)
 	x.seen.SetRequest(r.Method, r.URL, r.Header)
-	x.recorder.SetLayouts(&h.layouts)
+	x.recorder.SetHandler(&h.layouts, x)
 	x.recorder.SetSession(x.seen.Session)
+	x.enterRoute(r)
 	x.ctx = layer[exchange]{capture.NewContext(x.outer, x.recorder), x}
 	if !h.tracer.Idle() {
 		x.span = newLazySpan(x, r.Header)

@@ -39,17 +39,18 @@ func (x *exchange) report(request diag.Request) {
 	var line diag.Line
 	if h := x.w.Header(); x.upstream {
 		line = wire.Calls(slices.Concat(h[diag.HeaderName], h[http.TrailerPrefix+diag.HeaderName]))
-	} else if x.reporters != nil {
+	} else if x.reporters != nil && (request.Failed() || x.recorder.Suspicious()) {
 		var room [4]diag.Entry
 		line = x.recorder.Line(room[:0])
 	}
 	if x.span.IsRecording() {
 		x.annotate(&request, line)
 	}
-	if callspan.IsMCP(&request) {
+	isMCP := x.looksLikeMCP()
+	if isMCP {
 		x.counter.add(&x.ctx, &request)
 	}
-	if x.reporters != nil && callspan.Suspicious(&request, line) {
+	if x.reporters != nil && (isMCP || line.Suspicious()) && callspan.Suspicious(&request, line) {
 		if x.span.IsRecording() {
 			ids := x.span.SpanContext()
 			request.Trace, request.Span = ids.TraceID(), ids.SpanID()

@@ -197,7 +197,7 @@ func TestCompactSpanHoldsWhatChildSpansWould(t *testing.T) {
 func TestRequestsAreCountedWithBoundedAttributes(t *testing.T) {
 	g, reader := newRig(t), sdkmetric.NewManualReader()
 	g.serve(httpmw.NewHandler(answer(202, "", ""), httpmw.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))))
-	for _, body := range []string{call, call, notification, `{"method":"made/up"}`, `{"method":"made/up/too"}`, "{"} {
+	for _, body := range []string{call, call, notification, `{"jsonrpc":"2.0","method":"made/up"}`, `{"jsonrpc":"2.0","method":"made/up/too"}`, `{"method":"card"}`, "{"} {
 		g.post(body)
 	}
 	g.post("not=mcp", "Mcp-Session-Id", "")

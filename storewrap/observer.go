@@ -124,7 +124,7 @@ func (c *Call) End(err error) {
 		return
 	}
 	if parent, sampled := c.parent(receipt); sampled {
-		c.emit(parent, receipt, err, took)
+		c.emitWhenSettled(parent, receipt, err, took)
 	}
 }
 

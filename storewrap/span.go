@@ -40,10 +40,22 @@ var (
 	clientKind = trace.WithSpanKind(trace.SpanKindClient)
 )
 
+// emitWhenSettled holds the span back while the key's pseudonym is still open.
+func (c *Call) emitWhenSettled(parent context.Context, receipt capture.Receipt, err error, took time.Duration) {
+	if c.recorder.Undecided(&c.key, c.session) {
+		kept := *c
+		if c.recorder.Defer(func() { kept.emit(parent, receipt, err, took) }) {
+			return
+		}
+	}
+	c.emit(parent, receipt, err, took)
+}
+
 func (c *Call) emit(parent context.Context, receipt capture.Receipt, err error, took time.Duration) {
-	e := &c.entry
+	e := c.entry
 	_, span := c.observer.tracer.Start(parent, spanNames[e.Kind], clientKind, trace.WithTimestamp(c.start))
 	if span.IsRecording() {
+		c.recorder.Publish(&c.key, c.session, &e)
 		list := make(attr.List, 0, 10).Text(attr.Op, e.Kind.String()).ID(attr.Key, e.Key).
 			Size(attr.Size, e.Size).ID(attr.Fingerprint, e.Value).
 			ID(attr.Session, c.sessionPseudonym(receipt)).Count(attr.Store, int64(e.Store)).
@@ -53,7 +65,7 @@ func (c *Call) emit(parent context.Context, receipt capture.Receipt, err error, 
 			list = list.Flag(f.Name, e.Is(f.Flag))
 		}
 		if err != nil {
-			list = list.Text(attr.ErrorType, errorType(e, err))
+			list = list.Text(attr.ErrorType, errorType(&e, err))
 			span.SetStatus(codes.Error, "")
 		}
 		span.SetAttributes(list...)

@@ -5,17 +5,48 @@ import "strings"
 // minRandom is the length of the shortest id that counts as random.
 const minRandom = 16
 
-// guessable reports whether a dictionary could find key. That is so unless the
-// key ends in a random id, or has one just before its last field:
-//
-//	session:9f9f5111f7b27a78        not guessable
-//	session:9f9f5111f7b27a78:data   not guessable
-//	otp:user:734112                 guessable
-//
-// Only the key's own text decides. So every call and every instance judges a key
-// alike, and no session id that a client sends has a say.
-func guessable(key string) bool {
-	return !endsInRandomID(trimSeparators(key)) && !endsInRandomID(withoutLastField(key))
+// strongID reports whether a session id is long enough to be beyond guessing.
+// It is for text that is known to be a session id, since a long word passes too.
+func strongID(id string) bool {
+	return len(id) >= minRandom && (tailLength(id, isWord) == len(id) || endsInRandomID(trimSeparators(id)))
+}
+
+// namesSession reports whether a prefix ends in a word for a session, as "app:sess:" does.
+func namesSession(prefix string) bool {
+	prefix = trimSeparators(prefix)
+	switch strings.ToLower(prefix[len(prefix)-tailLength(prefix, isAlphanumeric):]) {
+	case "session", "sessions", "sess":
+		return true
+	}
+	return false
+}
+
+// isNamedSessionKey reports whether a key calls itself a session's, and ends in an id
+// of the kind that MCP's SDKs issue: a version 4 UUID, with or without its dashes, or 26
+// characters of base32.
+func isNamedSessionKey(key string) bool {
+	const uuid, bareUUID, base32 = 36, 32, 26
+	for _, length := range [...]int{uuid, bareUUID, base32} {
+		start := len(key) - length
+		if start <= 0 || !isSeparator(key[start-1]) || !namesSession(key[:start]) {
+			continue
+		}
+		id := key[start:]
+		if length == base32 {
+			return tailLength(id, isBase32) == length
+		}
+		digits := strings.ReplaceAll(id, "-", "")
+		return len(digits) == bareUUID && endsInRandomHex(digits) && digits[12] == '4' && strings.ContainsAny(digits[16:17], "89abAB")
+	}
+	return false
+}
+
+// endsInCookieID reports whether a key ends in a token such as scs and gorilla make.
+// A database's own id, which is shorter, does not count.
+func endsInCookieID(key string) bool {
+	const shortest = 32
+	key = trimSeparators(key)
+	return tailLength(key, isBase64) >= shortest && endsInRandomID(key)
 }
 
 func trimSeparators(key string) string { return key[:len(key)-tailLength(key, isSeparator)] }
@@ -25,6 +56,8 @@ func withoutLastField(key string) string {
 	return trimSeparators(key[:len(key)-tailLength(key, isAlphanumeric)])
 }
 
+// endsInRandomID judges by looks alone. A hash or an account number may pass, so
+// it can refuse a session id, but cannot show that a key is beyond guessing.
 func endsInRandomID(s string) bool {
 	return len(s) >= minRandom && (endsInUUID(s) || endsInRandomHex(s) || endsInRandomText(s))
 }
@@ -135,3 +168,4 @@ func isAlphanumeric(c byte) bool { return isDigit(c) || 'a' <= lower(c) && lower
 func isSeparator(c byte) bool    { return !isAlphanumeric(c) }
 func isWord(c byte) bool         { return isAlphanumeric(c) || c == '-' || c == '_' }
 func isBase64(c byte) bool       { return isWord(c) || c == '+' || c == '/' }
+func isBase32(c byte) bool       { return isUpper(c) || '2' <= c && c <= '7' }

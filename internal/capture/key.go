@@ -17,7 +17,7 @@ import (
 // SecretVariable names the environment variable that holds the instances' shared secret.
 const SecretVariable = "MCPDIAG_SECRET"
 
-// secret goes into the pseudonyms and fingerprints of guessable keys.
+// secret goes into the pseudonyms and fingerprints of all keys but those of sessions.
 type secret struct {
 	local bool      // no other process has it
 	macs  sync.Pool // of *mac
@@ -55,46 +55,61 @@ func (s *secret) sign(text string) (sum [sha256.Size]byte) {
 	return sum
 }
 
-// Key is a key of one store. Only its ID may leave the process.
+// Key is a key of one store. Its ID and fingerprints are for use within the
+// process: [Recorder.Publish] turns them into what may leave it.
 type Key struct {
 	// Name is the key as the program gave it.
 	Name string
-	// ID is its pseudonym.
+	// ID tells it from other keys.
 	ID diag.ID
-	// Local says that ID and the fingerprints rest on a secret of this process.
-	Local bool
 
-	store     *Store
-	full      string            // with the namespace
-	guessable bool              // the secret is used
-	signature [sha256.Size]byte // of a guessable key; ID reveals only its first 8 bytes
+	store *Store
+	seed  uint64 // of its fingerprints
 }
 
-// Key gives a key its pseudonym. One that could be guessed gets the secret.
+// Key returns a key of the store.
 func (s *Store) Key(name string) Key {
-	k := Key{Name: name, store: s, full: s.namespace + name, guessable: guessable(name)}
-	if !k.guessable {
-		k.ID = diag.Pseudonym(k.full)
-		return k
-	}
-	k.signature, k.Local = s.secret.sign(k.full), s.secret.local
-	k.ID = diag.ID(binary.BigEndian.Uint64(k.signature[:]))
-	return k
+	full := s.namespace + name
+	return Key{Name: name, ID: diag.ID(hashID(full) | 1), store: s, seed: xxh3.HashString(full)}
 }
 
-// Fingerprint identifies a value within the key.
+// Fingerprint identifies a value within the key. It equals [diag.Fingerprint].
 func (k *Key) Fingerprint(value []byte) diag.ID {
 	if k.store.canonical != nil {
 		value = k.store.canonical(value)
 	}
-	if !k.guessable {
-		return diag.Fingerprint(k.full, value)
+	return diag.ID(xxh3.HashSeed(value, k.seed) | 1)
+}
+
+// pseudonym is how a key is named outside the process.
+type pseudonym struct {
+	id        diag.ID
+	secret    *secret           // nil for a session's key
+	signature [sha256.Size]byte // under the secret; id reveals only its first 8 bytes
+}
+
+func (s *Store) pseudonym(name string, plain bool) pseudonym {
+	if plain {
+		return pseudonym{id: diag.Pseudonym(s.namespace + name)}
 	}
-	// XXH3 only shortens the value. SHA-256 under the signature is what hides it.
-	short := xxh3.Hash128(value).Bytes()
-	var input [len(k.signature) + len(short)]byte
-	copy(input[:], k.signature[:])
-	copy(input[len(k.signature):], short[:])
-	sum := sha256.Sum256(input[:])
-	return diag.ID(binary.BigEndian.Uint64(sum[:]) | 1)
+	signature := s.secret.sign(s.namespace + name)
+	return pseudonym{diag.ID(binary.BigEndian.Uint64(signature[:])), s.secret, signature}
+}
+
+// apply rewrites the key and the fingerprint of a call.
+func (p *pseudonym) apply(e *diag.Entry) {
+	e.Key = p.id
+	if p.secret == nil {
+		return
+	}
+	if p.secret.local {
+		e.Flags |= diag.LocalKey
+	}
+	if e.Value != 0 {
+		var input [sha256.Size + 8]byte
+		copy(input[:], p.signature[:])
+		binary.BigEndian.PutUint64(input[sha256.Size:], uint64(e.Value))
+		sum := sha256.Sum256(input[:])
+		e.Value = diag.ID(binary.BigEndian.Uint64(sum[:]) | 1)
+	}
 }

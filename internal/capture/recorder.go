@@ -32,15 +32,18 @@ type Recorder struct {
 	compact bool
 	start   time.Time
 
-	mu       sync.Mutex
-	closed   bool
-	session  session
-	line     diag.Line // where Store is the same for stores that hold the same data
-	notes    []note    // one per entry of line
-	mixed    bool      // the calls went to more than one store
-	carried  diag.Line
-	attached any
-	span     trace.Span
+	mu           sync.Mutex
+	closed       bool
+	session      session
+	line         diag.Line // where Store is the same for stores that hold the same data
+	notes        []note    // one per entry of line
+	mixed        bool      // the calls went to more than one store
+	carried      diag.Line
+	carriedNotes []note // one per entry of carried
+	issuer       Issuer // nil once the session is settled
+	deferred     []func()
+	attached     any
+	span         trace.Span
 }
 
 // note is what the recorder knows about a call and never shows.
@@ -104,19 +107,28 @@ func (r *Recorder) Source() *Source {
 	return r.source
 }
 
-// SetLayouts shares what the handler knows of its sessions' keys. It comes before any other call.
-func (r *Recorder) SetLayouts(layouts *Layouts) { r.session.layouts = layouts }
-
-// SetSession names the session id that the request carried.
-func (r *Recorder) SetSession(id string) { r.setSession(id, standingOf(id), false) }
-
-// IssueSession names the session id that the server issued in this request.
-func (r *Recorder) IssueSession(id string) {
-	knownIDs.Put(hashID(id), uint32(issued))
-	r.setSession(id, issued, true)
+// SetHandler shares what the handler knows of its sessions' keys, and lets spans
+// wait for [Recorder.Settle]. It comes before any other call.
+func (r *Recorder) SetHandler(layouts *Layouts, issuer Issuer) {
+	r.session.layouts, r.issuer = layouts, issuer
 }
 
-func (r *Recorder) setSession(id string, standing standing, fresh bool) {
+// SetSession names the session id that the request carried.
+func (r *Recorder) SetSession(id string) {
+	standing := standingOf(id)
+	if r.lock() {
+		defer r.mu.Unlock()
+		r.setSession(session{id: id, standing: standing, layouts: r.session.layouts})
+	}
+}
+
+// IssueSession names the session id that the server issued in this request, on that path.
+func (r *Recorder) IssueSession(id, path string) {
+	knownIDs.Put(hashID(id), uint32(issued))
+	if strongID(id) {
+		realIDs.Put(hashID(id), 0)
+		strays.teach(id)
+	}
 	if !r.lock() {
 		return
 	}
@@ -125,16 +137,26 @@ func (r *Recorder) setSession(id string, standing standing, fresh bool) {
 	if layouts == nil {
 		layouts = new(Layouts)
 	}
-	if fresh {
-		layouts.issuesIDs.Store(true)
-	}
-	r.session = session{id: id, standing: standing, fresh: fresh, layouts: layouts}
+	layouts.learnID(id, path)
+	r.setSession(session{id: id, standing: issued, fresh: true, layouts: layouts})
+}
+
+func (r *Recorder) setSession(s session) {
+	r.session = s
 	for i := range r.line {
-		if r.line[i].Kind == diag.Write {
-			r.session.learn(&r.notes[i])
-		}
+		r.session.learn(&r.line[i], &r.notes[i])
 	}
 	r.classifyAll()
+}
+
+// LeaveRoute says that the request is not known to be for the MCP endpoint. Its
+// session id then makes no key its own.
+func (r *Recorder) LeaveRoute() {
+	if r.lock() {
+		defer r.mu.Unlock()
+		r.session.offRoute = true
+		r.classifyAll()
+	}
 }
 
 // Session returns the pseudonym of the session id, if it is known yet.
@@ -190,7 +212,7 @@ const (
 	Muted                     // the call is mcpdiag's own
 )
 
-// Add records a finished call on key. It fills in the pseudonym, the store, the
+// Add records a finished call on key. It fills in the key's ID, the store, the
 // instance, the sequence number and the flags that follow from earlier calls.
 // Session is the id of the key's session, or empty if the caller does not know it.
 func (r *Recorder) Add(key *Key, session string, e *diag.Entry) Receipt {
@@ -199,9 +221,6 @@ func (r *Recorder) Add(key *Key, session string, e *diag.Entry) Receipt {
 	}
 	source, store := r.Source(), key.store
 	e.Key, e.Store, e.Instance = key.ID, store.number, source.Instance()
-	if key.Local {
-		e.Flags |= diag.LocalKey
-	}
 	store.witness(e)
 	n := note{key: key.Name, session: session, store: store, public: store.public != nil && store.public(key.Name)}
 	if !r.lock() {
@@ -215,9 +234,9 @@ func (r *Recorder) Add(key *Key, session string, e *diag.Entry) Receipt {
 		return Recorded
 	}
 	if r.carried == nil {
-		r.carried = make(diag.Line, 0, usualCalls)
+		r.carried, r.carriedNotes = make(diag.Line, 0, usualCalls), make([]note, 0, usualCalls)
 	}
-	r.carried = append(r.carried, *e)
+	r.carried, r.carriedNotes = append(r.carried, *e), append(r.carriedNotes, n)
 	return Carried
 }
 
@@ -238,7 +257,7 @@ func (r *Recorder) append(e diag.Entry, n note) diag.OpFlags {
 	}
 	flags := r.compare(&e)
 	e.Flags |= flags
-	if e.Kind == diag.Write && r.session.learn(&n) {
+	if r.session.learn(&e, &n) {
 		r.classifyAll()
 	}
 	r.classify(&n)
@@ -335,6 +354,7 @@ func (r *Recorder) Close() {
 	if r.lock() {
 		r.closed, r.session = true, session{}
 		r.line, r.notes, r.carried, r.attached, r.span = nil, nil, nil, nil, nil
+		r.carriedNotes, r.issuer, r.deferred = nil, nil, nil
 		r.mu.Unlock()
 	}
 }

@@ -108,7 +108,6 @@ func TestClientLineIsTheSameWhateverTheOtherCalls(t *testing.T) {
 }
 
 func TestEqualKeysOfTwoStores(t *testing.T) {
-	hook := &capture.StoreConfig{Hook: true}
 	for _, c := range []struct {
 		name   string
 		config *capture.StoreConfig
@@ -122,8 +121,6 @@ func TestEqualKeysOfTwoStores(t *testing.T) {
 		{name: "a replica", script: "A:w=x ; B:r=x A:w=yy B:r=x", want: "read(id)=1B write(id)=2B read(id)=1B[stale]"},
 		{name: "a replica, seen only by reads", script: "A:r=x A:w=yy B:r=x", want: "read(id)=1B write(id)=2B read(id)=1B[stale]"},
 		{"one namespace", &capture.StoreConfig{Namespace: "db:"}, "B:r=x A:w=yy B:r=x", "read(id)=1B write(id)=2B read(id)=1B[stale]"},
-		{"a hooked replica", hook, "B:r=x A:w=yy B:r=x", "read(id)=1B write(id)=2B read(id)=1B[stale]"},
-		{"two hooked databases", hook, "B:w=x ; B:r=x A:w=yy B:r=x", "read(id)=1B write(k1)=2B read(id)=1B"},
 	} {
 		config, id := cmp.Or(c.config, new(capture.StoreConfig)), random.Text()
 		stores := map[string]*capture.Store{"A": capture.NewStore(config), "B": capture.NewStore(config)}
@@ -175,7 +172,7 @@ func TestRecorderIsInertWhenNilOrClosed(t *testing.T) {
 			r.Attachment(func() any { return 1 }) != nil {
 			t.Error("it recorded something")
 		}
-		if e.Seq == 0 || e.Key != diag.Pseudonym(session) || e.Instance == 0 || r.Now().IsZero() {
+		if e.Seq == 0 || e.Key != key.ID || e.Instance == 0 || r.Now().IsZero() {
 			t.Errorf("the call is unfit for a span: %+v", e)
 		}
 		r.Close()

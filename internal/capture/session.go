@@ -4,8 +4,6 @@ import (
 	"hash/maphash"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 )
@@ -24,7 +22,9 @@ const (
 var (
 	// knownIDs holds the standing of the recent ids that are random or issued.
 	knownIDs Recent
-	idSeed   = maphash.MakeSeed()
+	// realIDs holds the recent ids that were issued here or are taken for real.
+	realIDs Recent
+	idSeed  = maphash.MakeSeed()
 )
 
 // keyPunctuation marks a key such as "user:" and a UUID, which a client may know.
@@ -54,74 +54,29 @@ func standingOf(id string) standing {
 // Session returns the pseudonym of the recent session whose id is in the key, or
 // zero. It is for a call that has no request to name its session.
 func (k *Key) Session() diag.ID {
-	known := func(id string) bool {
-		_, ok := knownIDs.Get(hashID(id))
-		return ok
-	}
-	if known(k.Name) {
+	if _, known := knownIDs.Get(hashID(k.Name)); known {
 		return diag.Pseudonym(k.Name)
 	}
 	for _, prefix := range k.store.prefixes {
-		if id, ok := strings.CutPrefix(k.Name, prefix); ok && known(id) {
+		id, hasPrefix := strings.CutPrefix(k.Name, prefix)
+		if _, known := knownIDs.Get(hashID(id)); hasPrefix && known {
 			return diag.Pseudonym(id)
 		}
 	}
-	if k.guessable {
-		return 0
-	}
+	return diag.Pseudonym(idIn(k.Name, &knownIDs))
+}
+
+// idIn returns the one of ids that ends key, or stands just before its last field.
+func idIn(key string, ids *Recent) string {
 	const maxID = 256
-	for _, head := range [...]string{k.Name, trimSeparators(k.Name), withoutLastField(k.Name)} {
+	for _, head := range [...]string{key, trimSeparators(key), withoutLastField(key)} {
 		for start := max(0, len(head)-maxID); start+minRandom <= len(head); start++ {
-			if known(head[start:]) {
-				return diag.Pseudonym(head[start:])
+			if _, found := ids.Get(hashID(head[start:])); found {
+				return head[start:]
 			}
 		}
 	}
-	return 0
-}
-
-// layout is what stands around the id in a session's key.
-type layout struct{ prefix, suffix string }
-
-// layoutOf finds id in key. A short id must be a whole field of the key.
-func layoutOf(key, id string) (layout, bool) {
-	const long = 12
-	start := strings.LastIndex(key, id)
-	if id == "" || start < 0 {
-		return layout{}, false
-	}
-	l := layout{key[:start], key[start+len(id):]}
-	wholeField := tailLength(l.prefix, isAlphanumeric) == 0 && (l.suffix == "" || isSeparator(l.suffix[0]))
-	return l, wholeField || len(id) >= long
-}
-
-// maxLayouts bounds [Layouts]. The oldest makes way, and the next initialize brings it back.
-const maxLayouts = 32
-
-// Layouts is what one handler's initialize requests have shown about its
-// sessions. The zero value is ready, and it is safe for concurrent use.
-type Layouts struct {
-	issuesIDs atomic.Bool
-	mu        sync.RWMutex
-	written   []layout
-}
-
-func (ls *Layouts) has(l layout) bool {
-	ls.mu.RLock()
-	defer ls.mu.RUnlock()
-	return slices.Contains(ls.written, l)
-}
-
-func (ls *Layouts) learn(l layout) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if slices.Contains(ls.written, l) {
-		return
-	}
-	if len(ls.written) == maxLayouts {
-		ls.written = slices.Delete(ls.written, 0, 1)
-	}
-	ls.written = append(ls.written, layout{strings.Clone(l.prefix), strings.Clone(l.suffix)})
+	return ""
 }
 
 // session is the session of one request.
@@ -130,27 +85,40 @@ type session struct {
 	pseudonym diag.ID // once asked for
 	standing  standing
 	fresh     bool // this request issued the id
+	offRoute  bool // the request is not known to be for the MCP endpoint
+	prefixed  bool // a call had the id under a prefix that names sessions
 	layouts   *Layouts
 }
 
-// learn takes note of a call that changed a key.
+// learn takes note of a call, and reports whether owns may have changed.
 //
-// The key of an initialize shows where sessions are kept. A handler that has
-// never issued an id may still keep sessions under words that its clients
-// choose, and shows that by saving one. It reports whether owns may have changed.
-func (s *session) learn(n *note) bool {
+// The key that an initialize writes shows where sessions are kept. A handler that
+// has never issued an id may still keep sessions under words that its clients
+// choose, and shows that by saving one.
+func (s *session) learn(e *diag.Entry, n *note) (changed bool) {
 	l, holdsID := layoutOf(n.key, s.id)
-	switch {
-	case !holdsID:
+	if !holdsID || n.session != "" {
 		return false
-	case s.fresh:
-		s.layouts.learn(l)
-		return true
-	case s.standing == word && !s.layouts.issuesIDs.Load() && s.expects(l, n.store):
-		s.standing = credible
-		return true
 	}
-	return false
+	known := s.layouts.load()
+	switch {
+	case s.fresh && e.Kind == diag.Write:
+		s.layouts.learnPlace(l, n.store, s.id)
+		everyHandler.learnPlace(l, n.store, s.id)
+		return true
+	case s.standing == issued:
+	case len(known.places) > 0:
+		found := !e.Mutates() && !e.Is(diag.Miss|diag.Failed)
+		if found && known.keeps(l, n.store, s.id) && strongID(s.id) {
+			realIDs.Put(hashID(s.id), 0)
+		}
+	case !s.prefixed && l.prefix != "" && (n.store.names(l) || namesSession(l.prefix)):
+		s.prefixed, changed = true, true
+	}
+	if e.Kind == diag.Write && s.standing == word && !known.issuesIDs() && s.expects(l, n.store) {
+		s.standing, changed = credible, true
+	}
+	return changed
 }
 
 // owns reports whether a call is on a key of the session.
@@ -159,16 +127,24 @@ func (s *session) owns(n *note) bool {
 		return n.session == s.id
 	}
 	l, holdsID := layoutOf(n.key, s.id)
-	return holdsID && s.standing >= credible && s.expects(l, n.store)
+	return holdsID && !s.offRoute && s.standing >= credible && s.expects(l, n.store)
 }
 
-// expects reports whether store keeps sessions under keys of that layout.
+// expects reports whether store keeps the session under a key of that layout.
 func (s *session) expects(l layout, store *Store) bool {
+	known := s.layouts.load()
 	switch {
-	case l.suffix == "" && slices.Contains(store.prefixes, l.prefix):
+	case store.names(l):
 		return true
+	case s.standing == issued && strongID(s.id): // no other key can hold this id by chance
+		return l == layout{} || slices.ContainsFunc(known.places, func(p place) bool { return p.layout == l })
 	case store.cookies && s.standing != issued:
 		return false
+	case len(known.places) > 0:
+		return known.keeps(l, store, s.id)
 	}
-	return l == layout{} || s.layouts.has(l)
+	return l == layout{} && !s.prefixed && (!known.issuesIDs() || known.ids.fits(s.id))
 }
+
+// names reports whether an option gives the store's sessions that layout.
+func (s *Store) names(l layout) bool { return l.suffix == "" && slices.Contains(s.prefixes, l.prefix) }

@@ -12,7 +12,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 )
 
-// StoreConfig is what storewrap's options set. Its last three fields are for the adapters.
+// StoreConfig is what storewrap's options set. Its last two fields are for the adapters.
 type StoreConfig struct {
 	Tracers         trace.TracerProvider
 	Meters          metric.MeterProvider
@@ -27,9 +27,6 @@ type StoreConfig struct {
 	// Cookies marks a store of cookie sessions. A client knows its own key there,
 	// and could pass that off as an MCP session id.
 	Cookies bool
-	// Hook marks a hook of a Redis client. Hooks with no namespace are taken to be
-	// on one database and its replicas.
-	Hook bool
 }
 
 // Store is one wrapped or observed store.
@@ -53,10 +50,9 @@ func NewStore(c *StoreConfig) *Store {
 
 // identity is shared by the stores of one namespace.
 type identity struct {
-	number      diag.Store
-	unnamedHook bool
-	written     atomic.Bool // it has been sent a write, which a replica never is
-	sources     sync.Map    // the numbers of the stores whose values it has returned
+	number  diag.Store
+	written atomic.Bool // it has been sent a write, which a replica never is
+	sources sync.Map    // the numbers of the stores whose values it has returned
 }
 
 var identities struct {
@@ -73,7 +69,7 @@ func identify(c *StoreConfig) *identity {
 	if known := identities.named[c.Namespace]; known != nil {
 		return known
 	}
-	id := &identity{unnamedHook: c.Hook && c.Namespace == ""}
+	id := new(identity)
 	if identities.last == math.MaxUint16 {
 		identities.last = 1
 	}
@@ -128,5 +124,5 @@ func (id *identity) replicates(other *identity) bool {
 	if id.written.Load() && other.written.Load() {
 		return false
 	}
-	return id.unnamedHook && other.unnamedHook || id.hasSource(other.number) || other.hasSource(id.number)
+	return id.hasSource(other.number) || other.hasSource(id.number)
 }

@@ -2,12 +2,12 @@ package capture
 
 import "github.com/mcpdiag/mcpdiag/diag"
 
-// Line appends every call to dst. It is for the server's own eyes, and for the holder of its token.
+// Line appends every call to dst, as published. It is for the server's own eyes, and for the holder of its token.
 func (r *Recorder) Line(dst diag.Line) diag.Line { return r.view(dst, true) }
 
 // ClientLine appends to dst the calls that the request's client may see: those
 // on its own session, and on keys that an option admits. Nothing in them
-// depends on the other calls.
+// depends on the other calls. They are for the header alone, and are not published.
 func (r *Recorder) ClientLine(dst diag.Line) diag.Line { return r.view(dst, false) }
 
 func (r *Recorder) view(dst diag.Line, all bool) diag.Line {
@@ -15,7 +15,7 @@ func (r *Recorder) view(dst diag.Line, all bool) diag.Line {
 		return dst
 	}
 	defer r.mu.Unlock()
-	own := r.sessionEntry(all)
+	own, first := r.sessionEntry(all), len(dst)
 	for i, e := range r.line {
 		if !all && !r.notes[i].shown {
 			continue
@@ -25,22 +25,54 @@ func (r *Recorder) view(dst diag.Line, all bool) diag.Line {
 		}
 		dst = append(dst, e)
 	}
+	if all {
+		r.session.publishAll(dst[first:], r.notes)
+	}
 	return dst
 }
 
-// Carried appends the calls that the request's span carries to dst.
+// Suspicious reports whether any call is.
+func (r *Recorder) Suspicious() bool {
+	if !r.lock() {
+		return false
+	}
+	defer r.mu.Unlock()
+	return r.line.Suspicious()
+}
+
+// Reloaded reports whether the request has read a key of its session after writing it.
+func (r *Recorder) Reloaded() bool {
+	if !r.lock() {
+		return false
+	}
+	defer r.mu.Unlock()
+	wrote := false
+	for i := range r.line {
+		switch kind := r.line[i].Kind; {
+		case !r.notes[i].owned:
+		case kind == diag.Read && wrote:
+			return true
+		case kind == diag.Write:
+			wrote = true
+		}
+	}
+	return false
+}
+
+// Carried appends the calls that the request's span carries to dst, as published.
 func (r *Recorder) Carried(dst diag.Line) diag.Line {
 	if !r.lock() {
 		return dst
 	}
 	defer r.mu.Unlock()
-	own := r.sessionEntry(true)
+	own, first := r.sessionEntry(true), len(dst)
 	for _, e := range r.carried {
 		if own != nil && e.Key == own.Key {
 			e.Flags |= diag.Own
 		}
 		dst = append(dst, e)
 	}
+	r.session.publishAll(dst[first:], r.carriedNotes)
 	return dst
 }
 

@@ -133,7 +133,7 @@ func checkAttribution(t *testing.T, m mode, spans tracetest.SpanStubs) {
 	calls, appends := map[string]int{}, map[string]int{}
 	for _, s := range spans {
 		switch tool := toolOf[s.Parent.SpanID()]; {
-		case get(s, attr.Key).AsString() == capture.NewStore(new(capture.StoreConfig)).Key(secretKey+tool).ID.String():
+		case get(s, attr.Key).AsString() == pseudonymOf(secretKey+tool):
 			calls[tool]++
 		case get(s, attr.Append).AsBool() && get(s, attr.Size).AsInt64() > 0:
 			appends[tool]++
@@ -203,4 +203,11 @@ func TestClientLearnsThatItsSessionIsGone(t *testing.T) {
 	if _, err := c.call(savers[0]); !errors.Is(err, mcp.ErrSessionMissing) {
 		t.Errorf("got %v, want ErrSessionMissing", err)
 	}
+}
+
+func pseudonymOf(name string) string {
+	key := capture.NewStore(new(capture.StoreConfig)).Key(name)
+	e := diag.Entry{Op: diag.Op{Key: key.ID}}
+	capture.NewRecorder(nil, false).Publish(&key, "", &e)
+	return e.Key.String()
 }

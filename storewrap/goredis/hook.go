@@ -3,13 +3,14 @@ package goredis
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/mcpdiag/mcpdiag/diag"
-	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/internal/rediscmd"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
@@ -21,15 +22,18 @@ import (
 // The hook only observes, and panics if it is given an option of the buffer.
 // For that cure, pass [NewStore] to [storewrap.Wrap].
 func NewHook(opts ...storewrap.Option) redis.Hook {
-	asHook := func(c *capture.StoreConfig) { c.Hook = true }
-	return hook{storewrap.NewObserver(append([]storewrap.Option{asHook}, opts...)...)}
+	return hook{observer: storewrap.NewObserver(opts...)}
 }
 
-type hook struct{ observer *storewrap.Observer }
+type hook struct {
+	observer *storewrap.Observer
+	late     bool // it runs after the command was sent
+}
 
 func (hook) DialHook(next redis.DialHook) redis.DialHook { return next }
 
 func (h hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	h.late = inFullDuplex()
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		steps := h.begin(ctx, cmd, nil)
 		err := next(ctx, cmd)
@@ -38,6 +42,22 @@ func (h hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		}
 		return err
 	}
+}
+
+// inFullDuplex reports whether go-redis's full-duplex auto-pipelining is setting
+// up the hook. It does so for each command, after it has sent it, and tells hooks
+// nothing of that. Other clients set a hook up once.
+func inFullDuplex() bool {
+	var callers [8]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
+	for more := true; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		if strings.HasSuffix(frame.Function, "(*fdEngine).hostHook") {
+			return true
+		}
+	}
+	return false
 }
 
 func (h hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
@@ -82,6 +102,9 @@ func (h hook) begin(ctx context.Context, cmd redis.Cmder, steps []step) []step {
 			s.encoded = encode(args[e.Value])
 		}
 		s.call = h.observer.Begin(ctx, e.Kind, args.Text(e.Key))
+		if h.late {
+			s.call.Mark(diag.Opaque) // it may have run before its recorded start, so it cannot be ordered
+		}
 		steps = append(steps, s)
 	}
 	return steps

@@ -252,17 +252,23 @@ func TestHookFingerprintsEveryArgumentType(t *testing.T) {
 }
 
 func TestHookedReplicaShowsAStaleRead(t *testing.T) {
-	// A second server that never gets the write stands for a stalled replica.
-	primary, replica := hooked(t, redistest.Start(t)), redistest.Start(t)
-	must(t, replica.Client(t).Set(context.Background(), sid, "old", 0).Err())
-	reader := hooked(t, replica)
-	got := record(func(ctx context.Context) {
-		reader.Get(ctx, sid)
-		primary.Set(ctx, sid, "newer", 0)
-		reader.Get(ctx, sid)
-	})
-	if got.String() != "read(id)=3B write(id)=5B read(id)=3B[stale]" {
-		t.Errorf("got %v", got)
+	// A second server that never gets the last write stands for a stalled replica.
+	primary, second := hooked(t, redistest.Start(t)), redistest.Start(t)
+	reader, bare := hooked(t, second), second.Client(t)
+	request := func(value string) string {
+		return record(func(ctx context.Context) {
+			reader.Get(ctx, sid)
+			primary.Set(ctx, sid, value, 0)
+			reader.Get(ctx, sid)
+		}).String()
+	}
+	must(t, bare.Set(context.Background(), sid, "its own", 0).Err())
+	if got := request("replicated"); got != "read(id)=7B write(k1)=10B read(id)=7B" {
+		t.Errorf("a separate database: %s", got)
+	}
+	must(t, bare.Set(context.Background(), sid, "replicated", 0).Err())
+	if got := request("newer"); got != "read(id)=10B write(id)=5B read(id)=10B[stale]" {
+		t.Errorf("a replica: %s", got)
 	}
 }
 

@@ -2,6 +2,9 @@ package mcpgo_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -32,6 +35,34 @@ func TestManagers(t *testing.T) {
 		}
 		if got := recorder.Line(nil).String(); got != want {
 			t.Errorf("%T: got %s, want %s", inner, got, want)
+		}
+	}
+}
+
+type failing struct {
+	server.SessionIdManager
+	err error
+}
+
+func (f failing) Validate(string) (bool, error) { return false, f.err }
+
+func TestValidateTellsAnOutageFromAnUnknownID(t *testing.T) {
+	const id, miss, outage = "connection", "exists(k1)[miss,opaque]", "exists(k1)[err,opaque]"
+	_, malformed := new(server.InsecureStatefulSessionIdManager).Validate(id)
+	for err, want := range map[error]string{
+		malformed:                                     miss,
+		errors.New("session not found: " + id):        miss,
+		errors.New("lookup: redis: nil"):              miss,
+		fmt.Errorf("invalid session: %w", io.EOF):     outage,
+		errors.New("dial tcp: connection refused"):    outage,
+		errors.New("LOADING Redis is loading a dump"): outage,
+		errors.New("something else"):                  "",
+	} {
+		recorder := capture.NewRecorder(nil, false)
+		request := httptest.NewRequestWithContext(capture.NewContext(context.Background(), recorder), http.MethodPost, "/", nil)
+		_, _ = mcpgo.WrapResolver(server.NewDefaultSessionIdManagerResolver(failing{err: err})).ResolveSessionIdManager(request).Validate(id)
+		if got := recorder.Line(nil).String(); got != want {
+			t.Errorf("%v: got %q, want %q", err, got, want)
 		}
 	}
 }

@@ -5,7 +5,11 @@ package mcpgo
 
 import (
 	"context"
+	"errors"
+	"net"
 	"net/http"
+	"regexp"
+	"strings"
 
 	"github.com/mark3labs/mcp-go/server"
 
@@ -69,14 +73,38 @@ func (m *manager) Generate() string {
 	return id
 }
 
-// Validate records an error as a miss: that is how a manager reports an unknown id.
+// Validate has one error for an unknown id and for an outage. One that could be either is not recorded.
 func (m *manager) Validate(id string) (terminated bool, err error) {
 	call := m.begin(diag.Exists, id)
 	terminated, err = m.inner.Validate(id)
-	if id != "" {
-		call.EndLookup(!terminated && err == nil, nil)
+	switch {
+	case id == "":
+	case err == nil:
+		call.EndLookup(!terminated, nil)
+	case isOutage(err, id):
+		call.End(err)
+	case unknownID.MatchString(withoutID(err, id)):
+		call.EndLookup(false, nil)
 	}
 	return terminated, err
+}
+
+// The wording of errors, which a manager often passes on as text alone.
+var (
+	outage = regexp.MustCompile(`(?i:dial |connection|broken pipe|i/o timeout|pool timeout|deadline exceeded|context canceled|unavailable|client is closed)` +
+		`|\b(EOF|LOADING|MASTERDOWN|CLUSTERDOWN|NOAUTH|NOPERM)\b`)
+	unknownID = regexp.MustCompile(`(?i)(invalid|unknown|no such|expired) session( id)?($|: *$)|session.* (not found|expired|does not exist|unknown)` +
+		`|^not found$|redis: nil|no rows`)
+)
+
+func isOutage(err error, id string) bool {
+	var network net.Error // a missed deadline is one too
+	return errors.As(err, &network) || outage.MatchString(withoutID(err, id))
+}
+
+// withoutID returns the error's text without the id at its end, which the client chose.
+func withoutID(err error, id string) string {
+	return strings.TrimRight(strings.TrimSuffix(strings.TrimRight(err.Error(), `"'`), id), ` "'`)
 }
 
 // Terminate records no error, which may be an unknown id and not a refused write.

@@ -1,0 +1,207 @@
+package capture
+
+import (
+	"cmp"
+	"strings"
+	"sync"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+)
+
+// A key is published under a plain hash only if it holds a session id, which
+// nobody can guess. Any other key gets the secret, however random it looks. The
+// choice is made when a key is first published, and then kept.
+
+// maxDeferred bounds the spans that one request holds back.
+const maxDeferred = 128
+
+// Publish gives a call on key the pseudonym and fingerprint that may leave the
+// process. Session is as for [Recorder.Add]. It works on a nil or closed recorder.
+func (r *Recorder) Publish(key *Key, session string, e *diag.Entry) {
+	own := r.currentSession()
+	p := own.pseudonymOf(&note{key: key.Name, session: session, store: key.store}, e)
+	p.apply(e)
+}
+
+func (r *Recorder) currentSession() session {
+	if !r.lock() {
+		return session{}
+	}
+	defer r.mu.Unlock()
+	return r.session
+}
+
+// Issuer is the HTTP side of a request.
+type Issuer interface {
+	// MayIssue reports whether the response may bring a new session id.
+	MayIssue() bool
+}
+
+// Undecided reports whether key may yet turn out to be the session's, before
+// the response begins: its id has to be issued, or found in the store.
+func (r *Recorder) Undecided(key *Key, session string) bool {
+	if len(key.Name) < minRandom || !r.lock() {
+		return false
+	}
+	issuer, own := r.issuer, r.session
+	r.mu.Unlock()
+	if issuer == nil {
+		return false
+	}
+	if _, chosen := choices.get(key.ID); chosen {
+		return false
+	}
+	mayHoldID := strongID(own.id) && strings.Contains(key.Name, own.id) || issuer.MayIssue()
+	return mayHoldID && !own.isPlain(&note{key: key.Name, session: session, store: key.store})
+}
+
+// Defer arranges for [Recorder.Settle] to call publish, and reports whether it will.
+func (r *Recorder) Defer(publish func()) bool {
+	if !r.lock() {
+		return false
+	}
+	defer r.mu.Unlock()
+	if r.issuer == nil || len(r.deferred) == maxDeferred {
+		return false
+	}
+	r.deferred = append(r.deferred, publish)
+	return true
+}
+
+// Settle says that the request's session is known for good, and runs what was deferred.
+func (r *Recorder) Settle() {
+	if !r.lock() {
+		return
+	}
+	deferred := r.deferred
+	r.issuer, r.deferred = nil, nil
+	r.mu.Unlock()
+	for _, publish := range deferred {
+		publish()
+	}
+}
+
+// publishAll publishes a line, given a note for each call.
+func (s *session) publishAll(line diag.Line, notes []note) {
+	var p pseudonym
+	for i := range line {
+		n := &notes[i]
+		if i == 0 || n.key != notes[i-1].key || n.store != notes[i-1].store {
+			p = s.pseudonymOf(n, &line[i])
+		}
+		p.apply(&line[i])
+	}
+}
+
+func (s *session) pseudonymOf(n *note, e *diag.Entry) pseudonym {
+	if len(n.key) < minRandom {
+		return n.store.pseudonym(n.key, false)
+	}
+	plain, chosen := choices.get(e.Key)
+	if !chosen {
+		plain = choices.keep(e.Key, s.isPlain(n))
+		if !plain && e.Kind == diag.Write && s.layouts == nil {
+			strays.add(n)
+		}
+	}
+	return n.store.pseudonym(n.key, plain)
+}
+
+// isPlain reports whether the key of a call is known to hold a session id.
+func (s *session) isPlain(n *note) bool {
+	id := cmp.Or(n.session, s.id)
+	if strongID(id) && strings.Contains(n.key, id) && (n.session != "" || s.isReal()) {
+		realIDs.Put(hashID(id), 0)
+		return true
+	}
+	if n.store.cookies {
+		return endsInCookieID(n.key)
+	}
+	for _, prefix := range n.store.prefixes {
+		if id, ok := strings.CutPrefix(n.key, prefix); ok && prefix != "" && strongID(id) {
+			return true
+		}
+	}
+	return isNamedSessionKey(n.key) || everyHandler.load().holdsSession(n) || idIn(n.key, &realIDs) != ""
+}
+
+// isReal reports whether the request's id is taken for one that a server issued.
+// If any id were, a client could have any key published under a plain hash.
+func (s *session) isReal() bool {
+	if _, found := realIDs.Get(hashID(s.id)); found || s.standing == issued {
+		return true
+	}
+	known := s.layouts.load()
+	if !known.issuesIDs() {
+		return !known.stateless // nothing shows yet what this server's ids are like
+	}
+	return len(known.places) == 0 && known.ids.fits(s.id) && !s.offRoute
+}
+
+// choices holds, for the keys published last, whether their hash is plain.
+var choices memory
+
+// generation is the least number of keys that a memory holds.
+const generation = 1 << 15
+
+// memory keeps a choice for each key, and forgets those unused for a generation.
+type memory struct {
+	mu           sync.RWMutex
+	young, older map[diag.ID]bool
+}
+
+func (m *memory) get(key diag.ID) (choice, known bool) {
+	m.mu.RLock()
+	choice, known = m.young[key]
+	fading := false
+	if !known {
+		choice, fading = m.older[key]
+	}
+	m.mu.RUnlock()
+	if fading {
+		return m.keep(key, choice), true
+	}
+	return choice, known
+}
+
+// keep stores a choice and returns it, unless another goroutine's came first.
+func (m *memory) keep(key diag.ID, choice bool) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if first, known := m.young[key]; known {
+		return first
+	}
+	if m.young == nil || len(m.young) == generation {
+		m.young, m.older = map[diag.ID]bool{}, m.young
+	}
+	m.young[key] = choice
+	return choice
+}
+
+// strays holds the last new keys that were written outside any request. One of
+// them may be the work of an initialize that did not pass its context on.
+var strays strayWrites
+
+type strayWrites struct {
+	mu    sync.Mutex
+	notes [16]note
+	next  int
+}
+
+func (w *strayWrites) add(n *note) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.notes[w.next] = note{key: strings.Clone(n.key), store: n.store}
+	w.next = (w.next + 1) % len(w.notes)
+}
+
+// teach learns from the keys that hold an id which has just been issued.
+func (w *strayWrites) teach(id string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, n := range w.notes {
+		if l, holdsID := layoutOf(n.key, id); holdsID {
+			everyHandler.learnPlace(l, n.store, id)
+		}
+	}
+}
