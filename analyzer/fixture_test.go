@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,6 +23,7 @@ import (
 // fixture is a history written as text. Times are in milliseconds.
 //
 //	A tools/list 0-9 dropped @2     a request named A, on instance 2 (default 1; @0 is unknown)
+//	A ping 0-1 ok agent:x           a request that the proxy saw from the client x, or from a "browser"
 //	A write 3-4 big                 a call of A, with a value's name, "miss" or nothing, and flags
 //	A header read(id)=142B ...      calls that only A's header shows
 //	A read 5-6 big key:cache        the same on a key other than the session's
@@ -164,6 +166,15 @@ func (f *fixture) addRequest(t *testing.T, words []string) {
 			r.Flags |= diag.Foreign | diag.HandlerOnly
 		case word == "client":
 			r.Flags |= diag.ClientView
+		case strings.HasPrefix(word, "agent:"), word == "browser":
+			header := http.Header{"User-Agent": {word}}
+			if word == "browser" {
+				header.Set("Origin", "https://app.example")
+			}
+			r.Client, r.Instance, r.Flags = diag.ClientOf(header), 0, r.Flags|diag.ClientView
+		case strings.HasPrefix(word, "code:"):
+			code, _ := strconv.Atoi(strings.TrimPrefix(word, "code:"))
+			r.Code = int32(code)
 		case word == "text":
 			r.Flags |= diag.Transcript
 		case strings.Contains(word, "/"):

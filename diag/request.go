@@ -23,6 +23,7 @@ type Request struct {
 	Code         int32 // of the JSON-RPC error in the response; zero without one
 	Status       uint16
 	Concurrency  uint16 // the level of a load run; zero outside one
+	Client       Client
 	Verb         Verb
 	Content      Content
 	Outcome      Outcome

@@ -34,6 +34,7 @@ const (
 	Reason         = "mcpdiag.reason"
 	Ops            = "mcpdiag.ops"
 	View           = "mcpdiag.view"
+	Client         = "mcpdiag.client"
 	Step           = "mcpdiag.probe.step"
 	Concurrency    = "mcpdiag.probe.concurrency"
 	Stream         = "mcpdiag.probe.stream"
@@ -152,7 +153,7 @@ func (l List) Size(key attribute.Key, size diag.Size) List {
 // Request adds what the model holds about r, with its exact content type.
 func (l List) Request(r *diag.Request, contentType string) List {
 	if r.Is(diag.ClientView) {
-		l = l.Text(View, ClientView).Text(InstanceHeader, r.Instance.String())
+		l = l.Text(View, ClientView).Text(InstanceHeader, r.Instance.String()).Count(Client, int64(r.Client))
 	} else {
 		l = l.Text(Instance, r.Instance.String()).Count(Seq, int64(r.Seq))
 	}

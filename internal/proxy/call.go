@@ -24,7 +24,8 @@ const maxQuestions = 64
 // stream or say why it left.
 type call struct {
 	observer *observer
-	parent   context.Context    // holds the span that the client's header names
+	parent   context.Context // holds the span that the client's header names
+	client   diag.Client
 	withdraw context.CancelFunc // ends the wait for a turn
 	recorded chan struct{}      // closed with the outcome
 
@@ -46,7 +47,7 @@ type call struct {
 }
 
 func newCall(o *observer, r *http.Request) *call {
-	c := &call{observer: o, recorded: make(chan struct{}), waitingFrom: time.Now()}
+	c := &call{observer: o, client: diag.ClientOf(r.Header), recorded: make(chan struct{}), waitingFrom: time.Now()}
 	c.parent = propagation.TraceContext{}.Extract(context.Background(), propagation.HeaderCarrier(r.Header))
 	c.seen.SetRequest(r.Method, r.URL, r.Header)
 	return c
@@ -291,7 +292,7 @@ func (c *call) record(outcome diag.Outcome, reason diag.Reason) {
 	if c.stop.IsZero() {
 		c.stop = time.Now()
 	}
-	r := diag.Request{Flags: diag.ClientView, Instance: c.instance}
+	r := diag.Request{Flags: diag.ClientView, Client: c.client, Instance: c.instance}
 	c.seen.Describe(&r)
 	if c.span == nil {
 		// The server never saw the request, so it must not seem to overlap any of its session.

@@ -68,6 +68,7 @@ func (e *entry) describeExchange(r *diag.Request) bool {
 	_, _ = x.Write(body)
 	x.Blind = e.blindness(&x, body)
 	x.Describe(r)
+	r.Client = diag.ClientOf(e.request.header)
 	if r.Reason == diag.NoResponse {
 		r.Outcome = diag.Error
 	}

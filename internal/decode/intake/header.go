@@ -10,7 +10,7 @@ import (
 
 var usefulHeaders = []string{
 	wire.SessionHeader, wire.VersionHeader, diag.HeaderName, diag.InstanceHeaderName,
-	"Accept", "Content-Length", "Content-Type", "Date",
+	"Accept", "Content-Length", "Content-Type", "Date", "Origin", "User-Agent",
 }
 
 // SetHeader keeps a field of a recorded HTTP header, if judging an exchange

@@ -33,7 +33,7 @@ func (b *Builder) Set(f Field, text []byte) {
 		op.Kind = diag.ParseOpKind(text)
 	case key:
 		op.Key = pseudonym(text)
-	case size, ttl, seq, status, bodySize, concurrency:
+	case size, ttl, seq, client, status, bodySize, concurrency:
 		b.SetNumber(f, intake.Integer(text))
 	case fingerprint:
 		op.Value = parseFingerprint(text)
@@ -149,6 +149,8 @@ func (s *Span) SetNumber(f Field, n int64) bool {
 		s.Op.TTL = diag.Millis(min(max(n, 0), math.MaxUint32))
 	case seq:
 		s.Op.Seq = uint64(max(n, 0))
+	case client:
+		s.request.Client = diag.Client(n)
 	case status:
 		s.request.Status = uint16(n)
 	case bodySize:

@@ -43,6 +43,7 @@ const (
 	contentType
 	compactOps
 	view
+	client
 	step
 	concurrency
 	stream
@@ -147,6 +148,8 @@ func FieldOf(name []byte) Field {
 		return compactOps
 	case attr.View:
 		return view
+	case attr.Client:
+		return client
 	case attr.Step:
 		return step
 	case attr.Concurrency:

@@ -2,6 +2,7 @@
 package checks
 
 import (
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/client"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/load"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/session"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/store"
@@ -15,5 +16,6 @@ var All = []*verdict.Check{
 	&session.NoAffinity, &session.LostOnRestart, &session.ExpiredEarly,
 	&session.HeaderStripped, &session.InitializeRace, &session.WrongStatus,
 	&transport.Redirect, &load.Saturation,
+	&client.NoFallback, &client.SkippedInitialize, &client.Ignores404, &client.ReusesID,
 	&transport.Dropped, &transport.Misrouted, &session.NotFound, &transport.NonJSON, &transport.ErrorResponse, &transport.ToolError,
 }

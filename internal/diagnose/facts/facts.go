@@ -22,6 +22,7 @@ type Facts struct {
 	Clocks   *Clocks
 	Coverage *Coverage
 	Stores   *Stores
+	Clients  Clients
 	// Refusals holds the requests whose session was refused, unless something innocent explains that.
 	Refusals []Refusal
 	// Signs holds what headers show about requests that have no timed calls.
@@ -68,6 +69,7 @@ func Establish(x *index.Index, skew *time.Duration) *Facts {
 	f.contrastOverlap()
 	f.measureLoad()
 	f.findLacks()
+	f.followClients()
 	f.readWatch()
 	return f
 }

@@ -14,17 +14,18 @@ type Need uint8
 
 // The needs.
 const (
-	Outcomes     Need = iota + 1 // how requests ended
-	Bodies                       // which responses an exchange carried
-	Refusals                     // requests that were turned away before a handler ran
-	StoreCalls                   // any store call with its time
-	StoreResults                 // whether store calls failed
-	Values                       // reads that can be compared with writes
-	AllSpans                     // nearly every span
-	Callers                      // which request made each store call
-	SharedKeys                   // one name for a key on all instances
-	Probe                        // a probe's experiments
-	LoadRun                      // requests at several concurrencies
+	Outcomes      Need = iota + 1 // how requests ended
+	Bodies                        // which responses an exchange carried
+	Refusals                      // requests that were turned away before a handler ran
+	StoreCalls                    // any store call with its time
+	StoreResults                  // whether store calls failed
+	Values                        // reads that can be compared with writes
+	AllSpans                      // nearly every span
+	Callers                       // which request made each store call
+	SharedKeys                    // one name for a key on all instances
+	ClientTraffic                 // every request of a real client
+	Probe                         // a probe's experiments
+	LoadRun                       // requests at several concurrencies
 )
 
 // Lack says why the evidence does not meet a need.

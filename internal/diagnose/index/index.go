@@ -41,6 +41,8 @@ type Index struct {
 	Contextless, Rejoined int
 	// Unsent holds, for each request whose span is missing, one of its calls.
 	Unsent []*diag.Op
+	// Traffic holds the requests of real clients whose every request was recorded, in order.
+	Traffic []Sent
 	// RequestFlags and CallFlags are the flags of all records together.
 	RequestFlags diag.RequestFlags
 	CallFlags    diag.OpFlags
@@ -106,6 +108,7 @@ func New(h *diag.History) *Index {
 	}
 	x.rejoin(x.linkCalls())
 	x.shortlist()
+	x.listTraffic()
 	x.groupByKey()
 	x.keys, x.spans, x.merged, x.parents, x.byTrace = nil, nil, nil, nil, nil
 	return x
