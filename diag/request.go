@@ -60,6 +60,8 @@ func (r *Request) Label() string {
 		return r.Method
 	case r.Verb == GET || r.Verb == DELETE:
 		return r.Verb.String()
+	case r.Step == Preflight:
+		return http.MethodOptions
 	}
 	return "(unknown method)"
 }
@@ -116,10 +118,30 @@ const (
 	Internal                          // the JSON-RPC error has the code for an internal one
 	Unexpected                        // the result lacks what its sender had reason to expect
 	InputRequired                     // the result asks for input that its sender could not give
+
+	// These say why a client would not take a reply that the server sent.
+	UnfinishedEvent // its event lacks the closing blank line
+	ForeignEvent    // its event has a type other than "message"
+	BareJSON        // it stands in an event stream without "data:"
+	AnsweredAs202   // it came under status 202, whose body clients do not read
+	NoResultType    // its result lacks resultType, which 2026-07-28 demands
+	NoCacheHints    // its result lacks ttlMs or cacheScope, which 2026-07-28 demands
+	LabelledStream  // the 202 for a notification claims to be an event stream
+
+	BadHost        // the server does not answer to the request's Host
+	TransportTaken // initialize was told that the server is in use already
+	Full           // initialize was told that the server has no room for now
+
+	// These say why a web page could not use its session.
+	HeaderHidden     // the reply admits the origin, and does not expose the session header
+	HeaderForbidden  // the preflight admits the origin, and not the session's headers
+	PreflightRefused // the preflight does not admit the origin
 )
 
 var reasons = []string{"", "compressed", "resumable", "client-left", "unseen", "not-json",
-	"session-required", "not-initialized", "unsupported", "tool-error", "panic", "no-response", "internal", "unexpected", "input-required"}
+	"session-required", "not-initialized", "unsupported", "tool-error", "panic", "no-response", "internal", "unexpected", "input-required",
+	"unfinished-event", "foreign-event", "bare-json", "answered-as-202", "no-result-type", "no-cache-hints", "labelled-stream",
+	"bad-host", "transport-taken", "full", "header-hidden", "header-forbidden", "preflight-refused"}
 
 func (r Reason) String() string { return reasons[r] }
 
@@ -200,6 +222,11 @@ const (
 	Clients                    // a level of a load run whose workers have sessions of their own
 	Gate                       // one of a fixed number of calls, made one at a time
 
+	Altered      // a request with an issued session id, of which one character was changed
+	NewerVersion // an initialize that names a newer revision than the server has, and was refused
+	CrossOrigin  // an initialize with an Origin, as a web page sends it
+	Preflight    // the OPTIONS request with which a browser asks whether it may send the session header
+
 	Scenario            // a step of a scenario that relies on no earlier one
 	Readback            // a step that does, while no other run is under way
 	InterleavedReadback // the same, while other runs take turns with it
@@ -222,6 +249,7 @@ const (
 var steps = []string{
 	Setup: "setup", Sequential: "sequential", Fresh: "fresh", Parallel: "parallel", Hurried: "hurried",
 	Deleted: "deleted", NoSession: "no-session", Load: "load", Clients: "clients", Gate: "gate",
+	Altered: "altered", NewerVersion: "newer-version", CrossOrigin: "cross-origin", Preflight: "preflight",
 	Scenario: "scenario", Readback: "readback", InterleavedReadback: "interleaved-readback", OverlappingReadback: "overlapping-readback",
 	Recheck: "recheck", InTurn: "in-turn", Swapped: "swapped", Paused: "paused",
 	GetStream: "get-stream", Slow: "slow", Held: "held", Parting: "parting",
@@ -233,7 +261,9 @@ func (s Step) String() string { return steps[s] }
 func ParseStep(name []byte) Step { return parseName[Step](steps, name) }
 
 // Control reports whether the experiment expects a refusal.
-func (s Step) Control() bool { return s == Deleted || s == NoSession }
+func (s Step) Control() bool {
+	return s == Deleted || s == NoSession || s == Altered || s == NewerVersion
+}
 
 // ReadsBack reports whether the request relies on state that earlier steps of a scenario left.
 func (s Step) ReadsBack() bool {

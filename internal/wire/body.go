@@ -172,6 +172,14 @@ type ResponseBody struct {
 	anonymous bool   // an error that answers no id
 	head      []byte // the start of an error, or of text that is not JSON
 	requests  []Message
+
+	challenges bool // the header has WWW-Authenticate
+	// eventAnswers says that the event in hand holds a response.
+	eventAnswers bool
+	// undelivered says why a client would not get the stream's last response.
+	undelivered diag.Reason
+	// untyped and uncacheable say that a result lacks members that 2026-07-28 added.
+	untyped, uncacheable bool
 }
 
 // Status returns the HTTP status.
@@ -185,10 +193,22 @@ func (b *ResponseBody) scan(p []byte) {
 		b.keep(p)
 	}
 	if b.content == diag.EventStream {
-		b.events.scan(p, b.scanData, b.scanner.reset)
+		b.events.scan(p, b.scanData, b.endEvent)
 	} else {
 		b.scanData(p)
 	}
+}
+
+func (b *ResponseBody) endEvent() {
+	switch {
+	case !b.eventAnswers:
+	case b.events.isMessage():
+		b.undelivered = 0
+	default:
+		b.undelivered = diag.ForeignEvent
+	}
+	b.eventAnswers = false
+	b.scanner.reset()
 }
 
 func (b *ResponseBody) scanData(p []byte) {
@@ -208,6 +228,13 @@ func (b *ResponseBody) add(m *Message) {
 	}
 	if m.Method != "" || !m.IsResult && !m.IsError {
 		return
+	}
+	if b.content == diag.EventStream {
+		b.eventAnswers, b.undelivered = true, diag.UnfinishedEvent
+	}
+	if !m.IsError && !b.scanner.shallow {
+		b.untyped = b.untyped || !m.Typed
+		b.uncacheable = b.uncacheable || m.Complete && (!m.HasTTL || !m.HasScope)
 	}
 	if (m.IsError || m.ToolError) && !b.Failure.IsError {
 		b.Failure = *m

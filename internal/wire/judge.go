@@ -18,6 +18,7 @@ const (
 	CodeInvalidRequest = -32600
 	CodeMethodNotFound = -32601
 	CodeInternal       = -32603
+	CodeHeaderMismatch = -32020
 	codeInvalidParams  = -32602
 	codeNoResource     = -32002
 )
@@ -36,6 +37,10 @@ var (
 	// Inside a 200, a tool's own "browser session not found" must not count.
 	isUnknownSession    = regexp.MustCompile(`(?i)^((bad request|not found|unauthorized|error|mcp error -?\d+): *)?(mcp )?(` + unknownSession + `)`)
 	saysSessionRequired = regexp.MustCompile(`(?i)missing (mcp-)?session[ -]id|session([ -]id( header)?| header)( is)? required|new session can only be created|expect initialize request`)
+	saysInitialized     = regexp.MustCompile(`(?i)already (been )?initiali[sz]ed|already connected to a transport|transport already started|transport cannot be reused`)
+	saysFull            = regexp.MustCompile(`(?i)too many (\w+ )?(sessions|connections|clients)|(session|connection) limit|max(imum)? (\w+ ){0,3}(sessions|connections)|at capacity`)
+	saysBadHost         = regexp.MustCompile(`(?i)\bhost'? header\b|(invalid|unknown|untrusted|disallowed|forbidden) ?host|\bhost(name)?\b.{0,100}\bnot (allowed|permitted|trusted)`)
+	namesHost           = regexp.MustCompile(`(?i)\bhost(name)?\b`)
 	saysNotInitialized  = regexp.MustCompile(`(?i)(server|session) (is |has )?not (yet )?(been )?initiali[sz]ed|^not initiali[sz]ed|during session initialization|before initialization`)
 )
 
@@ -73,7 +78,7 @@ func IsOldTransport(query string) bool {
 // deep set, results are read to their end, so that isError and a cut-off body
 // are seen.
 func (x *Exchange) SetResponse(status int, contentType string, h http.Header, deep bool) {
-	x.Issued = First(h, SessionHeader)
+	x.Issued, x.Response.challenges = First(h, SessionHeader), First(h, "Www-Authenticate") != ""
 	x.Response.status, x.Response.content, x.Response.scanner.shallow = status, diag.ParseContent(contentType), !deep
 }
 
@@ -160,6 +165,14 @@ func (x *Exchange) judgeRefusal() (diag.Outcome, diag.Reason) {
 		return diag.OK, diag.Unsupported
 	case b.Failure.Code == CodeMethodNotFound:
 		return diag.Error, diag.Unsupported
+	case b.Failure.Code == CodeHeaderMismatch:
+		return diag.Error, 0
+	case b.refusesHost():
+		return diag.Error, diag.BadHost
+	case x.findsTransportTaken(b.head):
+		return diag.Error, diag.TransportTaken
+	case x.Request.Message.Method == "initialize" && saysFull.Match(b.head):
+		return diag.Error, diag.Full
 	case x.Request.Message.Method == "server/discover" && !sent && (b.status == http.StatusBadRequest || b.status == http.StatusNotFound) && b.Failure.Code != codeInvalidParams:
 		return diag.Error, diag.Unsupported // a server of the era before it
 	case reason == diag.SessionRequired && (!sent || !saysUnknownSession.Match(text)):
@@ -177,6 +190,24 @@ func (x *Exchange) judgeRefusal() (diag.Outcome, diag.Reason) {
 		return diag.SessionNotFound, reason
 	}
 	return diag.Error, reason
+}
+
+// refusesHost reports whether an error turns down the request's Host header.
+func (b *ResponseBody) refusesHost() bool {
+	switch b.status {
+	case http.StatusMisdirectedRequest:
+		return true
+	case http.StatusForbidden: // a page may speak of a host for any reason
+		return !b.challenges && (saysBadHost.Match(b.head) || b.content != diag.HTML && namesHost.Match(b.head))
+	case http.StatusBadRequest:
+		return b.Failure.Code != codeInvalidParams && saysBadHost.Match(b.head)
+	}
+	return false
+}
+
+// findsTransportTaken reports whether an error tells a new client that another one was there first.
+func (x *Exchange) findsTransportTaken(text []byte) bool {
+	return x.Request.Message.Method == "initialize" && x.Session == "" && saysInitialized.Match(text)
 }
 
 // withoutID takes the session's id out of a message, as in "Session 4f2a not found".
@@ -225,19 +256,20 @@ func (x *Exchange) judgeSuccess() (diag.Outcome, diag.Reason) {
 		return diag.Dropped, 0
 	case b.Failure.Code == CodeMethodNotFound:
 		return diag.Error, diag.Unsupported
+	case b.Failure.IsError && x.findsTransportTaken([]byte(b.Failure.Text)):
+		return diag.Error, diag.TransportTaken
 	case b.Failure.Code == CodeInternal:
 		return diag.Error, cmp.Or(complaint([]byte(b.Failure.Text)), diag.Internal)
 	case b.Failure.IsError:
 		return diag.Error, complaint([]byte(b.Failure.Text))
+	case req.Known() && !req.Calls() && stream && b.status == http.StatusAccepted:
+		return diag.OK, diag.LabelledStream
 	case req.Known() && !req.Calls(), x.OldTransport && b.status == http.StatusAccepted:
 		return diag.OK, 0
 	case stream && req.Message.Method == listen: // either side may end it without a response
 		return diag.OK, 0
 	case matchable && b.answers.covers(&req.calls):
-		if b.Failure.ToolError {
-			return diag.OK, diag.ToolError
-		}
-		return diag.OK, 0
+		return x.judgeAnswer()
 	case x.Blind != 0 && (x.Blind != diag.Compressed || b.Size > 0):
 		return 0, x.Blind
 	case req.Ended() && !req.Known(): // not JSON-RPC, so no particular reply is due
@@ -246,7 +278,9 @@ func (x *Exchange) judgeSuccess() (diag.Outcome, diag.Reason) {
 		return diag.Error, diag.NotJSON
 	case !matchable:
 		return 0, diag.Unseen
-	case stream && b.events.sawID && max(x.Version, req.Message.Version) < Sessionless:
+	case stream && b.events.sawJSON:
+		return diag.Error, diag.BareJSON
+	case x.resumable():
 		return 0, diag.Resumable
 	}
 	return diag.Dropped, 0

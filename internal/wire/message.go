@@ -31,6 +31,10 @@ type Message struct {
 
 	IsResult  bool
 	ToolError bool // result.isError
+	Typed     bool // the result has resultType
+	Complete  bool // its resultType is "complete"
+	HasTTL    bool // the result has ttlMs
+	HasScope  bool // the result has cacheScope
 	IsError   bool
 	Code      int
 	Text      string // error.message; it may quote secrets, so it is only matched
@@ -63,6 +67,9 @@ const (
 	atTraceparent
 	atTracestate
 	atToolError
+	atResultType
+	atTTL
+	atScope
 	atCode
 	atText
 )
@@ -104,8 +111,15 @@ func (p place) member(key []byte) place {
 			return atVersion
 		}
 	case inResult:
-		if string(key) == "isError" {
+		switch string(key) {
+		case "isError":
 			return atToolError
+		case "resultType":
+			return atResultType
+		case "ttlMs":
+			return atTTL
+		case "cacheScope":
+			return atScope
 		}
 	case inError:
 		switch string(key) {
@@ -155,6 +169,12 @@ func (m *Message) set(at place, token []byte, quoted, cut bool) {
 		}
 	case atToolError:
 		m.ToolError = string(text) == "true"
+	case atResultType:
+		m.Typed, m.Complete = true, string(text) == "complete"
+	case atTTL:
+		m.HasTTL = true
+	case atScope:
+		m.HasScope = true
 	case atCode:
 		m.Code, _ = strconv.Atoi(string(text))
 	case atText, inError:

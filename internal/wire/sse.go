@@ -19,6 +19,10 @@ type events struct {
 	open    bool // inside an event
 	hasID   bool // the event in hand has an id
 	sawID   bool // a whole event had an id, so the client can resume the stream
+	sawJSON bool // a line began like JSON, where a field's name belongs
+	// eventType is the start of the value of the event's field "event".
+	eventType    [len(" message") + 1]byte
+	eventTypeLen int
 	// resumption is nil unless the caller wants the values of those fields.
 	resumption *Resumption
 }
@@ -36,7 +40,13 @@ type Resumption struct {
 
 func (e *events) is(name string) bool { return string(e.name[:e.nameLen]) == name }
 
-// scan calls data with the pieces of each event's data, and end after each event.
+// isMessage reports whether the event in hand is of the only type that MCP clients read.
+func (e *events) isMessage() bool {
+	name := bytes.TrimPrefix(e.eventType[:e.eventTypeLen], []byte(" "))
+	return len(name) == 0 || string(name) == "message"
+}
+
+// scan calls data with the pieces of each event's data, and end at the close of each event.
 func (e *events) scan(p []byte, data func([]byte), end func()) {
 	for len(p) > 0 {
 		c, afterCR := p[0], e.afterCR
@@ -47,22 +57,29 @@ func (e *events) scan(p []byte, data func([]byte), end func()) {
 			if e.nameLen > 0 || e.inValue {
 				e.endField()
 			} else {
-				e.endEvent()
 				end()
+				e.endEvent()
 			}
 		case e.inValue:
 			piece := restOfLine(p)
-			if e.is("data") {
+			switch r := e.resumption; {
+			case e.is("data"):
 				data(piece)
-			} else if r := e.resumption; r != nil {
+			case e.is("event"):
+				e.eventTypeLen += copy(e.eventType[e.eventTypeLen:], piece)
+			case r != nil:
 				r.value = append(r.value, piece[:min(len(piece), maxEventID-len(r.value))]...)
 			}
 			p = p[len(piece):]
 			continue
 		case c == ':':
 			e.inValue, e.open = true, true
+			if e.is("event") {
+				e.eventTypeLen = 0
+			}
 		case c >= 0x80: // a byte order mark
 		case e.nameLen < len(e.name):
+			e.sawJSON = e.sawJSON || e.nameLen == 0 && (c == '{' || c == '[')
 			e.name[e.nameLen] = c
 			e.nameLen++
 			e.open = true
@@ -107,7 +124,7 @@ func (e *events) endEvent() {
 		e.resumption.LastID = e.resumption.id
 	}
 	e.sawID = e.sawID || e.hasID
-	e.open, e.hasID = false, false
+	e.open, e.hasID, e.eventTypeLen = false, false, 0
 }
 
 // FollowStream is called before each event stream that is written to the
@@ -117,6 +134,7 @@ func (b *ResponseBody) FollowStream(r *Resumption) {
 	r.value = r.value[:0]
 	b.events = events{sawID: b.events.sawID, resumption: r}
 	b.scanner.reset()
+	b.eventAnswers = false
 }
 
 // TakeRequests returns the server's own requests that a followed stream has

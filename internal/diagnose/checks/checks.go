@@ -15,6 +15,7 @@ var All = []*verdict.Check{
 	&store.FailedWrite, &store.FailedRead, &store.StaleRead, &store.ConcurrentOverwrite, &store.LostUpdate, &store.LostKey, &store.Growth,
 	&session.NoAffinity, &session.LostOnRestart, &session.ExpiredEarly,
 	&session.HeaderStripped, &session.InitializeRace, &session.WrongStatus,
+	&session.CORS, &transport.SharedTransport, &transport.Malformed, &transport.HostRefused, &transport.RoutingStripped, &transport.VersionRefused,
 	&transport.Redirect, &load.Saturation,
 	&client.NoFallback, &client.SkippedInitialize, &client.Ignores404, &client.ReusesID,
 	&transport.Dropped, &transport.Misrouted, &session.NotFound, &transport.NonJSON, &transport.ErrorResponse, &transport.ToolError,

@@ -24,6 +24,14 @@ const (
 	AfterDelete
 	// WithoutID: the request leaves the session id out on purpose.
 	WithoutID
+	// NeverIssued: the request carries a well-formed session id that the server did not issue.
+	NeverIssued
+	// TooNew: the request names a newer revision than the server has.
+	TooNew
+	// HomeConnection: the request went over the connection of its session's handshake.
+	HomeConnection
+	// NewConnection: the request went over a connection that was opened for it.
+	NewConnection
 	// OwnSession: the request is alone on its session, even in a load run.
 	OwnSession
 
@@ -54,23 +62,28 @@ const (
 	// MayBeLate: the request's session may rightly have ended before it.
 	MayBeLate
 
-	// Control is either of the traits that ask for a refusal.
-	Control = AfterDelete | WithoutID
+	// Control is any of the traits that ask for a refusal.
+	Control = AfterDelete | WithoutID | NeverIssued | TooNew
 	// Repeated is any of the traits of a request that asks for the same thing as others of its trace.
 	Repeated = Rechecks | Rotating | Ageing
 )
 
 var traits = [math.MaxUint8 + 1]Trait{
 	diag.Setup:      Scripted,
-	diag.Sequential: Scripted | Paced,
-	diag.Fresh:      Scripted | Paced,
+	diag.Sequential: Scripted | Paced | HomeConnection,
+	diag.Fresh:      Scripted | Paced | NewConnection,
 	diag.Parallel:   Scripted | Together,
-	diag.Hurried:    Scripted | Hurried,
+	diag.Hurried:    Scripted | Hurried | HomeConnection,
 	diag.Deleted:    Scripted | AfterDelete,
 	diag.NoSession:  Scripted | WithoutID,
 	diag.Load:       Scripted,
 	diag.Clients:    Scripted | OwnSession,
 	diag.Gate:       Scripted | Paced,
+
+	diag.Altered:      Scripted | NeverIssued,
+	diag.NewerVersion: Scripted | TooNew,
+	diag.CrossOrigin:  Scripted,
+	diag.Preflight:    Scripted,
 
 	diag.Scenario:            Scripted | OwnSession,
 	diag.Readback:            Scripted | OwnSession | ReadsBack,

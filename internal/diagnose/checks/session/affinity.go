@@ -26,7 +26,7 @@ var NoAffinity = verdict.Check{
 		Limits: "Hashing on Mcp-Session-Id does not help, because initialize carries no id yet. Routing by client address or cookie does, until an instance restarts.",
 	},
 	Needs:    append([]facts.Need{facts.SharedKeys}, sessionNeeds...),
-	Patterns: []verdict.AnyPattern{unexplainedRefusal, keptApart, catchesUp, missedState},
+	Patterns: []verdict.AnyPattern{unexplainedRefusal, keptApart, catchesUp, missedState, failsAwayFromHome, failsLikeUnknown},
 }
 
 // LostOnRestart is the check for sessions that die with their instance. The

@@ -18,24 +18,30 @@ var WrongStatus = verdict.Check{
 		Meaning: "Only a 404 tells a client that its session has ended. With any other refusal it keeps sending the dead id. " +
 			"A server that ignores session ids is fine. It is a warning.",
 		Cure: "Answer an unknown or ended Mcp-Session-Id with 404, and leave the request's id out of the error.",
+		Ready: "In TypeScript, the route that looks up transports[sessionId] must answer 404 when the id is there and unknown. " +
+			"In Python, upgrade mcp to 1.26 or later. In Rust, upgrade rmcp to 0.17 or later.",
 	},
 	Needs: []facts.Need{facts.Probe},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
 		Observe: func(f *facts.Facts, report func(int32, verdict.Observation)) {
 			// An error that live sessions get too says nothing about dead ones.
-			usual := map[uint16]bool{}
+			usual, drops := map[uint16]bool{}, false
 			for _, r := range f.Scripted() {
 				usual[r.Status] = usual[r.Status] || r.Outcome == diag.Error && !index.Has(r, index.Control)
+				drops = drops || r.Lost() && !index.Has(r, index.Control)
 			}
 			for i, r := range f.Scripted() {
-				refused := r.Outcome == diag.SessionNotFound || r.Outcome == diag.Error && r.Reason != diag.NoResponse && !usual[r.Status]
-				if index.Has(r, index.AfterDelete) && refused && r.Status != http.StatusNotFound {
+				refused := r.Outcome == diag.SessionNotFound || r.Outcome == diag.Dropped && !drops || r.Outcome == diag.Error && r.Reason != diag.NoResponse && !usual[r.Status]
+				if index.Has(r, index.AfterDelete|index.NeverIssued) && refused && r.Status != http.StatusNotFound {
 					report(i, verdict.Observation{Actor: i, Mild: true})
 				}
 			}
 		},
 		Rivals: []verdict.Rival[int32]{{Cause: kind.WrongUnknownSessionStatus, Claim: "The server refuses dead sessions with another status."}},
 		Tell: func(f *facts.Facts, i int32) verdict.Story {
+			if index.Has(f.Request(i), index.NeverIssued) {
+				return verdict.AboutRequest(f.Index, i, "with an id that the server does not know, as after a restart, did not get 404")
+			}
 			return verdict.AboutRequest(f.Index, i, "with a deleted session's id did not get 404")
 		},
 	}},

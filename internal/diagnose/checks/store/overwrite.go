@@ -23,7 +23,7 @@ var ConcurrentOverwrite = verdict.Check{
 		Limits: raceLimits,
 	},
 	Needs:    append([]facts.Need{facts.Callers}, storeNeeds...),
-	Patterns: []verdict.AnyPattern{foreignRead},
+	Patterns: []verdict.AnyPattern{failsTogether, foreignRead},
 }
 
 // foreignRead is a read that returned another request's write, where a response was lost.

@@ -21,13 +21,24 @@ var NonJSON = verdict.Check{
 		Limits: "The request still fails, and a page from a gateway further out is not rewritten.",
 	},
 	Needs: []facts.Need{facts.Outcomes, facts.Bodies},
-	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
-		Tier: verdict.Symptom,
+	Patterns: []verdict.AnyPattern{
+		// A page breaks strict clients even where the refusal itself is right.
+		unparsable(verdict.Symptom, func(f *facts.Facts, i int32, body badBody) bool {
+			return body > plainError && f.Excuse(i) != facts.Asked && f.Excuse(i) != facts.ClientLeft
+		}),
+		// The wording of an error that has a cause needs no finding of its own.
+		unparsable(verdict.Indirect, func(f *facts.Facts, i int32, body badBody) bool { return body == plainError && f.IsError(i) }),
+	},
+}
+
+// unparsable is the pattern of the bad bodies that a test picks.
+func unparsable(tier verdict.Tier, picks func(*facts.Facts, int32, badBody) bool) verdict.Pattern[int32] {
+	return verdict.Pattern[int32]{
+		Tier: tier,
 		Observe: func(f *facts.Facts, report func(int32, verdict.Observation)) {
 			for i, r := range f.Notable() {
 				body := bodyOf(r)
-				// A page breaks strict clients even where the refusal itself is right.
-				if body > plainError && f.Excuse(i) != facts.Asked && f.Excuse(i) != facts.ClientLeft || body == plainError && f.IsError(i) {
+				if picks(f, i, body) {
 					report(i, verdict.Observation{Actor: i, Mild: body == plainError})
 				}
 			}
@@ -36,7 +47,7 @@ var NonJSON = verdict.Check{
 		Tell: func(f *facts.Facts, i int32) verdict.Story {
 			return verdict.AboutRequest(f.Index, i, badBodies[bodyOf(f.Request(i))])
 		},
-	}},
+	}
 }
 
 // badBody is what is wrong with a response's body. Zero means nothing.

@@ -1,0 +1,46 @@
+package transport
+
+import (
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+)
+
+// Malformed is the check for replies that look right in curl, and that clients do not take.
+var Malformed = verdict.Check{
+	Explanation: kind.Explanation{
+		Kind: kind.MalformedReply, IsCause: true,
+		Title: "The server sends its reply in a form that clients discard",
+		Meaning: "The reply is there, so curl shows it, but the official clients reject it or wait for their timeout. " +
+			"The finding names the flaw. A 202 that is labelled as an event stream is a warning.",
+		Cure: "Send each reply with status 200, as application/json or as an event: \"data: \", the JSON, and two line ends. Give the event no type, or the type message. " +
+			"Give a 202 no Content-Type. In 2026-07-28, put resultType in every result, and ttlMs and cacheScope in those of lists and resources/read.",
+		Limits: "If the server is built on an official SDK, look for a gateway or middleware that rewrites its replies.",
+	},
+	Needs: []facts.Need{facts.Outcomes, facts.Bodies},
+	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
+		Observe: func(f *facts.Facts, report func(int32, verdict.Observation)) {
+			for i, r := range f.Notable() {
+				// A client that cancels such a call does so because it saw no reply, so that is no excuse.
+				if flaws[r.Reason] != "" && f.Excuse(i) != facts.Asked {
+					report(i, verdict.Observation{Actor: i, Victims: []int32{i}, Mild: !r.Failed()})
+				}
+			}
+		},
+		Rivals: []verdict.Rival[int32]{{Cause: kind.MalformedReply, Claim: "The reply breaks a rule that clients rely on."}},
+		Tell: func(f *facts.Facts, i int32) verdict.Story {
+			return verdict.AboutRequest(f.Index, i, flaws[f.Request(i).Reason])
+		},
+	}},
+}
+
+var flaws = map[diag.Reason]string{
+	diag.UnfinishedEvent: "got its reply in an event that lacks the closing blank line",
+	diag.ForeignEvent:    "got its reply in an event whose type is not message",
+	diag.BareJSON:        "got bare JSON in an event stream, without data:",
+	diag.AnsweredAs202:   "got its reply under status 202, whose body clients do not read",
+	diag.NoResultType:    "got a result without resultType, which 2026-07-28 demands",
+	diag.NoCacheHints:    "got a result without ttlMs or cacheScope, which 2026-07-28 demands",
+	diag.LabelledStream:  "got a 202 that is labelled text/event-stream",
+}
