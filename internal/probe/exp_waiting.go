@@ -12,7 +12,9 @@ func init() {
 	register(&experiment{
 		name:  "pause",
 		about: "It asks for new and older sessions or handles side by side, and again after a pause, to find a store that lags.",
-		stage: followUp, needs: comesAndGoes, trials: atMost(1), cost: 150, run: runPause,
+		// On a fast server, every session may have been given up before the store caught up.
+		needs: func(e *era) bool { return comesAndGoes(e) || e.refusesNewSessions() && e.mayBePool() },
+		stage: followUp, trials: atMost(1), cost: 150, run: runPause,
 	}, &experiment{
 		name:  "recheck",
 		about: "It repeats a failed step of the scenario after a pause, to see whether the state was late or is lost.",

@@ -24,6 +24,13 @@ func (e *era) refusesByTurns() bool {
 	})
 }
 
+// refusesNewSessions reports whether a session was refused in its own handshake.
+func (e *era) refusesNewSessions() bool {
+	return e.saw(func(r *Record) bool {
+		return r.Outcome == diag.SessionNotFound && r.Method == mcpclient.Initialized.Method
+	})
+}
+
 // forgets reports whether the server missed a session or a scenario's state.
 func forgets(r *diag.Request) bool {
 	return r.Outcome == diag.SessionNotFound && !r.Step.Control() || missed(r)
@@ -49,8 +56,8 @@ func causeIsKnown(l *lab) bool { return !l.mayBePool() }
 
 // newSubject returns nil if it cannot make one. The caller ends its session.
 func (l *lab) newSubject(ctx context.Context) *subject {
-	aboutSessions := l.refusesByTurns()
 	misses := l.find(func(r *Record) bool { return missed(&r.Request) })
+	aboutSessions := len(misses) == 0 || l.refusesByTurns()
 	for try := 0; try < maxTries && ctx.Err() == nil; try++ {
 		s := l.open(ctx)
 		if s == nil {
