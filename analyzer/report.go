@@ -105,7 +105,7 @@ type Advice struct {
 	Cure      string `json:"cure"`
 	Limits    string `json:"limits,omitempty"`
 	Settle    string `json:"settle,omitempty"`
-	Reproduce string `json:"reproduce,omitempty"` // shell commands, from a probe
+	Reproduce string `json:"reproduce,omitempty"` // shell commands, from a probe or the proxy
 }
 
 // SizeRange is in bytes.

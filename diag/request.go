@@ -14,7 +14,7 @@ type Request struct {
 	Tool         string  // the name of the tool that tools/call named; empty when unknown
 	ID           string  // JSON-RPC id; empty for a notification
 	Session      ID      // the session id that it carried; for initialize, the one issued
-	Stream       *Stream // nil unless a probe timed the response
+	Stream       *Stream // nil unless a probe or the proxy timed the response
 	Seq          uint64
 	Trace        trace.TraceID
 	Span, Parent trace.SpanID
@@ -136,12 +136,14 @@ const (
 	HeaderHidden     // the reply admits the origin, and does not expose the session header
 	HeaderForbidden  // the preflight admits the origin, and not the session's headers
 	PreflightRefused // the preflight does not admit the origin
+
+	GaveUp // the request cancels a call that its client has waited too long for
 )
 
 var reasons = []string{"", "compressed", "resumable", "client-left", "unseen", "not-json",
 	"session-required", "not-initialized", "unsupported", "tool-error", "panic", "no-response", "internal", "unexpected", "input-required",
 	"unfinished-event", "foreign-event", "bare-json", "answered-as-202", "no-result-type", "no-cache-hints", "labelled-stream",
-	"bad-host", "transport-taken", "full", "header-hidden", "header-forbidden", "preflight-refused"}
+	"bad-host", "transport-taken", "full", "header-hidden", "header-forbidden", "preflight-refused", "gave-up"}
 
 func (r Reason) String() string { return reasons[r] }
 

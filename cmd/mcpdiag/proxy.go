@@ -22,6 +22,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/collect"
 	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
 	"github.com/mcpdiag/mcpdiag/internal/otlpsend"
+	"github.com/mcpdiag/mcpdiag/internal/probe"
 	"github.com/mcpdiag/mcpdiag/internal/proxy"
 	"github.com/mcpdiag/mcpdiag/internal/serve"
 )
@@ -81,18 +82,20 @@ func (f *proxyFlags) run(cmd *cobra.Command, _ []string) error {
 	}
 	defer file.Close()
 	recorder := proxy.NewRecorder(file)
-	if err := f.serve(ctx, cmd.ErrOrStderr(), recorder); err != nil {
+	handler, err := f.serve(ctx, cmd.ErrOrStderr(), recorder)
+	if err != nil {
 		return err
 	}
 	r, err := analyzeRun(cmd, analyzer.DefaultSkew, file, recorder.Lost())
 	if err != nil {
 		return err
 	}
+	probe.Observed{URL: handler.Target, Authorized: handler.SawCredentials()}.Suggest(r)
 	return f.deliver(cmd, r)
 }
 
-// serve runs the proxy until ctx ends, and gives its spans to recorder.
-func (f *proxyFlags) serve(ctx context.Context, stderr io.Writer, recorder *proxy.Recorder) error {
+// serve runs the proxy until ctx ends, gives its spans to recorder, and returns it stopped.
+func (f *proxyFlags) serve(ctx context.Context, stderr io.Writer, recorder *proxy.Recorder) (*proxy.Proxy, error) {
 	opts := []sdktrace.TracerProviderOption{
 		sdktrace.WithSampler(sdktrace.AlwaysSample()),
 		sdktrace.WithResource(resource.NewSchemaless(attribute.String("service.name", "mcpdiag-proxy"))),
@@ -100,12 +103,12 @@ func (f *proxyFlags) serve(ctx context.Context, stderr io.Writer, recorder *prox
 	}
 	if f.export != "" {
 		if !strings.HasPrefix(f.export, "http://") && !strings.HasPrefix(f.export, "https://") {
-			return errors.New("--export must look like http://localhost:4318")
+			return nil, errors.New("--export must look like http://localhost:4318")
 		}
 		endpoint := strings.TrimSuffix(strings.TrimSuffix(f.export, collect.Path), "/") + collect.Path
 		exporter, err := otlpsend.NewExporter(endpoint)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		opts = append(opts, sdktrace.WithBatcher(exporter))
 	}
@@ -125,26 +128,29 @@ func (f *proxyFlags) serve(ctx context.Context, stderr io.Writer, recorder *prox
 	}
 	handler, err := proxy.New(config)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	server, err := serve.Start(f.listen, handler)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	notify(stderr, "point the client at %s, with the target's path or none; Ctrl-C analyzes", server.URL)
 	<-ctx.Done()
 	handler.Drain()
 	server.Stop()
 	handler.Close()
-	return nil
+	return handler, nil
 }
 
 // failureLine describes an exchange in one line.
 func failureLine(r *diag.Request, calls diag.Line) string {
-	status := ""
+	status, code := "", ""
 	if r.Status != 0 {
 		status = strconv.Itoa(int(r.Status))
 	}
-	line := fmt.Sprintln(r.Start.Std().Format(time.TimeOnly), r.Label(), "->", status, r.Outcome, r.Reason, calls)
+	if r.Code != 0 {
+		code = strconv.Itoa(int(r.Code))
+	}
+	line := fmt.Sprintln(r.Start.Std().Format(time.TimeOnly), r.Label(), "->", status, r.Outcome, code, r.Reason, calls)
 	return strings.Join(strings.Fields(line), " ")
 }

@@ -40,6 +40,9 @@ type call struct {
 	resumed     bool       // the reply continues on a GET
 	resumption  wire.Resumption
 	deadline    *time.Timer // for the client's next step, once the exchange has ended
+	stopwatch   stopwatch
+	discovery   []byte // the start of the reply to server/discover
+	gaveUp      bool   // it is a cancellation that gives a timeout as its reason
 	contentType string
 	instance    diag.Instance
 	storeCalls  []string // values of X-Mcp-Diag
@@ -83,6 +86,7 @@ func (c *call) send(queued context.Context, turn *turn, header http.Header) (wan
 		if wanted {
 			c.turn = turn
 			c.startSpan(time.Now())
+			c.stopwatch.begin(c.start)
 			// The server's own span becomes a child of the proxy's, and the two count once.
 			propagation.TraceContext{}.Inject(trace.ContextWithSpan(queued, c.span), propagation.HeaderCarrier(header))
 		}
@@ -115,6 +119,8 @@ func (c *call) begin(r *http.Response) diag.Content {
 		c.instance = diag.ParseInstance([]byte(wire.First(r.Header, diag.InstanceHeaderName)))
 		c.seen.SetResponse(r.StatusCode, contentType, r.Header, true)
 		c.seen.Response.FollowStream(&c.resumption)
+		c.stopwatch.hear(r.StatusCode)
+		c.stopwatch.stream.Compressed = wire.Encoded(r.Header)
 	})
 	return diag.ParseContent(contentType)
 }
@@ -123,6 +129,10 @@ func (c *call) begin(r *http.Response) diag.Content {
 func (c *call) see(plain []byte) {
 	c.update(func() {
 		_, _ = c.seen.Write(plain)
+		c.stopwatch.hear(c.seen.Response.Status())
+		if c.seen.Request.Message.Method == "server/discover" && len(c.discovery) < maxDiscovery {
+			c.discovery = append(c.discovery, plain...)
+		}
 		if !c.seen.Response.Answered() || !c.seen.Response.BetweenEvents() || !c.seen.Request.Calls() {
 			return
 		}
@@ -169,6 +179,7 @@ func (c *call) answered(id string) {
 func (c *call) end(how ending) {
 	c.update(func() {
 		c.stop, c.left = time.Now(), how == clientLeft
+		c.stopwatch.stop(how, c.resumption.LastID != "")
 		patience := c.observer.patience
 		outcome, reason := c.seen.Judge()
 		resumable := reason == diag.Resumable
@@ -301,6 +312,17 @@ func (c *call) record(outcome diag.Outcome, reason diag.Reason) {
 	}
 	r.Start, r.End, r.BodySize = diag.TimeOf(c.start), diag.TimeOf(c.stop), diag.SizeOf(c.size)
 	r.Outcome, r.Reason = outcome, reason
+	switch {
+	case outcome != diag.OK:
+	case c.gaveUp:
+		r.Reason = diag.GaveUp
+	case c.discovery != nil && offersOnlyHandshakes(c.discovery):
+		r.Reason = diag.Unsupported
+	}
+	c.stopwatch.stop(clientLeft, c.resumption.LastID != "")
+	if r.Verb != diag.GET || !r.Failed() { // a GET that failed was never a stream
+		r.Stream = c.stopwatch.reading()
+	}
 
 	calls := wire.Calls(c.storeCalls)
 	ending := callspan.Ending{

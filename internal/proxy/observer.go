@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -44,9 +45,14 @@ type observer struct {
 	patience patience
 	turns    *turns // nil lets every request through at once
 	open     openCalls
+
+	sawCredentials atomic.Bool
 }
 
 func (o *observer) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Context().Value(inboundKey{}).(*http.Request).Header["Authorization"] != nil {
+		o.sawCredentials.Store(true)
+	}
 	c := newCall(o, r)
 	body, err := bufferBody(r)
 	_, _ = c.seen.Request.Write(body)
@@ -59,7 +65,8 @@ func (o *observer) RoundTrip(r *http.Request) (*http.Response, error) {
 	c.withdraw = withdraw
 	o.open.add(c)
 	if c.seen.Request.Message.Method == cancellation {
-		o.cancel(c.seen.Session, body)
+		timedOut := o.cancel(c.seen.Session, body)
+		c.update(func() { c.gaveUp = timedOut })
 	}
 	turn := o.turns.take(queued, c.seen.Session, c.priority())
 	if !c.send(queued, turn, r.Header) {
@@ -111,8 +118,8 @@ func withdrawn(r *http.Request, c *call) (*http.Response, error) {
 // The SDKs give these reasons when their own timeout cancels a call.
 var saysTimeout = regexp.MustCompile(`(?i)timed?[ -]?out|deadline`)
 
-// cancel ends the call that a cancellation names.
-func (o *observer) cancel(session string, body []byte) {
+// cancel ends the call that a cancellation names, and reports whether it timed out.
+func (o *observer) cancel(session string, body []byte) (timedOut bool) {
 	var notice struct {
 		Params struct {
 			RequestID json.RawMessage
@@ -120,7 +127,7 @@ func (o *observer) cancel(session string, body []byte) {
 		}
 	}
 	if json.Unmarshal(body, &notice) != nil {
-		return
+		return false
 	}
 	var id string
 	if json.Unmarshal(notice.Params.RequestID, &id) != nil {
@@ -130,19 +137,23 @@ func (o *observer) cancel(session string, body []byte) {
 		request := &c.seen.Request
 		return request.Calls() && !request.IsBatch() && !request.Message.OddID && request.Message.ID == id
 	})
+	timedOut = saysTimeout.MatchString(notice.Params.Reason)
 	switch {
 	case c == nil:
-	case saysTimeout.MatchString(notice.Params.Reason):
+	case timedOut:
 		c.giveUp(0)
 	default:
 		c.giveUp(o.patience.cancelled)
 	}
+	return timedOut
 }
 
-// noteQuestion marks the calls that wait for the client's answer to a request of
-// the server. One on the session's GET stream may come from any of its calls.
-func (o *observer) noteQuestion(carrier *call, m *wire.Message) {
+// noteMessage takes a message of the server. A request marks the calls that wait for
+// the client's answer. One on the session's GET stream may come from any of its calls.
+func (o *observer) noteMessage(carrier *call, m *wire.Message) {
 	switch {
+	case m.Method == "notifications/progress":
+		carrier.update(carrier.stopwatch.progress)
 	case m.Method == "" || !m.HasID:
 	case carrier.seen.Verb == diag.POST:
 		carrier.asked(m.ID)

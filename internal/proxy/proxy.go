@@ -40,6 +40,7 @@ type Config struct {
 // To stop it, call Drain, stop its HTTP server, and call Close.
 type Proxy struct {
 	http.Handler
+	Target   *url.URL
 	observer *observer
 }
 
@@ -59,8 +60,11 @@ func New(c Config) (*Proxy, error) {
 	if c.JSONErrors {
 		handler = httpmw.JSONErrors(handler)
 	}
-	return &Proxy{Handler: bounded(gateway.Wrap(handler)), observer: o}, nil
+	return &Proxy{Handler: bounded(gateway.Wrap(handler)), Target: target, observer: o}, nil
 }
+
+// SawCredentials reports whether a client has sent an Authorization header.
+func (p *Proxy) SawCredentials() bool { return p.observer.sawCredentials.Load() }
 
 // Drain waits until each call that is open now has its answer, or has waited so
 // long that it counts as hung. That takes a few seconds at most.

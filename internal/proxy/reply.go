@@ -57,7 +57,7 @@ func (o *observer) watch(r *http.Request, response *http.Response, c *call, turn
 			p.resumed.resume()
 		}
 		if c.seen.Session != "" || r.Method == http.MethodPost {
-			p.tap = &wire.StreamTap{Found: func(m *wire.Message) { o.noteQuestion(c, m) }}
+			p.tap = &wire.StreamTap{Found: func(m *wire.Message) { o.noteMessage(c, m) }}
 		}
 	}
 	if wire.Encoded(response.Header) {

@@ -14,12 +14,17 @@ import (
 type Clients struct {
 	// BySession leaves out the requests that have no session.
 	BySession map[diag.ID][]index.Sent
-	// Initializes holds each client's initialize requests, and Served its calls that succeeded.
+	// Initializes holds each client's initialize requests, and Served its other calls that were [Served].
 	Initializes, Served map[diag.Client][]index.Sent
 	// End is when the last request of the recording ended.
 	End diag.Time
 	// SkipsIDs says that the clients' counters of request ids have gaps, as they have after sampling.
 	SkipsIDs bool
+}
+
+// Served reports whether a call shows that its client is connected. A ping does not, as it needs no handshake.
+func Served(r *diag.Request) bool {
+	return r.Outcome == diag.OK && r.Reason != diag.Unsupported && r.ID != "" && r.Method != "ping"
 }
 
 // Around returns the last request of a list that began before r, and the first that began after it. Either may be zero.
@@ -53,7 +58,7 @@ func (f *Facts) followClients() {
 		switch {
 		case r.Method == "initialize":
 			c.Initializes[r.Client] = append(c.Initializes[r.Client], r)
-		case r.Outcome == diag.OK && r.Reason != diag.Unsupported && r.ID != "" && r.Method != "ping": // a ping needs no handshake
+		case Served(r.Request):
 			c.Served[r.Client] = append(c.Served[r.Client], r)
 		}
 	}

@@ -8,6 +8,15 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
 
+// JSON-RPC error codes. The last three came with revision 2026-07-28.
+const (
+	codeInvalidRequest     = -32600
+	codeInvalidParams      = -32602
+	codeHeaderMismatch     = -32020
+	codeMissingCapability  = -32021
+	codeUnsupportedVersion = -32022
+)
+
 var needs = []facts.Need{facts.ClientTraffic}
 
 // recordAnew is the step that settles what a recording may have missed.

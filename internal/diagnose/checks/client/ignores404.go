@@ -28,7 +28,7 @@ var Ignores404 = verdict.Check{
 		Limits: "A new session lacks what the old one held. go-sdk's client also keeps a dead session if the server's 404 is a JSON-RPC error that echoes the request's id.",
 	},
 	Needs: needs,
-	Patterns: []verdict.AnyPattern{verdict.Pattern[*deadSession]{
+	Patterns: []verdict.AnyPattern{leftAfterExpiry, verdict.Pattern[*deadSession]{
 		Observe: observeDeadSessions,
 		Rivals: []verdict.Rival[*deadSession]{
 			{Cause: kind.ClientIgnores404, Claim: "The client does not start a new session after a 404."},

@@ -1,6 +1,8 @@
 package client
 
 import (
+	"slices"
+
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
@@ -8,13 +10,6 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
-)
-
-// The errors of revision 2026-07-28.
-const (
-	codeHeaderMismatch     = -32020
-	codeMissingCapability  = -32021
-	codeUnsupportedVersion = -32022
 )
 
 // NoFallback is the check for a client that speaks only a newer revision than its server.
@@ -26,7 +21,8 @@ var NoFallback = verdict.Check{
 			"The client should then send initialize, and it never does.",
 		Cure: "In the client, send initialize when server/discover gets a 4xx or the error -32601, or when it lists only older versions. " +
 			"Until then, pin the client to 2025-11-25.",
-		Ready: "To pin it, set ClientSessionOptions.ProtocolVersion in go-sdk, or use client.WithProtocolVersion in mcp-go.",
+		Ready: "mcp-go 1.6 does not fall back from a list of older versions, so give it client.WithProtocolVersion(\"2025-11-25\"). " +
+			"In TypeScript, set versionNegotiation.mode to \"auto\" in place of a pin.",
 	},
 	Needs: needs,
 	Patterns: []verdict.AnyPattern{verdict.Pattern[turnedAway]{
@@ -113,16 +109,46 @@ func recovery(f *facts.Facts, r index.Sent) index.Sent {
 	return initialize
 }
 
-// recoversAtOnce reports whether r was no more than the client's way to find out the server's revision.
-func recoversAtOnce(f *facts.Facts, r index.Sent) bool {
-	next := recovery(f, r)
-	return next.Request != nil && next.Start.Sub(r.End) < policy.Fallback
+// exploring returns the refused requests that were no more than a client's way
+// to find out the server's revision, because a fallback followed at once.
+//
+// Clients may look alike. One of them never sends an id twice, and asks again only when it is
+// told to choose another version. So a fallback excuses only the last refusal of each sort.
+func exploring(f *facts.Facts) map[int32]bool {
+	excused := map[int32]bool{}
+	waiting := map[diag.Client][]index.Sent{}
+	for _, r := range f.Traffic {
+		list := waiting[r.Client]
+		for len(list) > 0 && (r.Start.Sub(list[0].End) >= policy.Fallback || len(list) > policy.InFlight) {
+			list = list[1:]
+		}
+		switch {
+		case r.Method == "initialize", r.Session == 0 && facts.Served(r.Request):
+			sorts := map[string]bool{}
+			for _, refusal := range slices.Backward(list) {
+				sort := refusal.ID
+				if refusal.Method == "server/discover" && refusal.Code != codeUnsupportedVersion {
+					sort = refusal.Method
+				}
+				excused[refusal.Actor], sorts[sort] = !sorts[sort], true
+			}
+			list = slices.DeleteFunc(list, func(refusal index.Sent) bool { return excused[refusal.Actor] })
+		case refusesRevision(r) || isRefusedWithoutSession(r):
+			list = append(list, r)
+		}
+		waiting[r.Client] = list
+	}
+	return excused
+}
+
+func isRefusedWithoutSession(r index.Sent) bool {
+	return r.Session == 0 && r.Outcome == diag.Error && facts.BlameOf(r.Request) == facts.OnRequest
 }
 
 // stranded returns the clients that were turned away, each with the requests
 // without a session that failed from then until its next initialize.
 func stranded(f *facts.Facts) map[turnedAway][]index.Sent {
-	all := map[turnedAway][]index.Sent{}
+	all, excused := map[turnedAway][]index.Sent{}, exploring(f)
 	failures := map[diag.Client][]index.Sent{}
 	file := func(client diag.Client) {
 		list := failures[client]
@@ -140,8 +166,8 @@ func stranded(f *facts.Facts) map[turnedAway][]index.Sent {
 		switch {
 		case r.Method == "initialize":
 			file(r.Client)
-		case !refusesRevision(r) && (len(failures[r.Client]) == 0 || r.Session != 0 || r.Outcome != diag.Error || facts.BlameOf(r.Request) != facts.OnRequest):
-		case !recoversAtOnce(f, r):
+		case excused[r.Actor]:
+		case refusesRevision(r), len(failures[r.Client]) > 0 && isRefusedWithoutSession(r):
 			failures[r.Client] = append(failures[r.Client], r)
 		}
 	}

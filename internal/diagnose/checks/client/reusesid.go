@@ -2,6 +2,7 @@ package client
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -61,6 +62,8 @@ func (t twins) brief() bool { return t.first.End.Sub(t.second.Start) <= policy.L
 func firstWasDone(_ *facts.Facts, t twins) verdict.Weight {
 	const step = "Check whether the client sends a call before it has the answer to the last."
 	switch {
+	case rejected(t.first) && !t.second.Failed(), rejected(t.second) && !t.first.Failed():
+		return verdict.RuledOut("The server accepted one of the calls, and refused the other as invalid.").Assuming("Nothing else was wrong with that call.")
 	case t.brief():
 		return verdict.Likely(step)
 	case t.first.Outcome != diag.OK:
@@ -73,6 +76,11 @@ func firstWasDone(_ *facts.Facts, t twins) verdict.Weight {
 
 // unanswered reports whether a call went without its result, as one does when another takes its id.
 func unanswered(r index.Sent) bool { return r.Lost() || r.Reason == diag.NoResponse }
+
+// rejected reports whether a call was turned away as invalid, as go-sdk does with an id that is in use.
+func rejected(r index.Sent) bool {
+	return r.Outcome == diag.Error && r.Reason == 0 && (r.Code == codeInvalidRequest || r.Status == http.StatusConflict)
+}
 
 // findTwins also returns the number of calls that went unanswered although their ids were their own.
 func findTwins(f *facts.Facts) (all []twins, otherLosses int) {
@@ -106,9 +114,8 @@ func observeTwins(f *facts.Facts, report func(twins, verdict.Observation)) {
 	for _, t := range all {
 		o := verdict.Observation{Actor: t.second.Actor}
 		for _, r := range []index.Sent{t.first, t.second} {
-			refused := r.Outcome == diag.Error && r == t.second && facts.BlameOf(r.Request) == facts.OnRequest
 			// A server that loses other replies too, or whose store shows why, keeps the blame for these.
-			if f.Suffered(r.Actor) && !f.Troubled(r.Actor) && (refused || unanswered(r) && otherLosses < policy.Several) {
+			if f.Suffered(r.Actor) && !f.Troubled(r.Actor) && (rejected(r) || unanswered(r) && otherLosses < policy.Several) {
 				o.Victims = append(o.Victims, r.Actor)
 			}
 		}

@@ -11,8 +11,6 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
 
-const codeInvalidParams = -32602
-
 // SkippedInitialize is the check for a client that leaves out some of the handshake.
 var SkippedInitialize = verdict.Check{
 	Explanation: kind.Explanation{
@@ -27,7 +25,7 @@ var SkippedInitialize = verdict.Check{
 		Limits: "If the client cannot be changed, run the server without sessions.",
 	},
 	Needs:    needs,
-	Patterns: []verdict.AnyPattern{withoutSession, unfinishedHandshake, unissuedID},
+	Patterns: []verdict.AnyPattern{withoutSession, unfinishedHandshake, unissuedID, abandonedHandshake, unheardReply},
 }
 
 // sessionless is a request for which the server saw no session.
@@ -100,7 +98,7 @@ func strippedHeader(f *facts.Facts, s sessionless) verdict.Weight {
 }
 
 func observeSessionless(f *facts.Facts, report func(sessionless, verdict.Observation)) {
-	newerRevision := map[int32]bool{}
+	newerRevision, excused := map[int32]bool{}, exploring(f)
 	for _, failures := range stranded(f) {
 		for _, r := range failures {
 			newerRevision[r.Actor] = true
@@ -113,7 +111,7 @@ func observeSessionless(f *facts.Facts, report func(sessionless, verdict.Observa
 		}
 		initialize, _ := facts.Around(f.Clients.Initializes[r.Client], r)
 		// A client whose initialize failed has the server to thank for that.
-		if initialize.Request != nil && initialize.Failed() || r.Session == 0 && initialize.Request == nil && recoversAtOnce(f, r) {
+		if initialize.Request != nil && initialize.Failed() || excused[r.Actor] {
 			continue
 		}
 		report(sessionless{r, initialize}, verdict.Observation{Actor: r.Actor, Victims: []int32{r.Actor}})

@@ -1,0 +1,2 @@
+// Package clients tests what the proxy makes of real clients: go-sdk, mcp-go and the TypeScript SDK.
+package clients
