@@ -116,6 +116,7 @@ const (
 	Panic                             // the handler panicked
 	NoResponse                        // the connection failed or timed out
 	Internal                          // the JSON-RPC error has the code for an internal one
+	PastDeadline                      // the response was written after the server's write timeout
 	Unexpected                        // the result lacks what its sender had reason to expect
 	InputRequired                     // the result asks for input that its sender could not give
 
@@ -141,7 +142,7 @@ const (
 )
 
 var reasons = []string{"", "compressed", "resumable", "client-left", "unseen", "not-json",
-	"session-required", "not-initialized", "unsupported", "tool-error", "panic", "no-response", "internal", "unexpected", "input-required",
+	"session-required", "not-initialized", "unsupported", "tool-error", "panic", "no-response", "internal", "past-deadline", "unexpected", "input-required",
 	"unfinished-event", "foreign-event", "bare-json", "answered-as-202", "no-result-type", "no-cache-hints", "labelled-stream",
 	"bad-host", "transport-taken", "full", "header-hidden", "header-forbidden", "preflight-refused", "gave-up"}
 

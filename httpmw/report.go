@@ -26,6 +26,8 @@ func (x *exchange) describe(panicked bool) diag.Request {
 		if x.upstream {
 			r.Reason = diag.NoResponse // a reverse proxy panics when the upstream breaks off
 		}
+	case r.Verb == diag.POST:
+		x.w.deadline.judge(x.outer, &r)
 	}
 	if x.upstream {
 		r.Flags, r.Seq = diag.ClientView, 0

@@ -20,9 +20,10 @@ type interceptor interface {
 // ResponseController would otherwise unwrap its way past it, as it does past
 // httpsnoop's hooks when the next writer offers only Unwrap.
 type writer struct {
-	next http.ResponseWriter
-	in   interceptor
-	body *body
+	next     http.ResponseWriter
+	in       interceptor
+	body     *body
+	deadline writeDeadline
 }
 
 // expose returns w as a Flusher and a Hijacker only if the next writer can be
@@ -67,8 +68,8 @@ func reaches[T any](w http.ResponseWriter) bool {
 func (w *writer) Unwrap() http.ResponseWriter           { return w.next }
 func (w *writer) Header() http.Header                   { return w.next.Header() }
 func (w *writer) WriteHeader(status int)                { w.in.writeHeader(status) }
-func (w *writer) Write(p []byte) (int, error)           { return w.in.Write(p) }
-func (w *writer) WriteString(s string) (int, error)     { return w.in.Write([]byte(s)) }
+func (w *writer) Write(p []byte) (int, error)           { return w.deadline.watch(w.in.Write(p)) }
+func (w *writer) WriteString(s string) (int, error)     { return w.Write([]byte(s)) }
 func (w *writer) ReadFrom(src io.Reader) (int64, error) { return io.Copy(w.in, src) }
 
 func (w *writer) FlushError() error {
@@ -78,7 +79,8 @@ func (w *writer) FlushError() error {
 		}
 		w.body.leaveAlone()
 	}
-	return http.NewResponseController(w.next).Flush()
+	_, err := w.deadline.watch(0, http.NewResponseController(w.next).Flush())
+	return err
 }
 
 func (w *writer) hijack() (net.Conn, *bufio.ReadWriter, error) {

@@ -28,14 +28,21 @@ func (x *Index) rejoin(loose []int32) {
 	x.findOwners(loose)
 	x.findOwnersByTime(loose)
 	x.alignStoreClock(loose)
+	// A request gets all of its calls or none. With some missing, it would seem to save without loading.
+	joined, shared := map[int32]int32{}, map[int32]bool{}
 	for _, i := range loose {
+		during := x.During(x.History.Ops.At(int(i)))
+		for _, request := range during {
+			joined[i], shared[request] = request, shared[request] || len(during) > 1
+		}
+	}
+	for i, request := range joined {
 		op := x.History.Ops.At(int(i))
-		during := x.During(op)
-		if len(during) != 1 {
+		if shared[request] {
 			continue
 		}
-		x.actorOf[i] = during[0]
-		x.briefs[during[0]].addCall(op, x.requests[during[0]])
+		x.actorOf[i] = request
+		x.briefs[request].addCall(op, x.requests[request])
 		if !op.Is(FromStoreLog) {
 			x.Rejoined++
 		}

@@ -28,5 +28,15 @@ var Dropped = verdict.Check{
 			{Nature: verdict.Innocent, Claim: settle.ClaimCancelled, Weigh: settle.UnseenCancellation},
 		},
 		Tell: saying("got no response"),
+	}, verdict.Pattern[int32]{
+		Tier:    verdict.Symptom,
+		Observe: requestsThat(func(_ *facts.Facts, _ int32, r *diag.Request) bool { return r.Reason == diag.PastDeadline }),
+		Rivals: []verdict.Rival[int32]{
+			{Cause: kind.DroppedResponse, Claim: "The server's write timeout cut the response off."},
+			{Nature: verdict.Innocent, Claim: "Middleware further out moved the deadline.", Weigh: func(*facts.Facts, int32) verdict.Weight {
+				return verdict.Open("Check whether the client got this response. If not, raise http.Server's WriteTimeout above your slowest tool.")
+			}},
+		},
+		Tell: saying("was answered after the server's write timeout"),
 	}},
 }
