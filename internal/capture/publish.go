@@ -171,8 +171,12 @@ func (m *memory) keep(key diag.ID, choice bool) bool {
 	if first, known := m.young[key]; known {
 		return first
 	}
-	if m.young == nil || len(m.young) == generation {
-		m.young, m.older = map[diag.ID]bool{}, m.young
+	if m.young == nil { // all the room at once, about 2 MB, so that the footprint stays flat
+		m.young, m.older = make(map[diag.ID]bool, generation), make(map[diag.ID]bool, generation)
+	}
+	if len(m.young) == generation {
+		m.young, m.older = m.older, m.young
+		clear(m.young)
 	}
 	m.young[key] = choice
 	return choice
