@@ -21,6 +21,7 @@ const (
 	StoreResults                  // whether store calls failed
 	Values                        // reads that can be compared with writes
 	AllSpans                      // nearly every span
+	Overlaps                      // what happens when requests of one session overlap
 	Callers                       // which request made each store call
 	SharedKeys                    // one name for a key on all instances
 	ClientTraffic                 // every request of a real client
@@ -93,6 +94,12 @@ func (f *Facts) findStoreLacks() {
 		f.lacks[StoreCalls] = Lack{Reason: "no store call was recorded"}
 		if f.HeaderCalls > 0 {
 			f.lacks[StoreCalls] = Lack{Reason: "a header shows the store calls of one request only"}
+		}
+		f.lacks[Overlaps] = f.lacks[StoreCalls]
+		for _, r := range f.Scripted() {
+			if index.Has(r, index.Together) {
+				delete(f.lacks, Overlaps)
+			}
 		}
 		return
 	}

@@ -22,7 +22,7 @@ var ConcurrentOverwrite = verdict.Check{
 		Ready:  "In Go, use storewrap.Update or goredis.NewOutbox. The drop-ins in examples/php and examples/python have the lock.",
 		Limits: raceLimits,
 	},
-	Needs:    append([]facts.Need{facts.Callers}, storeNeeds...),
+	Needs:    []facts.Need{facts.Overlaps, facts.Callers, facts.Values, facts.AllSpans, facts.SharedKeys},
 	Patterns: []verdict.AnyPattern{failsTogether, foreignRead},
 }
 
