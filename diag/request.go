@@ -53,6 +53,15 @@ func (r *Request) Unsatisfied() bool {
 	return r.Outcome == Error && answered && r.Status < http.StatusInternalServerError
 }
 
+// Busy reports whether the server said that it has no room for the request, or was out of reach.
+func (r *Request) Busy() bool {
+	switch r.Status {
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return true
+	}
+	return r.Reason == Full || r.Reason == NoResponse
+}
+
 // Label returns the JSON-RPC method, or the HTTP method where there is none.
 func (r *Request) Label() string {
 	switch {

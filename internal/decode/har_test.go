@@ -49,6 +49,7 @@ func TestHAR(t *testing.T) {
 		"partly":      {entry: harEntry(200, object{"size": 4000, "text": `{"jsonrpc":"2.0",`}, contentType, jsonType), unknown: 1},
 		"unsaved 202": {entry: harEntry(202, object{"size": -1}, "Content-Length", "90"), unknown: 1},
 		"no response": {entry: harEntry(0, nil), unknown: 1},
+		"unfinished":  {entry: harEntry(200, object{"text": "data: " + reply(1, 0) + "\n"}, contentType, "text/event-stream"), want: analyzer.MalformedReply},
 		"empty 202":   {entry: harEntry(202, object{"size": 0}), want: analyzer.DroppedResponse},
 		"empty 200":   {entry: harEntry(200, nil, "Content-Length", "0"), want: analyzer.DroppedResponse},
 		"misrouted":   {entry: harEntry(200, object{"text": reply(2, 0)}, contentType, jsonType), want: analyzer.MisroutedResponse},

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/probe/mcpclient"
 	"github.com/mcpdiag/mcpdiag/internal/wire"
@@ -20,6 +21,8 @@ const (
 	maxPages     = 1000 // of tools/list
 )
 
+var errTurnedAway = errors.New("the server turns every new client away")
+
 // era is one way to talk to the server: with a handshake, or without. A server
 // may serve both, and fail in only one.
 type era struct {
@@ -29,20 +32,42 @@ type era struct {
 	// large and small are the requests with a large and a small reply.
 	large, small mcpclient.Message
 	schemas      map[string]mcpclient.Schema // by tool
+	sharedID     string                      // the id that every client gets, if so
 	spare        []*session                  // open and free for an experiment; guarded by mu
 }
 
 func (e *era) hasHandshake() bool { return e.revision != wire.Sessionless }
 
-// findEras tries both server/discover and initialize, since servers list only
-// the newest revisions and still serve the older ones.
+// findEras tries both initialize and server/discover, since servers list only
+// the newest revisions and still serve the older ones. The handshake comes
+// first, because a server with a shared transport may serve only one request.
 func (r *runner) findEras(ctx context.Context) {
-	var challenge *reply // to server/discover
-	if r.Revision == "" || r.Revision == wire.Sessionless {
-		challenge = r.newEra(wire.Sessionless).discover(ctx)
+	if r.Revision == wire.Sessionless {
+		r.newEra(wire.Sessionless).discover(ctx)
+		return
 	}
-	if r.Revision != wire.Sessionless && ctx.Err() == nil {
-		r.newEra(cmp.Or(r.Revision, mcpclient.NewestLegacy)).shakeHands(ctx, challenge)
+	legacy := r.newEra(cmp.Or(r.Revision, mcpclient.NewestLegacy))
+	greeting := legacy.greet(ctx)
+	greeted := greeting.succeeded()
+	var s *session
+	if greeted {
+		s = legacy.shakeHands(ctx, &greeting)
+	}
+	var discovery reply
+	if r.Revision == "" && ctx.Err() == nil && greeting.Reason != diag.TransportTaken {
+		discovery = r.newEra(wire.Sessionless).discover(ctx)
+	}
+	if !greeted && !greeting.void && !legacy.turnedDown(ctx, &greeting, &discovery) {
+		s = legacy.shakeHands(ctx, &greeting)
+	}
+	if s == nil {
+		return
+	}
+	legacy.revision, legacy.hasTools = s.Revision, s.hasTools
+	legacy.joinAsSecondClient(ctx, s)
+	if ctx.Err() == nil {
+		legacy.choose(ctx, s)
+		legacy.spare = slices.Insert(legacy.spare, 0, s)
 	}
 }
 
@@ -56,8 +81,8 @@ func (r *runner) newEra(revision string) *lab {
 // preparation owns the requests that are made before and after the experiments.
 var preparation = experiment{name: "preparation"}
 
-// discover adopts the era if the server offers it. It returns the reply if that asks for credentials.
-func (l *lab) discover(ctx context.Context) (challenge *reply) {
+// discover adopts the era if the server offers it.
+func (l *lab) discover(ctx context.Context) reply {
 	s := l.newSession()
 	defer s.connection.CloseIdleConnections()
 	r := l.first(ctx, s, mcpclient.Discover.Captured())
@@ -69,54 +94,78 @@ func (l *lab) discover(ctx context.Context) (challenge *reply) {
 		l.keep(ctx, &r)
 		l.hasTools = result.Capabilities["tools"] != nil
 		l.choose(ctx, s)
-	case r.wantsCredentials() && l.Revision == "":
-		return &r
+		if l.hasTools && l.Tool == "" && l.Scenario == nil {
+			l.leaveUnchecked("only a tool call carries Mcp-Name; pass --tool", analyzer.RoutingHeaderStripped)
+		}
+	case r.Code == wire.CodeHeaderMismatch:
+		l.keep(ctx, &r)
+		l.notice("the server did not get the headers of %s, so that revision could not be probed", wire.Sessionless)
+	case l.Revision == "":
 	case r.wantsCredentials():
 		l.stopForCredentials(&r)
 		l.keep(ctx, &r)
-	case l.Revision != "":
+	case r.Reason == diag.BadHost:
+		l.keep(ctx, &r)
+		l.stop(errTurnedAway)
+	default:
 		l.stop(fmt.Errorf("the server does not offer %s (HTTP %d to server/discover)", l.Revision, r.Status))
 	}
-	return nil
+	return r
 }
 
-// shakeHands adopts the era unless the server turns down every initialize.
-func (l *lab) shakeHands(ctx context.Context, challenge *reply) {
+// greet sends the first initialize. A server should answer with its own
+// revision, but some refuse one that they lack, so it goes on to older ones.
+func (l *lab) greet(ctx context.Context) reply {
 	s := l.newSession()
-	r := l.first(ctx, s, mcpclient.Initialize)
-	// A server should offer its own revision, but some refuse one that they lack.
+	newest := l.first(ctx, s, mcpclient.Initialize)
+	r := newest
 	for i := slices.Index(Revisions, l.revision) - 1; i >= 0 && l.Revision == "" && r.Unsatisfied() && r.Status <= http.StatusBadRequest; i-- {
 		l.adopt(ctx, &r)
 		s.Revision = Revisions[i]
 		r = l.first(ctx, s, mcpclient.Initialize)
 	}
-	turnedDown := r.Outcome == diag.Error && (r.Status/100 == 4 || len(l.eras) > 0 && r.Status/100 == 2 && r.Reason != diag.NotJSON)
-	if r.wantsCredentials() {
-		challenge = &r
+	if r.succeeded() && !newest.succeeded() && r.Result().ProtocolVersion < l.revision {
+		newest.Step = diag.NewerVersion
+		l.keep(ctx, &newest)
 	}
+	return r
+}
+
+// turnedDown reports whether a failed initialize is the server's last word. It
+// stops the run if that leaves nothing to probe.
+func (l *lab) turnedDown(ctx context.Context, r, discovery *reply) bool {
+	hasOtherEra := len(l.eras) > 0 || discovery.Code == wire.CodeHeaderMismatch
+	refused := r.Outcome == diag.Error && (r.Status/100 == 4 || hasOtherEra && r.Status/100 == 2 && r.Reason != diag.NotJSON && r.RawResult() == nil)
+	sessionIsOver := r.Status == http.StatusNotFound && r.Reason == diag.SessionRequired && !hasOtherEra
 	switch {
-	case r.void:
-	case !turnedDown && challenge != &r:
-		l.detecting = false
-		if l.finishHandshake(ctx, &r) == nil {
-			s = l.openAny(ctx)
-		}
-		if s != nil {
-			l.revision, l.hasTools = s.Revision, s.hasTools
-			l.choose(ctx, s)
-			l.spare = append(l.spare, s)
-		}
-		return
-	case len(l.eras) > 0 && challenge != &r:
+	case r.Reason == diag.BadHost || r.Reason == diag.TransportTaken || sessionIsOver:
+		l.keep(ctx, r)
+		l.stop(errTurnedAway)
+	case r.wantsCredentials():
+		l.stopForCredentials(r)
+		l.keep(ctx, r)
+	case !refused:
+		return false
+	case hasOtherEra:
 		l.notice("the server turned down initialize, so it does not serve clients from before %s", wire.Sessionless)
-	case challenge != nil:
-		l.stopForCredentials(challenge)
-		l.keep(ctx, challenge)
+	case discovery.wantsCredentials():
+		l.stopForCredentials(discovery)
+		l.keep(ctx, discovery)
 	default:
 		l.stop(fmt.Errorf("initialize got HTTP %d: is this the server's Streamable HTTP endpoint?", r.Status))
 	}
-	l.adopt(ctx, &r)
-	s.connection.CloseIdleConnections()
+	l.discard(ctx, r)
+	return true
+}
+
+// shakeHands takes the reply to the first initialize, and returns the first session that works, or nil.
+func (l *lab) shakeHands(ctx context.Context, greeting *reply) *session {
+	l.detecting = false
+	s := l.finishHandshake(ctx, greeting)
+	if s == nil {
+		s = l.openAny(ctx)
+	}
+	return s
 }
 
 // first tries a message that opens a conversation. It follows a redirect

@@ -2,6 +2,9 @@ package probe
 
 import (
 	"context"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -10,10 +13,10 @@ import (
 func init() {
 	register(&experiment{
 		name:  "deleted",
-		about: "It sends the id of a deleted session, to see how the server refuses it.",
+		about: "It sends the id of a deleted session, and one that was never issued, to see how the server refuses them.",
 		stage: contention, finds: []analyzer.Kind{analyzer.WrongUnknownSessionStatus},
 		needs: func(e *era) bool { return byDefault(e) && e.issuesIDs() },
-		lanes: 1, trials: atMost(1), cost: 4, run: runDeleted,
+		lanes: 1, trials: atMost(1), cost: 5, run: runDeleted,
 	}, &experiment{
 		name:  "no-session",
 		about: "It leaves the session id out, to see whether the failed requests were answered as if they had none.",
@@ -31,10 +34,38 @@ func (e *era) issuesIDs() bool { return e.saw(func(r *Record) bool { return r.Se
 
 func runDeleted(ctx context.Context, l *lab) {
 	for _, s := range l.sessions(ctx, 1) {
-		if l.end(ctx, s) && l.next(ctx) {
+		deleted := l.end(ctx, s)
+		if !l.next(ctx) {
+			return
+		}
+		if deleted {
 			l.send(ctx, request{session: s, message: l.large, step: diag.Deleted, via: l.pool})
 		}
+		stranger := l.newSession()
+		stranger.ID = altered(s.ID)
+		if stranger.ID != "" {
+			l.send(ctx, request{session: stranger, message: l.large, step: diag.Altered, via: l.pool})
+		}
 	}
+}
+
+// altered returns an id of the same form with one character changed. It returns
+// none for an id so short that the result might be somebody's session.
+func altered(id string) string {
+	// The end of an id may be a counter, and its start a fixed prefix.
+	const shortest, counter = 16, 8
+	if len(id) < shortest {
+		return ""
+	}
+	i := strings.LastIndexFunc(id[:len(id)-counter], func(c rune) bool { return c < utf8.RuneSelf && (unicode.IsLetter(c) || unicode.IsDigit(c)) })
+	if i < 0 {
+		return ""
+	}
+	other := id[i] - 1 // its neighbour is of the same sort, be that hex, base32 or base64
+	if strings.ContainsRune("02aA", rune(id[i])) {
+		other = id[i] + 1
+	}
+	return id[:i] + string(other) + id[i+1:]
 }
 
 func runNoSession(ctx context.Context, l *lab) {

@@ -45,7 +45,11 @@ func decode(r *http.Request) *call {
 	return c
 }
 
+// result makes a reply, with the members that 2026-07-28 demands where the request is of that revision.
 func (c *call) result(text string) string {
+	if c.request.Header.Get("Mcp-Method") != "" && !strings.Contains(text, "resultType") {
+		text = `{"resultType":"complete","ttlMs":0,"cacheScope":"private",` + text[1:]
+	}
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":%s}`, c.ID, text)
 }
 

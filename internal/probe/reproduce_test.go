@@ -24,7 +24,7 @@ func dropsToolCalls(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", jsonType)
-	_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":`+string(request.ID)+`,"result":{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},`+
+	_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":`+string(request.ID)+`,"result":{"resultType":"complete","ttlMs":0,"cacheScope":"private","supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},`+
 		`"tools":[{"name":"t","inputSchema":{"properties":{"key":{"x-mcp-header":"Key"}}}}]}}`)
 }
 

@@ -127,7 +127,11 @@ func (r *Result) Report() *analyzer.Report {
 	_, unwatched := r.runner.Watcher.(unwatched)
 	for i := range report.Findings {
 		f := &report.Findings[i]
-		if f.Severity == analyzer.Error && len(f.Witness) > 0 {
+		switch {
+		case len(f.Witness) == 0:
+		case recipes[f.Kind] != nil:
+			f.Advice.Reproduce = r.runner.followRecipe(f.Kind, r.witness(f))
+		case f.Severity == analyzer.Error:
 			f.Advice.Reproduce = r.runner.reproduce(r.witness(f))
 		}
 		if unwatched && suspects(f, storeFaults...) {

@@ -24,6 +24,9 @@ const (
 	cleanUpTime = 3 * time.Second
 )
 
+// noRoom is why an experiment that needs a new session cannot run.
+const noRoom = "the server did not let the probe delete its sessions, and it opens no more"
+
 // session is a handshake's result, with a connection of its own as a client
 // has. Where the server keeps no sessions, it is only that connection.
 type session struct {
@@ -57,9 +60,16 @@ func (r *runner) forget(s *session) {
 	r.live = slices.DeleteFunc(r.live, func(other *session) bool { return other == s })
 }
 
+// isInUse reports whether a reply names a session that was there before it, as a shared transport does.
+func (l *lab) isInUse(r *reply) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return r.Reason == diag.TransportTaken || slices.ContainsFunc(l.live, func(s *session) bool { return s.ID == r.Issued() })
+}
+
 // adopt deletes a session that the server issued with a reply that needed none.
 func (l *lab) adopt(ctx context.Context, r *reply) {
-	if r.Issued() == "" {
+	if r.Issued() == "" || l.isInUse(r) {
 		return
 	}
 	s := l.newSession()
@@ -96,8 +106,9 @@ func (l *lab) openAny(ctx context.Context) (s *session) {
 func (l *lab) finishHandshake(ctx context.Context, r *reply) *session {
 	l.keep(ctx, r)
 	q, s := r.request, r.request.session
-	s.ID, s.opened = r.Issued(), time.Now()
-	if s.ID != "" {
+	s.opened = time.Now()
+	if r.Issued() != "" && (r.succeeded() || !l.isInUse(r)) {
+		s.ID = r.Issued()
 		l.remember(s)
 	}
 	if !r.succeeded() || r.RawResult() == nil {
@@ -113,6 +124,20 @@ func (l *lab) finishHandshake(ctx context.Context, r *reply) *session {
 	s.unannounced = l.insist(ctx, q).Outcome == diag.SessionNotFound
 	s.usable, s.opened = true, time.Now()
 	return s
+}
+
+// finishAndEnd takes the reply to an initialize whose session has no further use.
+func (l *lab) finishAndEnd(ctx context.Context, r *reply) {
+	s := l.finishHandshake(ctx, r)
+	if s != nil {
+		l.end(ctx, s)
+	}
+}
+
+// discard leaves a reply to initialize unrecorded, and frees what it holds.
+func (l *lab) discard(ctx context.Context, r *reply) {
+	l.adopt(ctx, r)
+	r.request.session.connection.CloseIdleConnections()
 }
 
 // insist repeats a request for as long as its session is refused.
@@ -183,6 +208,10 @@ func (l *lab) end(ctx context.Context, sessions ...*session) bool {
 	together(l.workers(len(sessions)), len(sessions), func(i int) {
 		s := sessions[i]
 		defer s.connection.CloseIdleConnections()
+		if s.ID != "" && s.ID == l.sharedID {
+			l.forget(s)
+			return
+		}
 		if s.ID == "" || s.undeletable {
 			l.addSpare(s)
 			return
@@ -251,10 +280,13 @@ func (r *runner) cleanUp(ctx context.Context) {
 	together(1+len(left)/(2*maxLive), len(left), func(i int) {
 		s := left[i]
 		l := s.era.newLab(&preparation)
+		if !s.disowned {
+			l.end(ctx, s)
+		}
 		if s.disowned {
 			mcpclient.Pause(ctx, time.Until(s.opened.Add(catchUpTime)))
+			l.end(ctx, s)
 		}
-		l.end(ctx, s)
 	})
 	kept := len(slices.DeleteFunc(r.live, func(s *session) bool { return !s.undeletable }))
 	if kept > 0 {

@@ -250,6 +250,9 @@ func (b *ResponseBody) add(m *Message) {
 // Answered reports whether a JSON-RPC response has passed.
 func (b *ResponseBody) Answered() bool { return b.answers.n > 0 || b.answers.overflow || b.anonymous }
 
+// Delivered reports whether a response has passed, along with the end of its event if it has one.
+func (b *ResponseBody) Delivered() bool { return b.Answered() && b.undelivered != diag.UnfinishedEvent }
+
 // HasEventID reports whether the body is an event stream that a client could resume.
 func (b *ResponseBody) HasEventID() bool { return b.events.sawID }
 

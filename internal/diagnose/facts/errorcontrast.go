@@ -58,7 +58,7 @@ func (f *Facts) contrastErrors(run []int32) ErrorContrast {
 	for _, r := range f.Each(run) {
 		_, fails := firstError[r.Method]
 		switch {
-		case !fails || r.Session == 0 || r.Outcome == 0 || r.Lost() || Busy(r):
+		case !fails || r.Session == 0 || r.Outcome == 0 || r.Lost() || r.Busy():
 		case index.Has(r, index.HomeConnection):
 			c.Home.Add(Failed(r))
 			sessions[r.Session] = true
@@ -75,5 +75,5 @@ func (f *Facts) contrastErrors(run []int32) ErrorContrast {
 func (f *Facts) isUnexplainedError(i int32) bool {
 	r := f.Request(i)
 	wordless := r.Reason == 0 || r.Reason == diag.Internal || r.Reason == diag.ToolError || r.Reason == diag.NotJSON
-	return r.Session != 0 && r.Verb == diag.POST && f.IsError(i) && wordless && !Busy(r) && !f.troubled[i]
+	return r.Session != 0 && r.Verb == diag.POST && f.IsError(i) && wordless && !r.Busy() && !f.troubled[i]
 }

@@ -1,8 +1,6 @@
 package facts
 
 import (
-	"net/http"
-
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
@@ -41,15 +39,6 @@ func (f *Facts) Admissions() []Admission {
 		all = append(all, a)
 	}
 	return all
-}
-
-// Busy reports whether a server said that it has no room for a request, or was out of reach.
-func Busy(r *diag.Request) bool {
-	switch r.Status {
-	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return true
-	}
-	return r.Reason == diag.Full || r.Reason == diag.NoResponse
 }
 
 // Succession is a run in which each session worked until the next one began, and never afterwards.

@@ -65,7 +65,7 @@ func (in *incoming) read(ctx context.Context, response *http.Response) error {
 		for _, request := range in.seen.Response.TakeRequests() {
 			in.answer(ctx, &request)
 		}
-		done := stream && (in.seen.Response.Answered() || !in.seen.Request.Calls())
+		done := stream && (in.seen.Response.Delivered() || !in.seen.Request.Calls())
 		switch {
 		case errors.Is(err, io.EOF), err != nil && (done || in.resumable()):
 			return nil

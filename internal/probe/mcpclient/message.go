@@ -27,6 +27,8 @@ const (
 type Message struct {
 	Method string
 	Params string // the members of the params object, as JSON
+	// Extra holds header fields beyond those that the protocol asks for.
+	Extra http.Header
 	// Name and Mirrored repeat parts of Params in the header, as 2026-07-28 demands.
 	Name     string
 	Mirrored http.Header
@@ -137,6 +139,7 @@ func (m Message) Encode(id, revision, traceparent string) []byte {
 // Fields returns the header fields that the protocol asks for.
 func (m Message) Fields(s Session) http.Header {
 	h := make(http.Header, 8)
+	maps.Copy(h, m.Extra)
 	h["Accept"] = []string{"application/json, text/event-stream"}
 	if m.Method != "" {
 		h["Content-Type"] = []string{jsonType}

@@ -22,8 +22,8 @@ var RoutingStripped = verdict.Check{
 	Needs: []facts.Need{facts.Outcomes, facts.Refusals},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
 		Observe: requestsThat(func(_ *facts.Facts, _ int32, r *diag.Request) bool {
-			// The revision has no sessions. In older ones the code may be a server's own.
-			return r.Code == wire.CodeHeaderMismatch && r.Session == 0 && r.Status/100 != 2
+			// The revision has no sessions. In older ones the code may be a server's own, or its way to turn them down.
+			return r.Code == wire.CodeHeaderMismatch && r.Session == 0 && r.Method != "initialize" && r.Status/100 != 2
 		}),
 		Rivals: []verdict.Rival[int32]{
 			{Cause: kind.RoutingHeaderStripped, Claim: "A gateway drops or changes the headers."},

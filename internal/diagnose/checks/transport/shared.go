@@ -57,7 +57,7 @@ var admitsOne = verdict.Pattern[facts.Admission]{
 			if len(a.Admitted) != 1 || len(a.Refused) < policy.Several || f.Compare(a.Admitted[0], a.Refused[0]) > 0 {
 				continue
 			}
-			stillServes := a.Later != index.None && all(f, a.Refused, func(r *diag.Request) bool { return !facts.Busy(r) })
+			stillServes := a.Later != index.None && all(f, a.Refused, func(r *diag.Request) bool { return !r.Busy() })
 			if stillServes || a.Later == index.None && all(f, a.Failed, isCrash) {
 				reportFailures(f, a, report)
 			}
