@@ -6,6 +6,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/load"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/session"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/store"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/stream"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/transport"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
@@ -18,5 +19,6 @@ var All = []*verdict.Check{
 	&session.CORS, &transport.SharedTransport, &transport.Malformed, &transport.HostRefused, &transport.RoutingStripped, &transport.VersionRefused,
 	&transport.Redirect, &load.Saturation,
 	&client.NoFallback, &client.SkippedInitialize, &client.Ignores404, &client.ReusesID,
+	&stream.GetBroken, &stream.WrongStream, &stream.Buffered, &stream.Cut,
 	&transport.Dropped, &transport.Misrouted, &session.NotFound, &transport.NonJSON, &transport.ErrorResponse, &transport.ToolError,
 }

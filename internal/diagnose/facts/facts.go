@@ -31,6 +31,8 @@ type Facts struct {
 	Levels []Level
 	// WatchedFailures holds the requests that failed while a probe watched the store, by their position.
 	WatchedFailures []*WatchedFailure
+	// Streams holds what a probe saw of the streams and sessions that it kept open.
+	Streams Streams
 
 	pools    groups[diag.Instance]
 	troubled map[int32]bool // requests on which the store's calls show an anomaly
@@ -69,6 +71,7 @@ func Establish(x *index.Index, skew *time.Duration) *Facts {
 	f.contrastOverlap()
 	f.measureLoad()
 	f.findLacks()
+	f.followStreams()
 	f.followClients()
 	f.readWatch()
 	return f

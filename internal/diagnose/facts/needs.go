@@ -27,6 +27,11 @@ const (
 	ClientTraffic                 // every request of a real client
 	Probe                         // a probe's experiments
 	LoadRun                       // requests at several concurrencies
+	GetStream                     // a GET stream that was opened, closed and opened again
+	Progress                      // when a slow call's progress arrived
+	SharedID                      // two clients that used one id at the same time
+	LongStream                    // a stream that was kept open
+	LongSession                   // a session that was kept in use
 )
 
 // Lack says why the evidence does not meet a need.

@@ -3,6 +3,7 @@ package verdict
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
@@ -65,6 +66,9 @@ func Answer(r *diag.Request) string {
 	}
 	return strings.Join(parts, ", ")
 }
+
+// Seconds words a timer as "60.0 s".
+func Seconds(d time.Duration) string { return fmt.Sprintf("%.1f s", d.Seconds()) }
 
 // Name words a request as "tools/list" or "tools/call search".
 func Name(r *diag.Request) string {

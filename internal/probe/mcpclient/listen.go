@@ -33,7 +33,6 @@ func (c *Client) Listen(ctx context.Context, call Call, after *Listener) *Listen
 	if after != nil && after.in.stream.LastID != "" {
 		l.in.stream.LastID = after.in.stream.LastID
 		request.Header.Set("Last-Event-Id", l.in.stream.LastID)
-		Pause(ctx, min(after.in.stream.Retry, maxBackoff))
 	}
 	l.in.seen.SetRequest(request.Method, nil, request.Header)
 
@@ -102,6 +101,11 @@ func (l *Listener) Lasts(d time.Duration) bool {
 	default:
 		return true
 	}
+}
+
+// Due reports whether the stream has ended, and the wait that the server asked for has passed.
+func (l *Listener) Due() bool {
+	return !l.Lasts(0) && time.Since(l.in.timing.start) >= l.reply.Stream.Lasted+l.in.stream.Retry
 }
 
 // Close ends the stream if it is still open, and describes it.

@@ -17,13 +17,16 @@ var ExpiredEarly = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.SessionExpiredEarly, IsCause: true,
 		Title: "A session ended while its client still used it",
-		Meaning: "The session's TTL ran out, and its client came back. That is an error if the session was in use and nothing renewed the TTL. " +
+		Meaning: "A timer ended the session, and its client came back. That is an error if the session was in use. " +
+			"Either nothing renews its TTL, or a keep-alive ends each session that has no GET stream on which to answer pings. " +
 			"It is a warning if the client merely paused for longer than a short TTL.",
 		Cure: "Renew the TTL on every request, also on those that only read. On Redis, read with GETEX. " +
-			"Make the TTL longer than your clients' longest pause.",
+			"Make the TTL longer than your clients' longest pause. " +
+			"If only sessions without a GET stream end, turn off the server's pings: in go-sdk, leave ServerOptions.KeepAlive at zero.",
+		Ready: "To end only the sessions that are idle, set SessionTimeout in go-sdk, WithSessionIdleTTL in mcp-go, or session_idle_timeout in Python.",
 	},
-	Needs:    sessionNeeds,
-	Patterns: []verdict.AnyPattern{ttlRanOut},
+	Needs:    append([]facts.Need{facts.LongSession}, sessionNeeds...),
+	Patterns: []verdict.AnyPattern{ttlRanOut, endedInUse},
 }
 
 // ttlRanOut is a request that failed because a key had expired.

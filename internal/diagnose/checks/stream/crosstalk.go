@@ -1,0 +1,66 @@
+package stream
+
+import (
+	"slices"
+
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+)
+
+// Crosstalk is a pattern of a shared transport: a call loses its response when another client uses its id.
+var Crosstalk = verdict.Pattern[facts.SlowCall]{
+	Observe: func(f *facts.Facts, report func(facts.SlowCall, verdict.Observation)) {
+		t := tallyCollisions(f)
+		if t.spared > 0 || t.controlsFailed > 0 {
+			return
+		}
+		for _, c := range f.Streams.SlowCalls {
+			if c.SameID {
+				victims := slices.DeleteFunc([]int32{c.Call, c.Neighbour}, func(i int32) bool { return !f.Suffered(i) })
+				report(c, verdict.Observation{Actor: victims[0], Victims: victims, Harmed: true})
+			}
+		}
+	},
+	Rivals: []verdict.Rival[facts.SlowCall]{
+		{Cause: kind.SharedTransport, Claim: "All clients share one transport, which tells requests apart by their id alone."},
+		{Claim: "The call failed by chance.", Weigh: func(f *facts.Facts, _ facts.SlowCall) verdict.Weight {
+			t := tallyCollisions(f)
+			if t.hit > 1 && t.controls > 1 {
+				return verdict.RuledOut("It failed each time that the ids were the same, and worked each time that they differed.")
+			}
+			return verdict.Unlikely("Run the probe again.")
+		}},
+	},
+	Tell: func(f *facts.Facts, c facts.SlowCall) verdict.Story {
+		failed, other := c.Call, c.Neighbour
+		if !f.Suffered(failed) {
+			failed, other = other, failed
+		}
+		story := verdict.AboutRequest(f.Index, failed, "failed when another client used the same id at the same time")
+		story.Detail = "Clients all count their ids from the start, so they often collide. One can then receive the other's result."
+		story.Exhibits = append(story.Exhibits, verdict.ShowRequest(other, "another client, with the same id"))
+		return story
+	},
+}
+
+// collisions sets the slow calls whose id another client used against the controls, whose id it did not.
+type collisions struct{ hit, spared, controls, controlsFailed int }
+
+func tallyCollisions(f *facts.Facts) (t collisions) {
+	for _, c := range f.Streams.SlowCalls {
+		// A session that a timer has ended says nothing about ids.
+		failed := f.Suffered(c.Call) && !f.Refused(c.Call) || f.Suffered(c.Neighbour) && !f.Refused(c.Neighbour)
+		switch {
+		case c.SameID && failed:
+			t.hit++
+		case c.SameID:
+			t.spared++
+		case failed:
+			t.controlsFailed++
+		default:
+			t.controls++
+		}
+	}
+	return t
+}

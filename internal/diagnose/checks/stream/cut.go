@@ -1,0 +1,148 @@
+package stream
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
+)
+
+// Cut is the check for a timer that ends streams.
+var Cut = verdict.Check{
+	Explanation: kind.Explanation{
+		Kind: kind.StreamCut, IsCause: true,
+		Title: "A timer cuts streams",
+		Meaning: "Streams end at a fixed age, or after a fixed time of silence. A slow call loses its response, and a GET stream breaks again and again. " +
+			"It is a warning if only the GET stream ends, and does so in good order or can be resumed. A stream that the server closes for the client to resume is healthy.",
+		Cure: "Find the setting that has the measured value, and raise it. For silence, that is proxy_read_timeout in nginx or a load balancer's idle timeout. " +
+			"Heartbeats at shorter intervals also cure it. For a fixed age, it is WriteTimeout in Go's http.Server or a gateway's request timeout.",
+		Ready: "For heartbeats, set StreamKeepAlive in go-sdk, WithHeartbeatInterval in mcp-go, or keepAliveMs on the TypeScript transport.",
+		Limits: "Heartbeats do not help against a fixed age, and a JSON response cannot carry them. " +
+			"If the timer cannot be changed, give the server an event store, so that clients can resume.",
+	},
+	Needs: []facts.Need{facts.LongStream},
+	Patterns: []verdict.AnyPattern{verdict.Pattern[cut]{
+		Observe: observeCuts,
+		Rivals: []verdict.Rival[cut]{
+			{Cause: kind.StreamCut, Claim: "A timer in the server or a gateway ends the stream."},
+			{Nature: verdict.Innocent, Claim: "The connection broke by accident.", Weigh: func(_ *facts.Facts, c cut) verdict.Weight {
+				if c.twin != index.None {
+					return verdict.RuledOut("Another stream ended after the same time, at a different moment.")
+				}
+				return verdict.Open("Probe again with a longer --hold. A timer cuts the stream after the same time again.")
+			}},
+			{Claim: "The tool's handler fails at that point, and sends no response.", Weigh: func(f *facts.Facts, c cut) verdict.Weight {
+				switch {
+				case c.Verb == diag.GET || c.Stream.Ending == diag.Broken && c.Session != 0 || timedOut(c.Request):
+					return verdict.Irrelevant
+				case f.Request(c.twin).Verb == diag.GET:
+					return verdict.RuledOut("A GET stream, which runs no tool, ended after the same time.")
+				}
+				return verdict.Unlikely(settle.ServerLog)
+			}},
+		},
+		Tell: tellCut,
+	}},
+}
+
+// cut is a stream that ended before its client was done with it.
+type cut struct {
+	*diag.Request
+	at int32
+	// twin is another that the same timer would explain, or None.
+	twin int32
+}
+
+// statusCloudflareTimeout is what Cloudflare sends in place of 504.
+const statusCloudflareTimeout = 524
+
+func timedOut(r *diag.Request) bool {
+	return r.Status == http.StatusGatewayTimeout || r.Status == statusCloudflareTimeout
+}
+
+// findCuts returns the GET streams first. A stream that ended with its session is none.
+func findCuts(f *facts.Facts) (cuts []cut) {
+	add := func(i int32, early bool) {
+		r := f.Request(i)
+		if early && r.Stream.Ending != diag.Left && r.Stream.Lasted >= policy.ShortestTimer && !f.EndedWithSession(r) {
+			cuts = append(cuts, cut{r, i, index.None})
+		}
+	}
+	for i, r := range f.Each(f.Streams.Held) {
+		add(i, r.Stream.Ending == diag.Broken || !r.Stream.Resumable)
+	}
+	for _, c := range f.Streams.SlowCalls {
+		r := f.Request(c.Call)
+		add(c.Call, !c.SameID && (unanswered(r) || timedOut(r) || r.Status == http.StatusBadGateway))
+	}
+	for n := range cuts {
+		twin := slices.IndexFunc(cuts, cuts[n].sameTimer)
+		if twin >= 0 {
+			cuts[n].twin = cuts[twin].at
+		}
+	}
+	return cuts
+}
+
+// sameTimer reports whether two streams ended after the same age or silence, which one event cannot have done to both.
+func (c cut) sameTimer(other cut) bool {
+	apart := c.End.Sub(other.End).Abs()
+	same := func(a, b time.Duration) bool {
+		return a >= policy.ShortestTimer && (a-b).Abs() <= min(policy.TimerSlack(a), apart/2)
+	}
+	return apart > policy.TimerJitter && (same(c.Stream.Lasted, other.Stream.Lasted) || same(c.Stream.Silence, other.Stream.Silence))
+}
+
+func observeCuts(f *facts.Facts, report func(cut, verdict.Observation)) {
+	for _, c := range findCuts(f) {
+		o := verdict.Observation{Actor: c.at, Clarity: verdict.Points(c.byAge(f))}
+		switch {
+		case c.Verb != diag.GET:
+			o.Victims, o.Harmed = []int32{c.at}, true
+		case c.Stream.Ending == diag.Closed || c.Stream.Resumable:
+			o.Mild = true
+		}
+		// A call that fails once has its own symptom.
+		if c.twin != index.None || c.Verb == diag.GET && !o.Mild {
+			report(c, o)
+		}
+	}
+}
+
+// outlasted returns a stream that stayed open well past the age at which c was cut, or None.
+func (c cut) outlasted(f *facts.Facts) int32 {
+	for i, r := range f.Scripted() {
+		if r.Stream != nil && facts.Opened(r) && r.Stream.Lasted > c.Stream.Lasted+policy.TimerSlack(c.Stream.Lasted) && r.Stream.Silence < c.Stream.Silence/2 {
+			return i
+		}
+	}
+	return index.None
+}
+
+// byAge reports whether the stream was cut although it was busy.
+func (c cut) byAge(f *facts.Facts) bool {
+	return c.Stream.Silence < c.Stream.Lasted/2 && c.outlasted(f) == index.None
+}
+
+func tellCut(f *facts.Facts, c cut) verdict.Story {
+	busy := c.outlasted(f)
+	what, detail := "was cut at "+verdict.Seconds(c.Stream.Silence)+" of silence", "A busy stream stayed open for longer, so the timer is an idle timeout."
+	switch {
+	case c.byAge(f):
+		what = "was cut at an age of " + verdict.Seconds(c.Stream.Lasted)
+		detail = "Its last bytes had come " + verdict.Seconds(c.Stream.Silence) + " before. A timer that ends busy streams is a deadline for the whole response."
+	case busy == index.None:
+		detail = "No busy stream lasted longer, so the timer may also be a deadline. A --slow-tool that reports progress for longer tells them apart."
+	}
+	story := verdict.AboutRequest(f.Index, c.at, what)
+	story.Detail = detail
+	story.Exhibits = append(story.Exhibits, verdict.ShowRequest(c.twin, "cut after the same time"), verdict.ShowRequest(busy, "busy, and open for longer"))
+	return story
+}
