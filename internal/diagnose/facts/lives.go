@@ -15,6 +15,8 @@ type Life struct {
 	Refusal int32
 	// The session ended at an age between Reached and Missed. Without a refusal, it reached the first.
 	Reached, Missed time.Duration
+	// Displaced says that it ended just as the probe began another session, as it would where their number is limited.
+	Displaced bool
 	// Listened says that it held a GET stream, and Pings counts the server's pings there.
 	Listened bool
 	Pings    int
@@ -39,6 +41,12 @@ func (f *Facts) life(list []int32) Life {
 			l.LastUse, l.Refusal, l.Reached = i, index.None, r.Start.Sub(birth.End)
 		case f.Refused(i) && !l.Ended():
 			l.Refusal, l.Missed = i, r.End.Sub(birth.Start)
+		}
+	}
+	if l.Ended() && l.LastUse != index.None {
+		from, to := f.Request(l.LastUse).Start, f.Request(l.Refusal).End
+		for _, r := range f.Scripted() {
+			l.Displaced = l.Displaced || r.Method == "initialize" && r.End >= from && r.Start <= to
 		}
 	}
 	return l

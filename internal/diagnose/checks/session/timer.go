@@ -15,7 +15,7 @@ import (
 var endedInUse = verdict.Pattern[facts.Life]{
 	Observe: func(f *facts.Facts, report func(facts.Life, verdict.Observation)) {
 		for _, l := range f.Streams.Lives {
-			if !l.Ended() || f.Troubled(l.Refusal) || len(endedApart(f, l)) == 0 {
+			if !l.Ended() || l.Displaced || f.Troubled(l.Refusal) || len(endedApart(f, l)) == 0 {
 				continue
 			}
 			// The same timer ends the sessions of other experiments that grow as old.
@@ -41,7 +41,7 @@ var endedInUse = verdict.Pattern[facts.Life]{
 func endedApart(f *facts.Facts, l facts.Life) []facts.Life {
 	before := func(a, b facts.Life) bool { return f.Request(a.Refusal).End < f.Request(b.LastUse).Start }
 	return slices.DeleteFunc(slices.Clone(f.Streams.Lives), func(other facts.Life) bool {
-		return !other.Ended() || !before(l, other) && !before(other, l)
+		return !other.Ended() || other.Displaced || !before(l, other) && !before(other, l)
 	})
 }
 

@@ -16,8 +16,8 @@ var Crosstalk = verdict.Pattern[facts.SlowCall]{
 			return
 		}
 		for _, c := range f.Streams.SlowCalls {
-			if c.SameID {
-				victims := slices.DeleteFunc([]int32{c.Call, c.Neighbour}, func(i int32) bool { return !f.Suffered(i) })
+			victims := failures(f, c)
+			if c.SameID && !failsElsewhere(f, f.Request(victims[0])) {
 				report(c, verdict.Observation{Actor: victims[0], Victims: victims, Harmed: true})
 			}
 		}
@@ -44,13 +44,17 @@ var Crosstalk = verdict.Pattern[facts.SlowCall]{
 	},
 }
 
+// failures returns those of the two requests that failed. A refused session says nothing about ids.
+func failures(f *facts.Facts, c facts.SlowCall) []int32 {
+	return slices.DeleteFunc([]int32{c.Call, c.Neighbour}, func(i int32) bool { return !f.Suffered(i) || f.Refused(i) })
+}
+
 // collisions sets the slow calls whose id another client used against the controls, whose id it did not.
 type collisions struct{ hit, spared, controls, controlsFailed int }
 
 func tallyCollisions(f *facts.Facts) (t collisions) {
 	for _, c := range f.Streams.SlowCalls {
-		// A session that a timer has ended says nothing about ids.
-		failed := f.Suffered(c.Call) && !f.Refused(c.Call) || f.Suffered(c.Neighbour) && !f.Refused(c.Neighbour)
+		failed := len(failures(f, c)) > 0
 		switch {
 		case c.SameID && failed:
 			t.hit++

@@ -80,7 +80,9 @@ func findCuts(f *facts.Facts) (cuts []cut) {
 	}
 	for _, c := range f.Streams.SlowCalls {
 		r := f.Request(c.Call)
-		add(c.Call, !c.SameID && (unanswered(r) || timedOut(r) || r.Status == http.StatusBadGateway))
+		// A 202 or an empty JSON response was complete, and was not cut.
+		severed := hung(r) || r.Outcome == diag.Dropped && facts.Opened(r) || timedOut(r) || r.Status == http.StatusBadGateway
+		add(c.Call, severed && !c.SameID && (r.Stream.Ending == diag.Broken || !failsElsewhere(f, r)))
 	}
 	for n := range cuts {
 		twin := slices.IndexFunc(cuts, cuts[n].sameTimer)

@@ -66,16 +66,6 @@ func refusal(f *facts.Facts, r *diag.Request) string {
 	return "got neither a stream nor 405"
 }
 
-// failsElsewhere reports whether a POST of another trace failed as r did.
-func failsElsewhere(f *facts.Facts, r *diag.Request) bool {
-	for _, other := range f.Scripted() {
-		if other.Trace != r.Trace && other.Verb == diag.POST && other.Stream == nil && other.Failed() && other.Status == r.Status && other.Reason == r.Reason {
-			return true
-		}
-	}
-	return false
-}
-
 // noStream is a first GET that gets neither a stream nor 405.
 var noStream = verdict.Pattern[facts.GetTrial]{
 	Observe: trialsThat(func(f *facts.Facts, t facts.GetTrial) (verdict.Observation, bool) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/stream"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
@@ -25,8 +26,8 @@ var SharedTransport = verdict.Check{
 			"and store the transport in onsessioninitialized.",
 		Limits: "A process whose transport is used up stays that way until it is restarted.",
 	},
-	Needs:    []facts.Need{facts.Probe},
-	Patterns: []verdict.AnyPattern{saysTaken, admitsOne, usedUp, newestWins},
+	Needs:    []facts.Need{facts.Probe, facts.SharedID},
+	Patterns: []verdict.AnyPattern{saysTaken, admitsOne, usedUp, newestWins, stream.Crosstalk},
 }
 
 const claimShared = "One transport serves every client."
