@@ -20,6 +20,8 @@ type mock struct {
 	before func(w http.ResponseWriter, c *call) (answered bool)
 	// refuse answers an unknown session; the default is a 404.
 	refuse       func(w http.ResponseWriter, c *call)
+	// listen serves a GET that resumes nothing; the default is a 405.
+	listen func(w http.ResponseWriter, c *call)
 	capabilities string
 
 	mu       sync.Mutex
@@ -113,6 +115,10 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		m.refuse(w, c)
 	case !known:
 		respond(w, 404, "text/plain", "session not found\n")
+	case r.Method == http.MethodGet && r.Header.Get("Last-Event-Id") == "" && m.listen != nil:
+		m.listen(w, c)
+	case r.Method == http.MethodGet && r.Header.Get("Last-Event-Id") == "":
+		w.WriteHeader(http.StatusMethodNotAllowed)
 	case m.before != nil && m.before(w, c):
 	case r.Method == http.MethodDelete:
 		m.mu.Lock()
