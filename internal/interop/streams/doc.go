@@ -1,0 +1,2 @@
+// Package streams tests the probe's experiments on streams and timers against real servers and nginx.
+package streams
