@@ -255,7 +255,7 @@ func (e *era) callTool(tool, args string) mcpclient.Message {
 
 // readSchemas pages through tools/list until it has seen the tools that the run will call.
 func (l *lab) readSchemas(ctx context.Context, s *session) {
-	wanted := map[string]bool{l.Tool: true}
+	wanted := map[string]bool{l.Tool: true, l.SlowTool: true}
 	if l.Scenario != nil {
 		for _, step := range l.Scenario.Steps {
 			wanted[step.Tool] = true

@@ -19,9 +19,9 @@ type mock struct {
 	// before may answer a request on a live session in the mock's place.
 	before func(w http.ResponseWriter, c *call) (answered bool)
 	// refuse answers an unknown session; the default is a 404.
-	refuse       func(w http.ResponseWriter, c *call)
+	refuse func(w http.ResponseWriter, c *call)
 	// listen serves a GET that resumes nothing; the default is a 405.
-	listen func(w http.ResponseWriter, c *call)
+	listen       func(w http.ResponseWriter, c *call)
 	capabilities string
 
 	mu       sync.Mutex

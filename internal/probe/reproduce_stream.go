@@ -67,7 +67,7 @@ const sharedID = "1999999999"
 func (s *streamScript) run(failure string, commands ...string) string {
 	common := mcpclient.Initialize.Fields(mcpclient.Session{})
 	lines := []string{
-		"# On failure: " + failure,
+		"# Failure: " + failure,
 		fmt.Sprintf(`mcp() { curl -siN %s%s%s "$@"; }`, s.url(s.client.URL, s.given.User != nil), s.headers(s.Header, nil, s.Header), s.headers(common, nil, nil)),
 	}
 	begin := ":"

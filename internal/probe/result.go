@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -136,6 +137,9 @@ func (r *Result) Report() *analyzer.Report {
 		}
 		if unwatched && suspects(f, storeFaults...) {
 			f.Advice.Settle = strings.TrimSpace(f.Advice.Settle + " " + r.runner.withRedis())
+		}
+		if len(f.Witness) > 0 {
+			f.Advice.Reproduce = cmp.Or(r.reproduceLasting(f.Kind, r.witness(f)), f.Advice.Reproduce)
 		}
 	}
 	report.Conclude()

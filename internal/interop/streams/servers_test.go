@@ -31,6 +31,7 @@ type goSDK struct {
 	server       mcp.ServerOptions
 	transport    mcp.StreamableHTTPOptions
 	writeTimeout time.Duration
+	quiet        bool // the tool reports no progress
 }
 
 func (g goSDK) start(t *testing.T) string {
@@ -38,6 +39,9 @@ func (g goSDK) start(t *testing.T) string {
 	tool := &mcp.Tool{Name: "slow", InputSchema: map[string]any{"type": "object"}}
 	s.AddTool(tool, func(ctx context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		work(func(step int) {
+			if g.quiet {
+				return
+			}
 			_ = r.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: r.Params.GetProgressToken(), Progress: float64(step)})
 		})
 		return &mcp.CallToolResult{Content: []mcp.Content{}}, nil

@@ -26,7 +26,7 @@ const (
 
 type trial struct {
 	server setup
-	// want is the findings, and message a pattern for the first one's. Both are empty for a healthy server.
+	// want is a pattern for the findings, and message one for the first one's text. Both are empty for a healthy server.
 	want, message string
 	// shows is a pattern for the output of the commands that reproduce the first finding.
 	shows string
@@ -53,10 +53,7 @@ var trials = map[string]trial{
 	"nginx cuts silent streams": {
 		behindNginx(goSDK{}.start, unbuffered+impatient), "stream-cut", `GET was cut at 1\.\d s of silence`, `ended after 1\.`,
 	},
-	"nginx waits for longer": {server: behindNginx(goSDK{}.start, unbuffered+"proxy_read_timeout 1h;")},
-	"heartbeats of go-sdk": {
-		server: behindNginx(goSDK{transport: mcp.StreamableHTTPOptions{StreamKeepAlive: heartbeat}}.start, unbuffered+impatient),
-	},
+	"nginx waits for longer":   {server: behindNginx(goSDK{}.start, unbuffered+"proxy_read_timeout 1h;")},
 	"heartbeats of mcp-go":     {server: behindNginx(mcpGo(server.WithHeartbeatInterval(heartbeat)), unbuffered+impatient)},
 	"heartbeats of TypeScript": {server: behindNginx(typeScript("heartbeats"), impatient)},
 
@@ -64,13 +61,17 @@ var trials = map[string]trial{
 		behindNginx(goSDK{transport: mcp.StreamableHTTPOptions{JSONResponse: true, Stateless: true}}.start, impatient),
 		"stream-cut non-json-response", `slow was cut at 1\.\d s of silence \(HTTP 504\)`, `504 Gateway`,
 	},
+	"heartbeats of go-sdk": {
+		server: behindNginx(goSDK{quiet: true, transport: mcp.StreamableHTTPOptions{Stateless: true, StreamKeepAlive: heartbeat}}.start, impatient),
+	},
 	"WriteTimeout": {
 		goSDK{writeTimeout: 900 * time.Millisecond}.start, "stream-cut", `slow was cut at an age of 1\.\d s`, `ended after 1\.`,
 	},
 
+	// A request that arrives just as its session is closed loses its response.
 	"KeepAlive": {
 		goSDK{server: mcp.ServerOptions{KeepAlive: 1500 * time.Millisecond}}.start,
-		"session-expired-early session-not-found", `age of 1\.\d s, though in use, for lack of a GET stream`, `(?s)200 OK.*404 Not Found`,
+		"session-expired-early (dropped-response )?session-not-found", `age of 1\.\d s, though in use, for lack of a GET stream`, `(?s)200 OK.*404 Not Found`,
 	},
 	"SessionTimeout in its place": {server: goSDK{transport: mcp.StreamableHTTPOptions{SessionTimeout: 1500 * time.Millisecond}}.start},
 
@@ -100,7 +101,7 @@ func TestFaultsAndCures(t *testing.T) {
 
 func (c trial) run(t *testing.T) {
 	result, report := probetest.Run(t, probe.Config{URL: c.server(t), Calls: 4, SlowTool: "slow", Hold: 2500 * time.Millisecond})
-	if probetest.Spell(report) != c.want || result.Stopped != nil {
+	if !regexp.MustCompile("^"+c.want+"$").MatchString(probetest.Spell(report)) || result.Stopped != nil {
 		t.Fatalf("found %q, want %q; %s; %v", probetest.Spell(report), c.want, report.Headline, report.Notices)
 	}
 	var saved bytes.Buffer

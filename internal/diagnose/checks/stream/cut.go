@@ -23,7 +23,8 @@ var Cut = verdict.Check{
 			"It is a warning if only the GET stream ends, and does so in good order or can be resumed. A stream that the server closes for the client to resume is healthy.",
 		Cure: "Find the setting that has the measured value, and raise it. For silence, that is proxy_read_timeout in nginx or a load balancer's idle timeout. " +
 			"Heartbeats at shorter intervals also cure it. For a fixed age, it is WriteTimeout in Go's http.Server or a gateway's request timeout.",
-		Ready: "For heartbeats, set StreamKeepAlive in go-sdk, WithHeartbeatInterval in mcp-go, or keepAliveMs on the TypeScript transport.",
+		Ready: "For heartbeats, set keepAliveMs on the TypeScript transport. In mcp-go, WithHeartbeatInterval sends them on the GET stream. " +
+			"In go-sdk, StreamKeepAlive sends them during calls, and not on the GET stream.",
 		Limits: "Heartbeats do not help against a fixed age, and a JSON response cannot carry them. " +
 			"If the timer cannot be changed, give the server an event store, so that clients can resume.",
 	},
