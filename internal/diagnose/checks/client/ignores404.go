@@ -24,7 +24,7 @@ var Ignores404 = verdict.Check{
 		Cure: "In the client, take a 404 to a request with Mcp-Session-Id as the end of the session. " +
 			"Close the connection, connect again without the id, and repeat the call.",
 		Ready: "The SDKs leave this to their caller. Look for mcp.ErrSessionMissing in go-sdk, transport.ErrSessionTerminated in mcp-go, " +
-			"and a StreamableHTTPError with the code 404 in TypeScript.",
+			"and the status 404 on a StreamableHTTPError (1.x) or SdkHttpError (2.x) in TypeScript.",
 		Limits: "A new session lacks what the old one held. go-sdk's client also keeps a dead session if the server's 404 is a JSON-RPC error that echoes the request's id.",
 	},
 	Needs: needs,
