@@ -149,11 +149,14 @@ func (f *Facts) anyStoreRead() bool {
 }
 
 func (f *Facts) instancesWithLocalKeys() int {
-	instances := map[diag.Instance]bool{}
+	instances, written := map[diag.Instance]bool{}, false
 	for c := range f.Calls() {
 		if c.Is(diag.LocalKey) {
-			instances[c.Instance] = true
+			instances[c.Instance], written = true, written || c.Mutates()
 		}
+	}
+	if !written {
+		return 0 // reads alone cannot contradict each other
 	}
 	return len(instances)
 }

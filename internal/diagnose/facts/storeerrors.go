@@ -13,6 +13,8 @@ type StoreError struct {
 	Reload index.Call
 	// Retried says that the caller made the call again, with success.
 	Retried bool
+	// Filling says that the request did not get the key and then wrote it, as one does with a cache.
+	Filling bool
 	// Contended says that another request saved the key after this one had loaded it.
 	Contended bool
 }
@@ -34,6 +36,7 @@ func (s *scan) addStoreError(i int32) {
 	if failed.Actor == index.None {
 		e.Retried = s.repeatedSoon(i)
 	}
+	e.Filling = s.fills(i)
 	base := s.basis(failed)
 	for _, j := range within(s.reg.Writes, s.begun) {
 		w := &s.reg.Calls[j]
@@ -51,6 +54,19 @@ func (s *scan) repeatedSoon(i int32) bool {
 		same := next.Kind == failed.Kind && next.Instance == failed.Instance && (!failed.Mutates() || next.Version == failed.Version)
 		if same && !next.Is(diag.Failed) && next.Start.Sub(failed.End) < policy.LongRequest {
 			return true
+		}
+	}
+	return false
+}
+
+// fills reports whether call i is one of a pair: a request's first read of the key, which gave nothing, and a write straight after it.
+func (s *scan) fills(i int32) bool {
+	for j := i; j >= max(0, i-policy.InFlight); j-- {
+		read := &s.reg.Calls[j]
+		write := s.reg.At(read.Next)
+		empty := read.Kind == diag.Read && read.Is(diag.Miss|diag.Failed) && read.Loaded == index.None && read.Wrote == index.None
+		if empty && (j == i || read.Next == i) {
+			return write != nil && write.Kind == diag.Write
 		}
 	}
 	return false

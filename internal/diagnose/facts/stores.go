@@ -58,6 +58,8 @@ type Store struct {
 	// PromptKeys counts the keys on which such a read came straight after the write,
 	// unless the older value merely stayed, as a default that something restores would.
 	PromptKeys int
+	// Fills counts how often a request failed whose attempt to fill a key met an error.
+	Fills stats.Tally
 	// EqualSaves counts the forks whose two saves had the same content.
 	EqualSaves int
 	// StaleReloads counts the reloads that returned an older value, and ReloadKeys their keys.
@@ -207,6 +209,9 @@ func (s *Stores) summarize(f *Facts) {
 		}
 	}
 	for _, e := range f.StoreErrors {
+		if e.Filling {
+			entry(s.summaries, s.storeOf(e.Call)).Fills.Add(len(f.Sufferers(e.Call)) > 0)
+		}
 		if !e.Call.Is(diag.Canceled) && !e.Contended {
 			s.errors[s.storeOf(e.Call)] = append(s.errors[s.storeOf(e.Call)], e.Call.Start)
 		}

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	poolCure          = "Keep sessions, and the state behind handles, in a store that every instance shares. Or run the server without sessions."
+	poolCure          = "Keep sessions, and the state behind handles, in a store that every instance shares under the same key names. Or run the server without sessions."
 	statelessSettings = "To run without sessions, set Stateless in go-sdk, WithStateLess in mcp-go, or stateless_http on FastMCP's run() or http_app(). " +
 		"In TypeScript, leave out sessionIdGenerator and make a new transport for each request."
 )

@@ -52,7 +52,8 @@ var ttlRanOut = verdict.Pattern[*facts.Miss]{
 			if slices.ContainsFunc(f.Sufferers(m.Read), f.Refused) {
 				return verdict.Irrelevant
 			}
-			return verdict.Open("Decide whether this key should outlive its first TTL.")
+			inSteadyUse := m.Hits >= policy.Several && m.Idle < m.Renewal.TTL.Duration()/2
+			return verdict.OpenIf(!inSteadyUse, "Decide whether this key should outlive its first TTL.")
 		}},
 		{Cause: kind.StoreLostKey, Claim: "A missing call renewed the TTL, and the store lost the key.", Weigh: func(f *facts.Facts, m *facts.Miss) verdict.Weight {
 			if f.Coverage.Whole(m.Renewal.Op, m.Read.Op) {

@@ -46,7 +46,7 @@ func (r refused) holderIs(f *facts.Facts) facts.Presence {
 }
 
 const (
-	becauseInstance = "Sessions work on the instance that issued them and never on another, far beyond chance."
+	becauseInstance = "Sessions work where they were issued, and are always refused by certain other instances, far beyond chance."
 	becauseRevived  = "The session worked again afterwards."
 )
 

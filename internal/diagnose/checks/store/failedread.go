@@ -30,7 +30,7 @@ var readError = verdict.Pattern[*facts.StoreError]{
 		{Cause: kind.FailedRead, Claim: "The store failed the read, or did not answer in time."},
 		ownDeadline,
 		{Nature: verdict.Harmless, Claim: "The handler did without the value.", Weigh: func(f *facts.Facts, e *facts.StoreError) verdict.Weight {
-			if len(victims(f, e.Call)) > 0 {
+			if len(errorVictims(f, e)) > 0 {
 				return verdict.RuledOut("The request failed.")
 			}
 			return verdict.Open(settle.ServerLog)

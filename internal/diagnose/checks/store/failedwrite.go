@@ -1,10 +1,13 @@
 package store
 
 import (
+	"slices"
+
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
 
@@ -31,6 +34,12 @@ var writeError = verdict.Pattern[*facts.StoreError]{
 	Rivals: []verdict.Rival[*facts.StoreError]{
 		{Cause: kind.FailedWrite, Claim: claimRefused},
 		slowStore, ownDeadline,
+		{Nature: verdict.Innocent, Claim: "The key is a cache, and the handler did without it.", Weigh: func(f *facts.Facts, e *facts.StoreError) verdict.Weight {
+			if e.Filling && len(errorVictims(f, e)) == 0 {
+				return verdict.Open("Check whether the key is a cache. If it holds state, that state was lost.")
+			}
+			return verdict.Irrelevant
+		}},
 		{Nature: verdict.Innocent, Claim: "The save was conditional, and lost to another request's.", Weigh: func(f *facts.Facts, e *facts.StoreError) verdict.Weight {
 			if !e.Contended || e.Call.Is(diag.TimedOut) || len(lostResponse(f, e.Call)) > 0 {
 				return verdict.Irrelevant
@@ -45,7 +54,7 @@ var writeError = verdict.Pattern[*facts.StoreError]{
 func observeErrors(f *facts.Facts, writes bool, report func(*facts.StoreError, verdict.Observation)) {
 	for i := range f.StoreErrors {
 		e := &f.StoreErrors[i]
-		failed := victims(f, e.Call)
+		failed := errorVictims(f, e)
 		madeUpFor := e.Retried && len(lostResponse(f, e.Call)) == 0
 		if e.Call.Mutates() == writes && !e.Call.Is(diag.Canceled|diag.Shadow) && !madeUpFor {
 			report(e, verdict.Observation{
@@ -53,6 +62,15 @@ func observeErrors(f *facts.Facts, writes bool, report func(*facts.StoreError, v
 			})
 		}
 	}
+}
+
+// errorVictims returns the requests that failed through a store error. A handler
+// that went on to fill the key had its answer, even if that was a tool's error,
+// unless most such requests end that way.
+func errorVictims(f *facts.Facts, e *facts.StoreError) []int32 {
+	return slices.DeleteFunc(victims(f, e.Call), func(i int32) bool {
+		return e.Filling && f.Request(i).Reason == diag.ToolError && f.Stores.Of(e.Call).Fills.Rate().Share() <= policy.MostShare
+	})
 }
 
 // A timeout is indeterminate: the store may have been slow, or the caller late.
