@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -90,14 +91,23 @@ type recipe struct {
 
 // followRecipe returns the commands that show a finding whose kind has a recipe.
 func (r *runner) followRecipe(kind analyzer.Kind, witness *Record) string {
-	c := &recipe{runner: r, session: mcpclient.Session{Revision: witness.era.revision}}
-	// Only the probe itself can repeat a step of a scenario, or a slow call.
-	if witness.Tool != "" && witness.Tool != r.Tool || witness.Step == diag.Scenario || witness.Step.ReadsBack() {
+	c := r.newRecipe(witness)
+	// Only the probe itself can repeat a step of a scenario.
+	if witness.Step == diag.Scenario || witness.Step.ReadsBack() {
 		c.printf("%s\n# Failure: the report names %s.", r.command(&c.sh), kind)
 		return c.sh.finish(c.lines.String())
 	}
-	c.printf(`mcp() { curl -si %s%s%s "$@"; }`, c.url(), c.sh.headers(r.Header, nil, r.Header), c.sh.headers(mcpclient.Initialize.Fields(mcpclient.Session{}), nil, nil))
-	c.printf("# Failure: %s.", recipes[kind](c, witness))
+	return c.follow(recipes[kind], witness)
+}
+
+func (r *runner) newRecipe(witness *Record) *recipe {
+	return &recipe{runner: r, session: mcpclient.Session{Revision: witness.era.revision}}
+}
+
+// follow returns the commands that write adds, with what failure looks like.
+func (c *recipe) follow(write func(*recipe, *Record) string, witness *Record) string {
+	c.printf(`mcp() { curl -si %s%s%s "$@"; }`, c.url(), c.sh.headers(c.Header, nil, c.Header), c.sh.headers(mcpclient.Initialize.Fields(mcpclient.Session{}), nil, nil))
+	c.printf("# Failure: %s.", write(c, witness))
 	return c.sh.finish(c.lines.String())
 }
 
@@ -110,7 +120,7 @@ func (c *recipe) curl(m mcpclient.Message, s mcpclient.Session) string {
 	for name, values := range c.Header {
 		common[name] = values
 	}
-	return "mcp" + c.sh.headers(m.Fields(s), common, m.Mirrored) + " -d " + c.sh.body(string(m.Encode("1", s.Revision, "")), "")
+	return "mcp" + c.sh.headers(m.Fields(s), common, m.Mirrored) + " -d " + c.sh.body(string(m.Encode(cmp.Or(m.ID, "1"), s.Revision, "")), "")
 }
 
 // run sends a message. The rest of the command's line follows it.

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -41,7 +42,10 @@ const (
 // script is shell commands in the making. Whatever may be secret is left to a
 // variable: header values, the tool's arguments, and a URL that is more than a
 // host and plain words.
-type script struct{ variables []string }
+type script struct {
+	variables []string
+	argsName  string // of the variable for argsPlace, if it is not ARGS
+}
 
 // variable returns a shell word that expands to the variable for name.
 func (s *script) variable(name string) string {
@@ -91,7 +95,7 @@ func (s *script) body(text, id string) string {
 		return shellescape.Quote(before) + id + s.body(after, id)
 	}
 	if before, after, found := strings.Cut(text, argsPlace); found {
-		return shellescape.Quote(before) + s.variable("ARGS") + s.body(after, id)
+		return shellescape.Quote(before) + s.variable(cmp.Or(s.argsName, "ARGS")) + s.body(after, id)
 	}
 	return shellescape.Quote(text)
 }

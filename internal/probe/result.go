@@ -1,7 +1,6 @@
 package probe
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -128,22 +127,31 @@ func (r *Result) Report() *analyzer.Report {
 	_, unwatched := r.runner.Watcher.(unwatched)
 	for i := range report.Findings {
 		f := &report.Findings[i]
-		switch {
-		case len(f.Witness) == 0:
-		case recipes[f.Kind] != nil:
-			f.Advice.Reproduce = r.runner.followRecipe(f.Kind, r.witness(f))
-		case f.Severity == analyzer.Error:
-			f.Advice.Reproduce = r.runner.reproduce(r.witness(f))
-		}
+		f.Advice.Reproduce = r.commandsFor(f)
 		if unwatched && suspects(f, storeFaults...) {
 			f.Advice.Settle = strings.TrimSpace(f.Advice.Settle + " " + r.runner.withRedis())
-		}
-		if len(f.Witness) > 0 {
-			f.Advice.Reproduce = cmp.Or(r.reproduceLasting(f.Kind, r.witness(f)), f.Advice.Reproduce)
 		}
 	}
 	report.Conclude()
 	return report
+}
+
+// commandsFor returns the shell commands that show a finding, if there are any.
+func (r *Result) commandsFor(f *analyzer.Finding) string {
+	if len(f.Witness) == 0 {
+		return ""
+	}
+	witness := r.witness(f)
+	lasting := r.lastingRecipe(f.Kind, witness)
+	switch {
+	case lasting != "":
+		return lasting
+	case recipes[f.Kind] != nil:
+		return r.runner.followRecipe(f.Kind, witness)
+	case f.Severity == analyzer.Error:
+		return r.runner.reproduce(witness)
+	}
+	return ""
 }
 
 // witness returns the request that shows a finding.
