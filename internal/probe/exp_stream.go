@@ -83,11 +83,8 @@ func runGetStream(ctx context.Context, l *lab) {
 		}
 		bystander, s := sessions[0], sessions[1]
 		lost = l.tryStream(ctx, s, bystander, mcpclient.NewTrace())
-		if lost {
-			l.release(ctx, s)
-			sessions = sessions[:1]
-		}
-		l.end(ctx, sessions...)
+		s.usable = !lost
+		l.release(ctx, sessions...)
 	}
 }
 
@@ -125,21 +122,4 @@ func (l *lab) reopens(ctx context.Context, q request) bool {
 	s := l.listen(ctx, q, nil)
 	defer l.hangUp(ctx, s)
 	return s.Lasts(glance)
-}
-
-// release deletes sessions that may have ended meanwhile, so that a refusal is no failure.
-func (l *lab) release(ctx context.Context, sessions ...*session) {
-	for _, s := range sessions {
-		if s.ID != "" {
-			r := l.insist(ctx, request{session: s, message: mcpclient.Terminate, step: diag.Parting})
-			switch {
-			case r.void: // left for cleanUp
-			case r.Status/100 == 2 || r.Outcome == diag.SessionNotFound:
-				l.forget(s)
-			default:
-				s.undeletable, s.usable = true, false
-			}
-		}
-		s.connection.CloseIdleConnections()
-	}
 }

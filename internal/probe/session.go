@@ -39,6 +39,8 @@ type session struct {
 	usable, undeletable bool
 	// unannounced says that the server has not accepted notifications/initialized.
 	unannounced bool
+	// overdue says that the session may have ended by itself, so that a refusal of its DELETE is no failure.
+	overdue bool
 	// disowned says that the server refused to delete the session as one that it does not know.
 	// It may be gone, or a store that lags may not know it yet. It is guarded by runner.mu.
 	disowned bool
@@ -216,9 +218,15 @@ func (l *lab) end(ctx context.Context, sessions ...*session) bool {
 			l.addSpare(s)
 			return
 		}
-		r := l.insist(ctx, request{session: s, message: mcpclient.Terminate, step: diag.Setup})
+		q := request{session: s, message: mcpclient.Terminate, step: diag.Setup}
+		if s.overdue {
+			q.step = diag.Parting
+		}
+		r := l.insist(ctx, q)
 		switch {
 		case r.void: // left for cleanUp
+		case r.Outcome == diag.SessionNotFound && s.overdue:
+			l.forget(s)
 		case r.Outcome == diag.SessionNotFound:
 			l.mu.Lock()
 			s.disowned = true
@@ -233,6 +241,14 @@ func (l *lab) end(ctx context.Context, sessions ...*session) bool {
 		}
 	})
 	return !slices.Contains(deleted, false)
+}
+
+// release ends sessions that have lain idle or have been refused.
+func (l *lab) release(ctx context.Context, sessions ...*session) {
+	for _, s := range sessions {
+		s.overdue = true
+	}
+	l.end(ctx, sessions...)
 }
 
 func (e *era) addSpare(s *session) {

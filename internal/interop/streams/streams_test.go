@@ -50,6 +50,8 @@ var trials = map[string]trial{
 	"nginx compresses, with proxy_buffering off": {server: behindNginx(mcpGo(), gzip+unbuffered)},
 	"nginx compresses, with X-Accel-Buffering":   {server: behindNginx(typeScript("sessions"), gzip)},
 
+	"nginx withholds the GET's headers": {behindNginx(goSDK{}.start, ""), "get-stream-broken", `GET got no status line`, `second GET: ended after 2\.`},
+
 	"nginx cuts silent streams": {
 		behindNginx(goSDK{}.start, unbuffered+impatient), "stream-cut", `GET was cut at 1\.\d s of silence`, `ended after 1\.`,
 	},
@@ -73,7 +75,7 @@ var trials = map[string]trial{
 		goSDK{server: mcp.ServerOptions{KeepAlive: 1500 * time.Millisecond}}.start,
 		"session-expired-early (dropped-response )?session-not-found", `age of 1\.\d s, though in use, for lack of a GET stream`, `(?s)200 OK.*404 Not Found`,
 	},
-	"SessionTimeout in its place": {server: goSDK{transport: mcp.StreamableHTTPOptions{SessionTimeout: 1500 * time.Millisecond}}.start},
+	"SessionTimeout in its place": {server: goSDK{transport: mcp.StreamableHTTPOptions{SessionTimeout: 2 * time.Second}}.start},
 
 	"the transport is closed with its GET": {
 		typeScript("closes-with-get"), "get-stream-broken session-not-found", `refused once the session's GET stream had closed`, `second GET: HTTP/1.1 404`,
