@@ -38,6 +38,7 @@ var trials = map[string]trial{
 	"go-sdk, JSON":         {server: goSDK{transport: mcp.StreamableHTTPOptions{JSONResponse: true}}.start},
 	"go-sdk, stateless":    {server: goSDK{transport: mcp.StreamableHTTPOptions{Stateless: true}}.start},
 	"go-sdk, event store":  {server: goSDK{transport: mcp.StreamableHTTPOptions{EventStore: mcp.NewMemoryEventStore(nil)}}.start},
+	"go-sdk via nginx":     {server: behindNginx(goSDK{}.start, "")},
 	"mcp-go":               {server: mcpGo()},
 	"mcp-go, no GET":       {server: mcpGo(server.WithDisableStreaming(true))},
 	"Python":               {server: python},
@@ -50,7 +51,10 @@ var trials = map[string]trial{
 	"nginx compresses, with proxy_buffering off": {server: behindNginx(mcpGo(), gzip+unbuffered)},
 	"nginx compresses, with X-Accel-Buffering":   {server: behindNginx(typeScript("sessions"), gzip)},
 
-	"nginx withholds the GET's headers": {behindNginx(goSDK{}.start, ""), "get-stream-broken", `GET got no status line`, `second GET: ended after 2\.`},
+	"nginx withholds the GET's headers": {
+		behindNginx(mcpGo(), ""), "get-stream-broken", `GET got no status line`, `second GET: ended after 2\.`,
+	},
+	"nginx with proxy_buffering off": {server: behindNginx(mcpGo(), unbuffered)},
 
 	"nginx cuts silent streams": {
 		behindNginx(goSDK{}.start, unbuffered+impatient), "stream-cut", `GET was cut at 1\.\d s of silence`, `ended after 1\.`,

@@ -50,7 +50,9 @@ func endsAtOnce(r *diag.Request) bool {
 // refusal words what a GET got in place of a stream. It is empty for a stream, and for an answer that is no fault of the GET.
 func refusal(f *facts.Facts, r *diag.Request) string {
 	switch {
-	case r.Status == http.StatusMethodNotAllowed, r.Status == http.StatusTooManyRequests, r.Outcome == diag.SessionNotFound && len(f.Refusals) > 0:
+	case r.Status == http.StatusMethodNotAllowed, r.Status == http.StatusTooManyRequests:
+		return ""
+	case r.Status/100 == 4 && r.Status != http.StatusConflict && losesSessions(f):
 		return ""
 	case withheld(r):
 		return "got no status line in " + verdict.Seconds(r.Stream.Lasted)
@@ -64,6 +66,16 @@ func refusal(f *facts.Facts, r *diag.Request) string {
 		return "got a web page in place of a stream or 405"
 	}
 	return "got neither a stream nor 405"
+}
+
+// losesSessions reports whether the server turns POSTs away for want of their session. It would do the same to a GET.
+func losesSessions(f *facts.Facts) bool {
+	for i, r := range f.Scripted() {
+		if r.Verb == diag.POST && f.Suffered(i) && (f.Refused(i) || facts.Unready(r)) {
+			return true
+		}
+	}
+	return false
 }
 
 // noStream is a first GET that gets neither a stream nor 405.
