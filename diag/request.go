@@ -134,6 +134,8 @@ const (
 	ForeignEvent    // its event has a type other than "message"
 	BareJSON        // it stands in an event stream without "data:"
 	AnsweredAs202   // it came under status 202, whose body clients do not read
+	NoContentType   // it has no Content-Type
+	NullError       // it has "error": null beside its result
 	NoResultType    // its result lacks resultType, which 2026-07-28 demands
 	NoCacheHints    // its result lacks ttlMs or cacheScope, which 2026-07-28 demands
 	LabelledStream  // the 202 for a notification claims to be an event stream
@@ -152,7 +154,7 @@ const (
 
 var reasons = []string{"", "compressed", "resumable", "client-left", "unseen", "not-json",
 	"session-required", "not-initialized", "unsupported", "tool-error", "panic", "no-response", "internal", "past-deadline", "unexpected", "input-required",
-	"unfinished-event", "foreign-event", "bare-json", "answered-as-202", "no-result-type", "no-cache-hints", "labelled-stream",
+	"unfinished-event", "foreign-event", "bare-json", "answered-as-202", "no-content-type", "null-error", "no-result-type", "no-cache-hints", "labelled-stream",
 	"bad-host", "transport-taken", "full", "header-hidden", "header-forbidden", "preflight-refused", "gave-up"}
 
 func (r Reason) String() string { return reasons[r] }

@@ -75,7 +75,7 @@ func TestProbeOnGoSDKs(t *testing.T) {
 		"mcp-go stateful":         {mcpGoStateful(), ""},
 		"mcp-go stateless":        {mcpGo(server.WithStateLess(true)), ""},
 		"mcp-go pool":             {three(mcpGoStateful), refused},
-		"mcp-go, header stripped": {withoutSessionID(mcpGoStateful()), "session-header-stripped (non-json-response)"},
+		"mcp-go, header stripped": {withoutSessionID(mcpGoStateful()), "session-header-stripped"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

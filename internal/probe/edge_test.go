@@ -13,6 +13,8 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/probe"
 )
 
+func crash(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) }
+
 // brokenAtRefusing is an instance that fails with a bare 500 on a session that it does not know.
 func brokenAtRefusing() http.Handler {
 	return &mock{refuse: func(w http.ResponseWriter, _ *call) { w.WriteHeader(http.StatusInternalServerError) }}
@@ -63,7 +65,7 @@ func TestErrorsOfAnyWording(t *testing.T) {
 		"a quota that runs out":                 {failsCalls(func(nth int) bool { return nth > 200 }), "error-response"},
 		"one session, refused in unknown words": {admitting(1, 409, new(mock)), "shared-transport?"},
 		"a server that is full":                 {admitting(1, 503, new(mock)), "error-response"},
-		"every POST gets an empty 500":          {http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(500) }), "shared-transport?"},
+		"every POST gets an empty 500":          {http.HandlerFunc(crash), "shared-transport?"},
 	} {
 		all.run(name, func(t *testing.T) {
 			first, report := diagnose(t, probe.Config{URL: serve(t, c.server)})
@@ -103,6 +105,18 @@ func TestNeverDeletesASessionThatOthersMayShare(t *testing.T) {
 	}
 }
 
+func TestStopsWhenEveryReplyLeavesItsEventOpen(t *testing.T) {
+	t.Parallel()
+	result, report := run(t, probe.Config{Timeout: time.Second, Revision: "2025-06-18", URL: start(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		respond(w, 200, streamType, "data: "+decode(r).result(`{}`)+"\n")
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+	}))})
+	if spell(report) != "malformed-reply" || len(result.Records) != 3 {
+		t.Errorf("found %q in %d requests", spell(report), len(result.Records))
+	}
+}
+
 func TestAnUnknownIDMustGet404Too(t *testing.T) {
 	t.Parallel()
 	var deleted sync.Map
@@ -136,7 +150,7 @@ func TestPreflightCarriesNoCredentials(t *testing.T) {
 		_ = r.Header.Write(&preflight) // a buffer cannot fail
 		w.WriteHeader(http.StatusUnauthorized)
 	}))
-	_, report := run(t, probe.Config{URL: url, Header: http.Header{"Origin": {"https://app.example"}, "Authorization": {"Bearer CANARY"}}})
+	_, report := run(t, probe.Config{URL: url, Header: http.Header{"Authorization": {"Bearer CANARY"}}})
 	if spell(report) != "(cors-blocks-session)" || strings.Contains(preflight.String(), "CANARY") || m.open() > 0 || m.peak > 4 {
 		t.Errorf("found %q, with %d sessions left of %d at most, after the preflight\n%s", spell(report), m.open(), m.peak, &preflight)
 	}

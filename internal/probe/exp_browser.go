@@ -53,7 +53,8 @@ func runBrowser(ctx context.Context, l *lab) {
 		l.leaveUnchecked(noRoom, analyzer.CORSBlocksSession)
 		return
 	}
-	if r := l.askAsPage(ctx, s, l.large); r.succeeded() {
+	r := l.askAsPage(ctx, s, l.large)
+	if r.succeeded() {
 		l.keep(ctx, &r)
 	}
 	l.end(ctx, s)
@@ -65,10 +66,14 @@ func (l *lab) askAsPage(ctx context.Context, s *session, m mcpclient.Message) re
 	l.detecting = true // a 403 is no call for credentials
 	r := l.try(ctx, request{session: s, message: fromPage(m, l.origin()), step: diag.CrossOrigin})
 	l.detecting = false
-	if !r.succeeded() || !mcpclient.Admits(r.Header, l.origin()) || s.ID+r.Issued() == "" {
+	if !r.succeeded() || !mcpclient.Admits(r.Header) || s.ID+r.Issued() == "" {
 		return r
 	}
-	if !mcpclient.Exposes(r.Header, wire.SessionHeader) && r.Issued() != "" {
+	switch {
+	case mcpclient.Exposes(r.Header, wire.SessionHeader):
+	case r.Issued() == "": // only a reply that has the header needs to expose it
+		l.leaveUnchecked(noRoom, analyzer.CORSBlocksSession)
+	default:
 		r.Reason = diag.HeaderHidden
 	}
 	preflight := reply{Reply: l.client.Preflight(ctx, s.connection, l.origin(), s.Revision), request: r.request}

@@ -67,6 +67,8 @@ var flawsOnScreen = map[diag.Reason]string{
 	diag.ForeignEvent:    "the line that begins with event: names another type than message",
 	diag.BareJSON:        "the type is text/event-stream, and the reply's line does not begin with data:",
 	diag.AnsweredAs202:   "HTTP 202, with the reply in its body",
+	diag.NoContentType:   "the reply has no Content-Type",
+	diag.NullError:       `the reply has "error" beside "result"`,
 	diag.NoResultType:    "the result has no resultType",
 	diag.NoCacheHints:    "the result lacks ttlMs or cacheScope",
 	diag.LabelledStream:  "HTTP 202 with Content-Type: text/event-stream",

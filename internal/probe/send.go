@@ -123,12 +123,17 @@ func (l *lab) exchange(ctx context.Context, q request, m mcpclient.Message) repl
 		r.void = true
 	case r.wantsCredentials() && !l.detecting:
 		l.stopForCredentials(&r)
-	case r.Reason != diag.NoResponse:
+	case !l.timedOut(&r) && r.Reason != diag.NoResponse:
 		l.silences.Store(0)
 	case l.silences.Add(1) >= maxSilences:
 		l.stop(errors.New("the server has stopped answering"))
 	}
 	return r
+}
+
+// timedOut reports whether the probe waited in vain for the end of a reply's event.
+func (r *runner) timedOut(waited *reply) bool {
+	return waited.Reason == diag.UnfinishedEvent && waited.End.Sub(waited.Start) >= r.Timeout*9/10
 }
 
 // wantsCredentials leaves out the 401 with which some servers refuse a session,

@@ -178,6 +178,8 @@ type ResponseBody struct {
 	eventAnswers bool
 	// undelivered says why a client would not get the stream's last response.
 	undelivered diag.Reason
+	// nullError says that a result has the member "error" beside it, which the TypeScript client rejects.
+	nullError bool
 	// untyped and uncacheable say that a result lacks members that 2026-07-28 added.
 	untyped, uncacheable bool
 }
@@ -233,6 +235,7 @@ func (b *ResponseBody) add(m *Message) {
 		b.eventAnswers, b.undelivered = true, diag.UnfinishedEvent
 	}
 	if !m.IsError && !b.scanner.shallow {
+		b.nullError = b.nullError || m.NullError
 		b.untyped = b.untyped || !m.Typed
 		b.uncacheable = b.uncacheable || m.Complete && (!m.HasTTL || !m.HasScope)
 	}

@@ -132,7 +132,6 @@ func TestHealthyLookAlikes(t *testing.T) {
 		{name: "a stateless server ignores the id", status: 200, content: jsonType, body: reply},
 		{name: "charset", status: 200, content: "Application/JSON; charset=UTF-8", body: "\ufeff " + reply + "\n"},
 		{name: "id last", status: 200, content: jsonType, body: `{"result":{"id":2,"x":["}\"",{"id":3}]},"id":1}`},
-		{name: "null error", status: 200, content: jsonType, body: `{"error":null,"result":null,"id":1}`},
 		{name: "false error", status: 200, content: jsonType, body: `{"error":false,"result":{},"id":1}`},
 		{name: "id written otherwise", request: `{"id":1.0,"method":"m"}`, status: 200, content: jsonType, body: reply},
 		{name: "id escaped otherwise", request: `{"id":"é/","method":"m"}`, status: 200, content: jsonType, body: `{"id":"\u00e9\/","result":{}}`},

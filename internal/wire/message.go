@@ -35,6 +35,7 @@ type Message struct {
 	Complete  bool // its resultType is "complete"
 	HasTTL    bool // the result has ttlMs
 	HasScope  bool // the result has cacheScope
+	NullError bool // the member "error" is null
 	IsError   bool
 	Code      int
 	Text      string // error.message; it may quote secrets, so it is only matched
@@ -137,6 +138,7 @@ func (p place) member(key []byte) place {
 // cut says that its end is missing.
 func (m *Message) set(at place, token []byte, quoted, cut bool) {
 	if !quoted && string(token) == "null" {
+		m.NullError = m.NullError || at == inError
 		return
 	}
 	text := token

@@ -28,6 +28,10 @@ func (x *Exchange) flaw() diag.Reason {
 		return diag.AnsweredAs202
 	case b.undelivered == diag.ForeignEvent, b.undelivered != 0 && x.Blind == 0:
 		return b.undelivered
+	case b.content == 0 && x.Blind == 0 && !b.scanner.shallow:
+		return diag.NoContentType
+	case b.nullError:
+		return diag.NullError
 	// A server of an earlier revision may answer server/discover, to say which ones it has.
 	case x.Version != m.Version || m.Version < Sessionless || m.Method == "initialize" || m.Method == "server/discover":
 		return 0

@@ -50,6 +50,8 @@ func TestRepliesAreReadAsClientsReadThem(t *testing.T) {
 		stream("bare JSON", event(progress)+reply+"\n", diag.Error, diag.BareJSON),
 		stream("bare JSON beside the reply", progress+"\n\n"+event(reply), diag.OK, 0),
 		{name: "a transcript that lost its last line", status: 200, content: sseType, body: "data: " + reply, blind: diag.Unseen, outcome: diag.OK},
+		stream("a null error", event(`{"id":1,"result":{},"error":null,"jsonrpc":"2.0"}`), diag.Error, diag.NullError),
+		{name: "no content type", status: 200, body: reply, outcome: diag.Error, reason: diag.NoContentType},
 		{name: "a reply under 202", status: 202, content: jsonType, body: reply, outcome: diag.Error, reason: diag.AnsweredAs202},
 		{name: "a 202 labelled as a stream", status: 202, content: sseType, request: notification, outcome: diag.OK, reason: diag.LabelledStream},
 		sessionless("no resultType", "tools/call", `"content":[{"resultType":"complete"}]`, diag.NoResultType),

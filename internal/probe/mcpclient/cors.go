@@ -11,10 +11,11 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 )
 
-// Admits reports whether a response's header lets a page of that origin read it.
-func Admits(h http.Header, origin string) bool {
+// Admits reports whether a response's header lets some web page read it. A server
+// with one fixed origin names that one, whichever origin asks.
+func Admits(h http.Header) bool {
 	allowed := h.Get("Access-Control-Allow-Origin")
-	return allowed == "*" || allowed == origin
+	return allowed == "*" || strings.Contains(allowed, "://")
 }
 
 // Exposes reports whether a response's header lets a page read one of its fields.
@@ -63,7 +64,7 @@ func (c *Client) Preflight(ctx context.Context, transport http.RoundTripper, ori
 	r.End = r.Start.Add(time.Since(start))
 	r.Verb, r.Outcome, r.Status, r.BodySize, r.Header = diag.OtherVerb, diag.OK, uint16(response.StatusCode), diag.SizeOf(size), response.Header
 	switch {
-	case !Admits(r.Header, origin):
+	case !Admits(r.Header):
 		r.Reason = diag.PreflightRefused
 	case r.Header.Get("Access-Control-Allow-Headers") != "" && !allowsSession(r.Header, revision):
 		r.Reason = diag.HeaderForbidden

@@ -15,6 +15,7 @@ var Malformed = verdict.Check{
 		Meaning: "The reply is there, so curl shows it, but the official clients reject it or wait for their timeout. " +
 			"The finding names the flaw. A 202 that is labelled as an event stream is a warning.",
 		Cure: "Send each reply with status 200, as application/json or as an event: \"data: \", the JSON, and two line ends. Give the event no type, or the type message. " +
+			"Leave the member error out beside a result, even if it is null. " +
 			"Give a 202 no Content-Type. In 2026-07-28, put resultType in every result, and ttlMs and cacheScope in those of lists and resources/read.",
 		Limits: "If the server is built on an official SDK, look for a gateway or middleware that rewrites its replies.",
 	},
@@ -40,6 +41,8 @@ var flaws = map[diag.Reason]string{
 	diag.ForeignEvent:    "got its reply in an event whose type is not message",
 	diag.BareJSON:        "got bare JSON in an event stream, without data:",
 	diag.AnsweredAs202:   "got its reply under status 202, whose body clients do not read",
+	diag.NoContentType:   "got its reply without a Content-Type",
+	diag.NullError:       `got a result with "error": null beside it`,
 	diag.NoResultType:    "got a result without resultType, which 2026-07-28 demands",
 	diag.NoCacheHints:    "got a result without ttlMs or cacheScope, which 2026-07-28 demands",
 	diag.LabelledStream:  "got a 202 that is labelled text/event-stream",
