@@ -166,7 +166,7 @@ func TestCuredAndHealthySystemsPass(t *testing.T) {
 		"nginx sends localhost":          nginx(stateful, "proxy_set_header Host localhost:$proxy_port;"),
 		"nginx exposes the header":       nginx(stateful, allowOrigin("Mcp-Session-Id")),
 		"nginx forwards the headers":     nginx(stateless, passOnly("Mcp-Method", "Mcp-Name")),
-		"nginx drops the version header": nginx(older, `proxy_set_header Mcp-Protocol-Version "";`),
+		"go-sdk with every revision":     stateful,
 	}, func(t *testing.T, s system) {
 		_, report := probetest.Run(t, configFor(s(t)))
 		if probetest.Spell(report) != "" || report.Summary.Unfinished {

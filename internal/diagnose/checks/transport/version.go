@@ -17,9 +17,8 @@ var VersionRefused = verdict.Check{
 		Title: "initialize is refused when it names a newer revision",
 		Meaning: "A server that lacks a client's revision should offer its own. This one answers with an error, so clients fail once they are upgraded. " +
 			"Some send Mcp-Protocol-Version with initialize, and some do not. It is a warning.",
-		Cure: "Do not check Mcp-Protocol-Version on initialize, in the server or in a gateway. Answer with the newest revision that the server has.",
-		Ready: "In go-sdk, leave SupportedProtocolVersions unset. For a server that has a single revision, nginx can drop the header: " +
-			`proxy_set_header Mcp-Protocol-Version "".`,
+		Cure:  "Do not check Mcp-Protocol-Version on initialize, in the server or in a gateway. Answer with the newest revision that the server has.",
+		Ready: "In go-sdk, leave SupportedProtocolVersions unset.",
 	},
 	Needs: []facts.Need{facts.Probe},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
