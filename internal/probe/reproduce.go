@@ -12,6 +12,7 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
+	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/probe/mcpclient"
 	"github.com/mcpdiag/mcpdiag/internal/wire"
@@ -100,15 +101,20 @@ func (s *script) body(text, id string) string {
 	return shellescape.Quote(text)
 }
 
-// reproduce returns shell commands that repeat a failed request.
-func (r *runner) reproduce(failed *Record) string {
+// repeatable holds the steps whose requests a loop of curl can make in the same way.
+var repeatable = []diag.Step{diag.Setup, diag.Sequential, diag.Fresh, diag.Parallel, diag.Gate, diag.Load, diag.Clients}
+
+// reproduce returns shell commands that show a finding, and say what failure looks like.
+// They repeat the failed request, or else the whole run.
+func (r *runner) reproduce(f *analyzer.Finding, failed *Record) string {
 	var (
 		b  strings.Builder
 		sh script
 	)
 	redirected := failed.Status/100 == 3
-	if r.Scenario != nil && !redirected {
-		return sh.finish(r.command(&sh) + "\n")
+	needsProbe := r.Scenario != nil || !failed.Failed() || failed.Verb > diag.POST || !slices.Contains(repeatable, failed.Step) || f.Kind == analyzer.Saturation
+	if needsProbe && !redirected {
+		return sh.finish(r.command(&sh) + "\n" + namedInReport(f))
 	}
 	target, e := r.client.URL, failed.era
 	s := mcpclient.Session{Revision: e.revision}
@@ -126,7 +132,8 @@ func (r *runner) reproduce(failed *Record) string {
 	}
 
 	common := mcpclient.Initialize.Fields(mcpclient.Session{})
-	fmt.Fprintf(&b, "mcp() { curl -si %s%s%s \"$@\"; }\n", sh.url(target, r.given.User != nil), sh.headers(r.Header, nil, r.Header), sh.headers(common, nil, nil))
+	fmt.Fprintf(&b, "mcp() { curl -siS -m %g %s%s%s \"$@\"; }\n", r.client.Timeout.Seconds(),
+		sh.url(target, r.given.User != nil), sh.headers(r.Header, nil, r.Header), sh.headers(common, nil, nil))
 	curl := func(m mcpclient.Message, id string) string {
 		return "mcp" + sh.headers(m.Fields(s), common, m.Mirrored) + " -d " + sh.body(string(m.Encode(idPlace, s.Revision, "")), id)
 	}
@@ -138,10 +145,34 @@ func (r *runner) reproduce(failed *Record) string {
 		fmt.Fprintf(&b, "sid=$(%s | tr -d '\\r' | awk 'tolower($1)==\"mcp-session-id:\" {print $2}')\n", curl(mcpclient.Initialize, "0"))
 		fmt.Fprintf(&b, "%s%s >/dev/null\n", curl(mcpclient.Initialized, ""), withSession)
 	}
+	shorten := "cut -c1-120"
+	if failed.Reason == diag.ToolError {
+		shorten = `grep -aoE '^HTTP/.*|"isError": ?true'` // the flag may come after a long text
+	}
 	end := "; done"
 	if failed.Step == diag.Parallel || failed.Concurrency > 1 {
 		end = " & done; wait"
 	}
-	fmt.Fprintf(&b, "for i in $(seq 30); do %s%s | grep -aiE '^(HTTP/|location:|x-mcp-diag:)|\"id\"' | cut -c1-120%s\n", curl(m, `"$i"`), withSession, end)
+	fmt.Fprintf(&b, "for i in $(seq 30); do %s%s | grep -aiE '^(HTTP/|location:|x-mcp-diag:)|\"id\"' | %s%s\n", curl(m, `"$i"`), withSession, shorten, end)
+	fmt.Fprintf(&b, "# Failure: %s.\n", signOf(failed))
 	return sh.finish(b.String())
+}
+
+// signOf says how a failure shows in the status lines and the replies that the loop prints.
+func signOf(failed *Record) string {
+	switch {
+	case failed.Status/100 == 3:
+		return answerOf(failed) + " with a location, in place of a reply"
+	case failed.Reason == diag.NoResponse:
+		return "curl reports a timeout or a broken connection"
+	case failed.Outcome == diag.Dropped:
+		return answerOf(failed) + " with no reply after it, for some of the requests"
+	case failed.Outcome == diag.Misrouted:
+		return "a reply with another request's id, so that some id from 1 to 30 is missing or shares a line with another"
+	case failed.Reason == diag.ToolError:
+		return `"isError":true in some of the replies`
+	case failed.Reason == diag.NotJSON:
+		return answerOf(failed) + " with no JSON reply after it, for some of the requests"
+	}
+	return answerOf(failed) + ", for some of the requests"
 }

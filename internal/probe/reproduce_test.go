@@ -61,3 +61,24 @@ mcpdiag probe "$MCP_URL" --args "$MCP_ARGS" --tool 'it'"'"'s' --quiet --header '
 		t.Error(settle)
 	}
 }
+
+func TestCommandsSayWhatFailureLooksLike(t *testing.T) {
+	t.Parallel()
+	for want, fail := range map[string]func(http.ResponseWriter, *call) bool{
+		"HTTP 202 with no reply after it": func(w http.ResponseWriter, _ *call) bool { return respond(w, 202, jsonType, "") },
+		"HTTP 500 with the JSON-RPC error -32603": func(w http.ResponseWriter, _ *call) bool {
+			return respond(w, 500, jsonType, `{"jsonrpc":"2.0","id":null,"error":{"code":-32603,"message":"no"}}`)
+		},
+		"HTTP 200 with no JSON reply after it": func(w http.ResponseWriter, _ *call) bool { return respond(w, 200, "text/html", "<html>") },
+	} {
+		_, report := run(t, probe.Config{URL: start(t, sometimes(fail)), Calls: 40})
+		if len(report.Findings) == 0 {
+			t.Errorf("%s: no finding", want)
+		}
+		for _, f := range report.Findings {
+			if !strings.Contains(f.Advice.Reproduce, "\n# Failure: "+want) {
+				t.Errorf("%s: want %q in\n%s", f.Kind, want, f.Advice.Reproduce)
+			}
+		}
+	}
+}

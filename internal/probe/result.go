@@ -148,10 +148,8 @@ func (r *Result) commandsFor(f *analyzer.Finding) string {
 		return lasting
 	case recipes[f.Kind] != nil:
 		return r.runner.followRecipe(f.Kind, witness)
-	case f.Severity == analyzer.Error:
-		return r.runner.reproduce(witness)
 	}
-	return ""
+	return r.runner.reproduce(f, witness)
 }
 
 // witness returns the request that shows a finding.
