@@ -14,15 +14,26 @@ const minTimed = 250 * time.Millisecond
 type stopwatch struct {
 	stream       diag.Stream
 	start, heard time.Time
+	// The last pause in the response lasted from pausedAt to resumedAt.
+	pausedAt, resumedAt time.Time
 }
+
+// partingFlush is how near to a stream's end its last bytes are no sign of
+// life. A gateway that times out passes on what it has buffered, and then closes.
+const partingFlush = 20 * time.Millisecond
 
 func (s *stopwatch) begin(at time.Time) { s.start, s.heard = at, at }
 
 // hear notes a sign of life. A gateway's error is none.
 func (s *stopwatch) hear(status int) {
-	if status < http.StatusBadRequest {
-		s.heard = time.Now()
+	if status >= http.StatusBadRequest {
+		return
 	}
+	now := time.Now()
+	if now.Sub(s.heard) > partingFlush {
+		s.pausedAt, s.resumedAt = s.heard, now
+	}
+	s.heard = now
 }
 
 // progress notes a progress notification.
@@ -42,6 +53,9 @@ func (s *stopwatch) stop(how ending, resumable bool) {
 		return
 	}
 	s.stream.Lasted, s.stream.Silence, s.stream.Resumable = time.Since(s.start), time.Since(s.heard), resumable
+	if time.Since(s.resumedAt) < partingFlush {
+		s.stream.Silence = time.Since(s.pausedAt)
+	}
 	switch how {
 	case clientLeft:
 		s.stream.Ending = diag.Left

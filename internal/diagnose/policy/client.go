@@ -13,4 +13,7 @@ const (
 	// Linger is how long an exchange may stay open after its client has the
 	// response. A call that starts within it need not have met the earlier one.
 	Linger = 50 * time.Millisecond
+	// RoundTimer is how near to a whole number of seconds a lone cut must be to
+	// suggest a timer. About one accident in sixteen comes as near.
+	RoundTimer = 30 * time.Millisecond
 )

@@ -25,7 +25,7 @@ var abandonedHandshake = verdict.Pattern[index.Sent]{
 	Observe: func(f *facts.Facts, report func(index.Sent, verdict.Observation)) {
 		wentOn := map[diag.Client]bool{}
 		for _, r := range f.Traffic {
-			opening := r.Method == "initialize" || r.Method == "server/discover" || r.Verb != diag.POST
+			opening := r.Method == "initialize" || r.Method == "server/discover" || r.Verb > diag.GET
 			wentOn[r.Client] = wentOn[r.Client] || !opening
 		}
 		for client, initializes := range f.Clients.Initializes {

@@ -24,7 +24,7 @@ var Buffered = verdict.Check{
 		Limits: "A tool that blocks its server's event loop holds its own progress back. No setting of the gateway helps there.",
 	},
 	Needs: []facts.Need{facts.Progress},
-	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
+	Patterns: []verdict.AnyPattern{lumpInTraffic, verdict.Pattern[int32]{
 		Observe: func(f *facts.Facts, report func(int32, verdict.Observation)) {
 			for _, c := range f.Streams.SlowCalls {
 				if lumped(f.Request(c.Call)) {

@@ -29,7 +29,7 @@ var Cut = verdict.Check{
 			"If the timer cannot be changed, give the server an event store, so that clients can resume.",
 	},
 	Needs: []facts.Need{facts.LongStream},
-	Patterns: []verdict.AnyPattern{verdict.Pattern[cut]{
+	Patterns: []verdict.AnyPattern{cutInTraffic, verdict.Pattern[cut]{
 		Observe: observeCuts,
 		Rivals: []verdict.Rival[cut]{
 			{Cause: kind.StreamCut, Claim: "A timer in the server or a gateway ends the stream."},

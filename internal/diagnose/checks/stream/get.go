@@ -27,7 +27,7 @@ var GetBroken = verdict.Check{
 		Limits: "With 405, the server can reach a client only during one of its calls.",
 	},
 	Needs:    []facts.Need{facts.GetStream},
-	Patterns: []verdict.AnyPattern{noStream, blocksRequests, endsSession, cannotReopen},
+	Patterns: []verdict.AnyPattern{noStream, blocksRequests, endsSession, cannotReopen, withheldInTraffic},
 }
 
 // trialsThat observes the trials that show something.
