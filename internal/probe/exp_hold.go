@@ -75,7 +75,8 @@ func (l *lab) hold(ctx context.Context, until time.Time, beat time.Duration, lis
 	if s == nil {
 		return false
 	}
-	defer l.release(ctx, s)
+	s.overdue = true // the last request shows whether it is alive
+	defer l.end(ctx, s)
 	q := request{session: s, step: diag.Held, trace: mcpclient.NewTrace()}
 	l.pace(ctx, s)
 	q.message = l.lightRequest(ctx, s)

@@ -71,7 +71,7 @@ func (l *lab) callSlowly(ctx context.Context, m mcpclient.Message, sameID bool) 
 		return reply{}, false
 	}
 	sessions := l.newSessions(ctx, 2)
-	defer l.release(ctx, sessions...)
+	defer l.end(ctx, sessions...)
 	if len(sessions) < 2 {
 		return reply{}, false
 	}
@@ -92,6 +92,8 @@ func (l *lab) callSlowly(ctx context.Context, m mcpclient.Message, sameID bool) 
 			neighbour = l.send(ctx, light)
 		}
 	})
+	// Both sessions have lain idle. One that is gone along with its connection points to a restart instead.
+	slow.session.overdue, light.session.overdue = call.Stream == nil || call.Stream.Ending != diag.Broken, true
 	return call, call.succeeded() && neighbour.succeeded()
 }
 

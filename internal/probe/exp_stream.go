@@ -62,11 +62,10 @@ func (l *lab) listen(ctx context.Context, q request, after *mcpclient.Listener) 
 }
 
 // hangUp closes a stream and records it.
-func (l *lab) hangUp(ctx context.Context, s stream) reply {
+func (l *lab) hangUp(ctx context.Context, s stream) {
 	r := reply{Reply: s.Close(), request: s.request}
 	r.Step, r.void = s.request.step, r.Err != nil && ctx.Err() != nil
 	l.keep(ctx, &r)
-	return r
 }
 
 func isStream(r *diag.Request) bool {
@@ -83,8 +82,8 @@ func runGetStream(ctx context.Context, l *lab) {
 		}
 		bystander, s := sessions[0], sessions[1]
 		lost = l.tryStream(ctx, s, bystander, mcpclient.NewTrace())
-		s.usable = !lost
-		l.release(ctx, sessions...)
+		s.usable, s.overdue, bystander.overdue = !lost, lost, true
+		l.end(ctx, sessions...)
 	}
 }
 

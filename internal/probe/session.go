@@ -243,14 +243,6 @@ func (l *lab) end(ctx context.Context, sessions ...*session) bool {
 	return !slices.Contains(deleted, false)
 }
 
-// release ends sessions that have lain idle or have been refused.
-func (l *lab) release(ctx context.Context, sessions ...*session) {
-	for _, s := range sessions {
-		s.overdue = true
-	}
-	l.end(ctx, sessions...)
-}
-
 func (e *era) addSpare(s *session) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -119,16 +119,24 @@ func ending(ended func(age time.Duration) bool) *mock {
 	}}
 }
 
-// restarting forgets, once, the sessions that were live when the first of them had reached an age.
-func restarting(at time.Duration) *mock {
+// restarting forgets its sessions at the nth request of a method. A call that it was serving loses its connection.
+func restarting(method string, nth int) *mock {
 	var restart atomic.Pointer[time.Time]
-	return ending(func(age time.Duration) bool {
-		now := time.Now()
-		if age > at {
-			restart.CompareAndSwap(nil, &now)
+	m := ending(func(age time.Duration) bool { return restart.Load() != nil && age > time.Since(*restart.Load()) })
+	refuses := m.before
+	m.before = func(w http.ResponseWriter, c *call) bool {
+		if c.Method != method || c.nth != nth {
+			return refuses(w, c)
 		}
-		return restart.Load() != nil && age > now.Sub(*restart.Load())
-	})
+		if method == "tools/call" {
+			stay(w, c, 600*time.Millisecond)
+			defer panic(http.ErrAbortHandler)
+		}
+		now := time.Now()
+		restart.Store(&now)
+		return refuses(w, c)
+	}
+	return m
 }
 
 func cutting(end func(http.ResponseWriter)) *mock {
@@ -177,7 +185,8 @@ func TestStreamsAndTimers(t *testing.T) {
 		"progress in the last phase":     {slowly(2*second, second/8, second/8, second/8, 0), slow, ""},
 		"progress in one lump":           {slowly(second+second/5, 0, 0, 0, 0), slow, "stream-buffered?"},
 		"a TTL that ends other sessions": {slowTTL, hold, "session-expired-early session-not-found"},
-		"a restart":                      {restarting(1400 * time.Millisecond), hold, "session-lost-on-restart? session-not-found"},
+		"a restart":                      {restarting("ping", 24), hold, "session-lost-on-restart? session-not-found"},
+		"a restart during the slow call": {restarting("tools/call", 1), slow, "session-lost-on-restart? error-response session-not-found"},
 	} {
 		cases.run(name, func(t *testing.T) {
 			c.config.URL = start(t, c.server)

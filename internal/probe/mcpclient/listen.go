@@ -39,7 +39,7 @@ func (c *Client) Listen(ctx context.Context, call Call, after *Listener) *Listen
 	l.in.timing = newTiming(time.Now())
 	impatience := time.AfterFunc(call.Timeout, cancel)
 	defer impatience.Stop()
-	response, err := call.Transport.RoundTrip(request) //nolint:bodyclose // both branches below close it
+	response, err := call.Transport.RoundTrip(request)
 	l.in.timing.header(ctx, response, err)
 	if err != nil {
 		l.reply.Err = err
