@@ -15,7 +15,8 @@ type Level struct {
 	Requests    []int32
 	// Throughput counts only the requests that succeeded, per second.
 	Throughput float64
-	Median     time.Duration
+	// Median is the latency of the calls. A notification or a DELETE may skip the queue.
+	Median time.Duration
 	// Overloaded holds the requests that the server or its gateway gave up on.
 	Overloaded []int32
 }
@@ -33,7 +34,10 @@ func (f *Facts) measureLoad() {
 		var latencies []time.Duration
 		succeeded := 0
 		for i, r := range f.Each(level.Requests) {
-			end, latencies = max(end, r.End), append(latencies, r.End.Sub(r.Start))
+			end = max(end, r.End)
+			if r.ID != "" {
+				latencies = append(latencies, r.End.Sub(r.Start))
+			}
 			switch {
 			case !Failed(r):
 				succeeded++
