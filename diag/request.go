@@ -274,6 +274,10 @@ func (s Step) String() string { return steps[s] }
 // ParseStep returns zero for an unknown name.
 func ParseStep(name []byte) Step { return parseName[Step](steps, name) }
 
+// AlteredID is the JSON-RPC id of the step [Altered]. By it the server's own
+// spans show that the unknown session was sent on purpose.
+const AlteredID = "mcpdiag-unknown-session"
+
 // Control reports whether the experiment expects a refusal.
 func (s Step) Control() bool {
 	return s == Deleted || s == NoSession || s == Altered || s == NewerVersion

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -44,7 +45,9 @@ func runDeleted(ctx context.Context, l *lab) {
 		stranger := l.newSession()
 		stranger.ID = altered(s.ID)
 		if stranger.ID != "" {
-			l.send(ctx, request{session: stranger, message: l.large, step: diag.Altered, via: l.pool})
+			m := l.large
+			m.ID = strconv.Quote(diag.AlteredID)
+			l.send(ctx, request{session: stranger, message: m, step: diag.Altered, via: l.pool})
 		}
 	}
 }

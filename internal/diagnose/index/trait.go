@@ -102,4 +102,6 @@ var traits = [math.MaxUint8 + 1]Trait{
 }
 
 // Has reports whether a request has any of the traits.
-func Has(r *diag.Request, wanted Trait) bool { return traits[r.Step]&wanted != 0 }
+func Has(r *diag.Request, wanted Trait) bool {
+	return traits[r.Step]&wanted != 0 || wanted&NeverIssued != 0 && r.ID == diag.AlteredID
+}
