@@ -6,7 +6,7 @@ replace github.com/mcpdiag/mcpdiag => ../..
 
 require (
 	github.com/mark3labs/mcp-go v1.10.0
-	github.com/mcpdiag/mcpdiag v0.0.0-20270104131509-f393a04909cf
+	github.com/mcpdiag/mcpdiag v0.0.0-20270104144336-eca6c85a8ab0
 	github.com/mcpdiag/mcpdiag/storewrap/gosdk v0.0.0-00010101000000-000000000000
 	github.com/mcpdiag/mcpdiag/storewrap/mcpgo v0.0.0-00010101000000-000000000000
 	github.com/modelcontextprotocol/go-sdk v1.9.1

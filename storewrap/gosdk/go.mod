@@ -7,7 +7,7 @@ go 1.23.0
 replace github.com/mcpdiag/mcpdiag => ../..
 
 require (
-	github.com/mcpdiag/mcpdiag v0.0.0-20270104131509-f393a04909cf
+	github.com/mcpdiag/mcpdiag v0.0.0-20270104144336-eca6c85a8ab0
 	github.com/modelcontextprotocol/go-sdk v1.1.0
 	go.opentelemetry.io/otel/trace v1.25.0
 )

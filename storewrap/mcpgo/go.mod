@@ -8,7 +8,7 @@ replace github.com/mcpdiag/mcpdiag => ../..
 
 require (
 	github.com/mark3labs/mcp-go v0.43.1
-	github.com/mcpdiag/mcpdiag v0.0.0-20270104131509-f393a04909cf
+	github.com/mcpdiag/mcpdiag v0.0.0-20270104144336-eca6c85a8ab0
 )
 
 require (
