@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
@@ -164,8 +165,9 @@ func (all *tallies) finding(e *verdict.Check, t *tally) Finding {
 		if i != own {
 			f.Open = append(f.Open, newRival(rival))
 		}
-		if rival.Settle != "" && !slices.Contains(steps, rival.Settle) {
-			steps = append(steps, rival.Settle)
+		step := settle.Untried(all.facts, rival.Settle)
+		if step != "" && !slices.Contains(steps, step) {
+			steps = append(steps, step)
 		}
 	}
 	f.Advice.Settle = strings.Join(steps, " ")

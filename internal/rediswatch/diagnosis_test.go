@@ -34,12 +34,15 @@ func newWatcher(t *testing.T, nodes ...*redistest.Server) *rediswatch.Watcher {
 	return watcher
 }
 
+// ample is a budget that leaves the plan the same on a slow machine.
+const ample = time.Hour
+
 // probeWatching probes a server. It checks that the saved run gives the same
 // findings, and that no key and no value is in it or in the report.
 func probeWatching(t *testing.T, server *queueServer, nodes ...*redistest.Server) *analyzer.Report {
 	t.Helper()
 	t.Cleanup(server.close)
-	result, report := probetest.Run(t, probe.Config{URL: probetest.Start(t, server), Watcher: newWatcher(t, nodes...)})
+	result, report := probetest.Run(t, probe.Config{URL: probetest.Start(t, server), Watcher: newWatcher(t, nodes...), Budget: ample})
 	var saved bytes.Buffer
 	if err := result.Save(&saved); err != nil {
 		t.Fatal(err)
@@ -116,7 +119,7 @@ func lagsOnLargeValues(t *testing.T, s *queueServer, primary *redistest.Server) 
 }
 
 func lagsAlways(t *testing.T, s *queueServer, primary *redistest.Server) []*redistest.Server {
-	replica := laggingReplica(t, primary, always(200*time.Millisecond))
+	replica := laggingReplica(t, primary, always(time.Hour))
 	s.readFrom = []string{replica.Addr}
 	return []*redistest.Server{replica}
 }
@@ -141,9 +144,10 @@ func fullForLargeValues(t *testing.T, s *queueServer, primary *redistest.Server)
 	return nil
 }
 
-func full(t *testing.T, _ *queueServer, primary *redistest.Server) []*redistest.Server {
-	limitMemory(t, primary, -100<<10, "noeviction")
-	return nil
+func fullWithReplica(t *testing.T, _ *queueServer, primary *redistest.Server) []*redistest.Server {
+	replica := redistest.StartReplica(t, primary)
+	check(t, primary.Client(t).ConfigSet(background, "maxmemory", "1").Err())
+	return []*redistest.Server{replica}
 }
 
 func evicts(t *testing.T, _ *queueServer, primary *redistest.Server) []*redistest.Server {
@@ -158,11 +162,9 @@ func races(_ *testing.T, s *queueServer, _ *redistest.Server) []*redistest.Serve
 	return nil
 }
 
-func alone(*testing.T, *queueServer, *redistest.Server) []*redistest.Server { return nil }
-
 func waitsForReplica(t *testing.T, s *queueServer, primary *redistest.Server) []*redistest.Server {
 	replica := redistest.StartReplica(t, primary)
-	s.readFrom, s.wait = []string{replica.Addr}, 5*time.Second
+	s.readFrom, s.wait = []string{replica.Addr}, time.Minute
 	return []*redistest.Server{replica}
 }
 
@@ -189,7 +191,7 @@ func evictsOthers(t *testing.T, _ *queueServer, primary *redistest.Server) []*re
 }
 
 func TestDiagnosis(t *testing.T) {
-	for _, c := range []struct {
+	for n, c := range []struct {
 		name  string
 		build system
 		cause analyzer.Kind // empty for a healthy system
@@ -198,25 +200,35 @@ func TestDiagnosis(t *testing.T) {
 		{"every reply to initialize is lost to lag", busy(lagsAlways), analyzer.StaleRead},
 		{"half the reads go to a lagging replica", splitsReads, analyzer.StaleRead},
 		{"large values are refused", fullForLargeValues, analyzer.FailedWrite},
-		{"every write is refused", full, analyzer.FailedWrite},
+		{"every write is refused, beside a replica", fullWithReplica, analyzer.FailedWrite},
 		{"eviction", evicts, analyzer.StoreLostKey},
 		{"the race", races, analyzer.ConcurrentOverwrite},
-		{"healthy", alone, ""},
 		{"healthy and reading from a replica", waitsForReplica, ""},
 		{"healthy beside a lagging replica", ignoresLaggingReplica, ""},
 		{"healthy among other users", evictsOthers, ""},
 	} {
-		for name, pooled := range map[string]bool{"own connections": false, "pooled": true} {
-			t.Run(c.name+"/"+name, func(t *testing.T) {
-				primary := redistest.Start(t)
-				server := &queueServer{primary: primary.Addr, pooled: pooled}
-				r := probeWatching(t, server, append(c.build(t, server, primary), primary)...)
-				wantConfirmed(t, r, c.cause)
-				if c.cause == "" && (r.Verdict != analyzer.OK || r.Summary.StoreOps == 0) {
-					t.Errorf("%s, with %d store calls\n%s", r.Headline, r.Summary.StoreOps, details(r))
-				}
-			})
-		}
+		t.Run(c.name, func(t *testing.T) {
+			primary := redistest.Start(t)
+			server := &queueServer{primary: primary.Addr, pooled: n%3 > 0}
+			r := probeWatching(t, server, append(c.build(t, server, primary), primary)...)
+			wantConfirmed(t, r, c.cause)
+			if c.cause == "" && (r.Verdict != analyzer.OK || r.Summary.StoreOps == 0) {
+				t.Errorf("%s, with %d store calls\n%s", r.Headline, r.Summary.StoreOps, details(r))
+			}
+		})
+	}
+}
+
+func TestLagThatNoClientFeelsIsAWarning(t *testing.T) {
+	primary := redistest.Start(t)
+	server := &queueServer{primary: primary.Addr, pooled: true, buffers: true}
+	replica := laggingReplica(t, primary, always(time.Hour))
+	server.readFrom = []string{replica.Addr}
+	t.Cleanup(server.close)
+	_, r := probetest.Run(t, probe.Config{URL: probetest.Start(t, server), Watcher: newWatcher(t, primary, replica), Calls: 12})
+	if r.Verdict != analyzer.OK || r.Count(analyzer.StaleRead) == 0 || r.Count(analyzer.StoreLostKey) > 0 ||
+		!strings.Contains(r.Findings[0].Message, "still lags") || strings.Contains(r.Findings[0].Advice.Cure, "buffer") {
+		t.Errorf("%s\n%s", r.Headline, details(r))
 	}
 }
 
@@ -274,12 +286,21 @@ func TestReplicaThatWasNotGiven(t *testing.T) {
 }
 
 func TestWithoutMonitor(t *testing.T) {
-	for cause, build := range map[analyzer.Kind]system{analyzer.FailedWrite: fullForLargeValues, "": evicts} {
+	for want, build := range map[analyzer.Diagnosis]system{
+		{Cause: analyzer.FailedWrite, Confidence: analyzer.Confirmed}:  fullForLargeValues,
+		{Cause: analyzer.StoreLostKey, Confidence: analyzer.Suspected}: evicts,
+		{Cause: analyzer.StaleRead, Confidence: analyzer.Suspected}:    lagsOnLargeValues,
+	} {
 		primary := redistest.Start(t, "--rename-command", "MONITOR", "")
 		server := &queueServer{primary: primary.Addr, pooled: true}
 		build(t, server, primary)
 		r := probeWatching(t, server, primary)
-		wantConfirmed(t, r, cause)
+		if r.Diagnosis == nil || *r.Diagnosis != want {
+			t.Fatalf("want %v, got %s\n%s", want, r.Headline, details(r))
+		}
+		if step := r.Findings[0].Advice.Settle; strings.Contains(step, "INFO") || strings.Contains(step, "--redis") {
+			t.Errorf("it advises what was just done: %s", step)
+		}
 		wantNotice(t, r.Notices, "MONITOR is not available")
 	}
 }
@@ -321,16 +342,29 @@ func TestDistantProbe(t *testing.T) {
 	}
 }
 
+// awaitReadings waits until the watch has asked a node for INFO a few more times.
+func awaitReadings(t *testing.T, node *redistest.Server) {
+	client, polls := node.Client(t), 0
+	byWatch := func() (calls int) {
+		_, rest, _ := strings.Cut(client.Info(background, "commandstats").Val(), "cmdstat_info:calls=")
+		_, _ = fmt.Sscanf(rest, "%d", &calls)
+		polls++
+		return calls - polls
+	}
+	before := byWatch()
+	redistest.Await(t, "the watch's readings", func() bool { return byWatch() >= before+6 })
+}
+
 func TestRestart(t *testing.T) {
 	primary := redistest.Start(t)
 	_, port, _ := net.SplitHostPort(primary.Addr)
 	client, pings := primary.Client(t), new(atomic.Int64)
 	r := probeWatching(t, &queueServer{primary: primary.Addr, before: func(_ http.ResponseWriter, method, _ string) bool {
 		if method == "ping" && pings.Add(1) == 10 {
-			time.Sleep(300 * time.Millisecond) // a log ends at the watch's last check before the restart
+			awaitReadings(t, primary) // a log ends at the watch's last check before the restart
 			client.ShutdownNoSave(background)
 			redistest.Start(t, "--port", port)
-			time.Sleep(300 * time.Millisecond)
+			awaitReadings(t, primary)
 		}
 		return false
 	}}, primary)

@@ -2,6 +2,7 @@ package rediswatch
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"strconv"
@@ -46,6 +47,8 @@ func connect(ctx context.Context, options *redis.Options) (*node, error) {
 		err = errors.New("it refused the user or the password")
 	case errors.Is(err, refusal("NOPERM")):
 		err = errors.New("the user may not run INFO; allow +info")
+	case options.TLSConfig != nil && (errors.Is(err, context.DeadlineExceeded) || errors.As(err, new(tls.RecordHeaderError))):
+		err = fmt.Errorf("no TLS handshake came about; if the port has no TLS, write redis:// for rediss:// (%w)", err)
 	}
 	n.close()
 	return nil, fmt.Errorf("--redis %s cannot be watched: %w", options.Addr, err)

@@ -39,6 +39,8 @@ type queueServer struct {
 	pooled bool
 	// racy lets the requests of a session run side by side.
 	racy bool
+	// buffers makes a request use what it saved, whatever the store returns.
+	buffers bool
 	// wait is how long a save waits for a replica.
 	wait time.Duration
 	// before, if set, runs ahead of each request, and may answer it.
@@ -90,7 +92,7 @@ func (s *queueServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	store := &connections{server: s}
 	defer store.close()
-	if m.Method != "initialize" && store.reader().Exists(background, key).Val() == 0 {
+	if m.Method != "initialize" && store.reader().Exists(background, key).Val() == 0 && !s.buffers {
 		fail(w, http.StatusNotFound, "Session not found or has expired.")
 		return
 	}
@@ -99,6 +101,9 @@ func (s *queueServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	state := store.load(key)
+	if s.buffers {
+		state.Queue = nil
+	}
 	if m.Method == "initialize" {
 		state.Client, state.Note = m.Params.ClientInfo, canary
 	}
@@ -106,7 +111,9 @@ func (s *queueServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		state.Queue = append(state.Queue, reply(m.ID, m.Method))
 	}
 	store.save(key, state)
-	state = store.load(key)
+	if reloaded := store.load(key); !s.buffers {
+		state = reloaded
+	}
 	replies := state.Queue
 	state.Queue = nil
 	store.save(key, state)

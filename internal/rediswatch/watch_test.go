@@ -219,6 +219,10 @@ func TestTLS(t *testing.T) {
 	if !strings.Contains(fmt.Sprint(err), "certificate") {
 		t.Errorf("with an unknown authority: %v", err)
 	}
+	err = signIn(t, "rediss://"+node.Addr, "", roots).Start(background)
+	if !strings.Contains(fmt.Sprint(err), "write redis://") {
+		t.Errorf("on a port without TLS: %v", err)
+	}
 	w := signIn(t, "rediss://"+address.String(), canary, roots) // a password that the node does not need does no harm
 	h, _ := watchWhile(t, w, func() {
 		w.Session(sessionID)

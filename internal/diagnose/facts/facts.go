@@ -31,6 +31,8 @@ type Facts struct {
 	Levels []Level
 	// WatchedFailures holds the requests that failed while a probe watched the store, by their position.
 	WatchedFailures []*WatchedFailure
+	// Watch holds what that probe saw of the store as a whole.
+	Watch Watch
 	// Streams holds what a probe saw of the streams and sessions that it kept open.
 	Streams Streams
 

@@ -1,6 +1,8 @@
 package facts
 
 import (
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
@@ -16,6 +18,8 @@ type Readbacks struct {
 	Alone, Interleaved, Overlapping stats.Tally
 	// Rechecked counts the misses when a call that had missed was repeated after a pause.
 	Rechecked stats.Tally
+	// Rested counts the misses of the lone clients that had paused before the call. Alone includes them.
+	Rested stats.Tally
 	// Works says that the call got its state at least once.
 	Works bool
 }
@@ -30,6 +34,11 @@ func (r *Readbacks) StaysMissing() bool {
 	return r.Rechecked.Total >= policy.Many && r.Rechecked.Count == r.Rechecked.Total
 }
 
+// NeedsRest reports whether the call gets its state when its client pauses between steps, and mostly not otherwise.
+func (r *Readbacks) NeedsRest() bool {
+	return r.Rested.Total > 0 && r.Rested.Count == 0 && float64(r.Alone.Count) > policy.MostShare*float64(r.Alone.Total)
+}
+
 // TurnsUp reports whether state that was missed was found later.
 func (r *Readbacks) TurnsUp() bool { return r.Rechecked.Count < r.Rechecked.Total }
 
@@ -38,8 +47,10 @@ func (f *Facts) Readbacks() []*Readbacks {
 	type call struct{ method, tool string }
 	var missing []*Readbacks
 	for run := range f.scriptedRuns() {
-		calls := map[call]*Readbacks{}
+		calls, lastEnd := map[call]*Readbacks{}, map[trace.TraceID]diag.Time{}
 		for i, r := range f.Each(run) {
+			previous, follows := lastEnd[r.Trace]
+			lastEnd[r.Trace] = r.End
 			missed := r.Unsatisfied()
 			if !index.Has(r, index.ReadsBack|index.Repeated) || !missed && r.Outcome != diag.OK {
 				continue
@@ -57,6 +68,9 @@ func (f *Facts) Readbacks() []*Readbacks {
 				c.Interleaved.Add(missed)
 			default:
 				c.Alone.Add(missed)
+				if follows && r.Start.Sub(previous) >= policy.Pause {
+					c.Rested.Add(missed)
+				}
 			}
 			if missed {
 				c.Misses = append(c.Misses, i)

@@ -6,9 +6,45 @@ import (
 	"slices"
 	"sort"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
 )
+
+// Watch is what a probe saw of a store over its whole run. It is the zero value if none watched.
+type Watch struct {
+	On bool
+	// Logged says that some node gave a log of its commands, and AllLogged that every node and replica did so to the end.
+	Logged, AllLogged bool
+	// UnwatchedReplica says that some primary has a replica which gave no log.
+	UnwatchedReplica bool
+	// RefusedNothing says that a primary was watched, and that every node counts refused writes and counted none.
+	RefusedNothing bool
+
+	missedState map[trace.TraceID][]int32 // the requests that did not get what earlier ones of their trace had left
+}
+
+// Consequences returns the failed requests that a watched read may account for: its own,
+// and the later ones of the same run of a scenario that missed their state.
+func (f *Facts) Consequences(read index.Call) []int32 {
+	failed := slices.DeleteFunc(f.Sufferers(read), func(i int32) bool { return !f.Suffered(i) })
+	if !read.Is(diag.Watched) || len(f.Watch.missedState) == 0 {
+		return failed
+	}
+	readers := []int32{read.Actor}
+	if f.Request(read.Actor) == nil {
+		readers = f.During(read.Op)
+	}
+	for _, reader := range f.Each(readers) {
+		for i, later := range f.Each(f.Watch.missedState[reader.Trace]) {
+			if later.Start > reader.Start {
+				failed = append(failed, i)
+			}
+		}
+	}
+	return failed
+}
 
 // WatchedFailure is what a store showed about a request that failed while a probe watched it.
 type WatchedFailure struct {
@@ -25,6 +61,8 @@ type WatchedFailure struct {
 	Reloaded bool
 	// Replicas says that some node is a replica or has one.
 	Replicas bool
+	// Evicting says that some node evicted keys between the start of the session and the request.
+	Evicting bool
 	Writes   RefusedWrites
 	// Outdated, Vanished and Overwritten are nil unless the log shows them.
 	Outdated    *Outdated
@@ -72,15 +110,34 @@ func (f *Facts) readWatch() {
 		return
 	}
 	w := newWatch(f)
+	w.summarize()
 	w.learnHabits()
 	for i, r := range f.Notable() {
 		if f.Suffered(i) && index.Has(r, index.Scripted) && len(w.nodesAt(r)) > 0 {
 			f.WatchedFailures = append(f.WatchedFailures, w.examine(i))
+			if r.Unsatisfied() && index.Has(r, index.ReadsBack|index.Repeated) {
+				f.Watch.missedState[r.Trace] = append(f.Watch.missedState[r.Trace], i)
+			}
 		}
 	}
 	slices.SortFunc(f.WatchedFailures, func(a, b *WatchedFailure) int { return cmp.Compare(a.Request, b.Request) })
 	w.countRefusals()
 	w.amendLacks()
+}
+
+func (w *watch) summarize() {
+	all := Watch{On: true, AllLogged: true, RefusedNothing: true, missedState: map[trace.TraceID][]int32{}}
+	hasPrimary := false
+	for _, list := range w.nodes {
+		first, last := list[0], list[len(list)-1]
+		hasPrimary = hasPrimary || !first.IsReplica
+		all.Logged = all.Logged || first.Logged
+		all.AllLogged = all.AllLogged && last.Logged && last.UnwatchedReplicas == 0
+		all.UnwatchedReplica = all.UnwatchedReplica || last.UnwatchedReplicas > 0
+		all.RefusedNothing = all.RefusedNothing && first.CountsRefusals && last.Refused == first.Refused
+	}
+	all.AllLogged, all.RefusedNothing = all.AllLogged && hasPrimary, all.RefusedNothing && hasPrimary
+	w.Watch = all
 }
 
 func newWatch(f *Facts) *watch {
@@ -150,7 +207,13 @@ func (w *watch) examine(i int32) *WatchedFailure {
 		failure.Calls = w.sessionCalls(r)
 		failure.Alone = failure.Calls == nil && !index.Has(r, index.Together) && r.Concurrency <= 1
 	}
+	life := periodOf(r)
+	if requests := w.Sessions()[r.Session]; len(requests) > 0 {
+		life.from = w.Request(requests[0]).Start
+	}
 	for _, node := range w.nodesAt(r) {
+		b, found := node.around(life)
+		failure.Evicting = failure.Evicting || found && node[b.after].Evicted > node[b.before].Evicted
 		first := node[0]
 		failure.Replicas = failure.Replicas || first.IsReplica || first.Replicas > 0
 	}

@@ -54,6 +54,8 @@ type Observation struct {
 	Harmed bool
 	// Reload says that it concerns a request's reading back of its own write.
 	Reload bool
+	// OfHandle says that it concerns the state behind a handle, and not a session.
+	OfHandle bool
 	// Mild says that it is a warning at most, whatever its cause.
 	Mild bool
 	// Count is how many requests it stands for when it has no actor. Zero means one.

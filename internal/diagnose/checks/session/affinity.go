@@ -8,6 +8,7 @@ import (
 
 const (
 	poolCure          = "Keep sessions, and the state behind handles, in a store that every instance shares under the same key names. Or run the server without sessions."
+	poolLimits        = "Hashing on Mcp-Session-Id does not help, because initialize carries no id yet. Routing by client address or cookie does, until an instance restarts."
 	statelessSettings = "To run without sessions, set Stateless in go-sdk, WithStateLess in mcp-go, or stateless_http on FastMCP's run() or http_app(). " +
 		"In TypeScript, leave out sessionIdGenerator and make a new transport for each request."
 )
@@ -23,10 +24,17 @@ var NoAffinity = verdict.Check{
 		Meaning: "A session or a handle is known to one instance and unknown to another. Each instance or worker process keeps its own, " +
 			"so every health check stays green. From outside, a shared store that lags looks the same.",
 		Cure: poolCure, Ready: statelessSettings,
-		Limits: "Hashing on Mcp-Session-Id does not help, because initialize carries no id yet. Routing by client address or cookie does, until an instance restarts.",
+		Limits: poolLimits,
 	},
 	Needs:    append([]facts.Need{facts.SharedKeys}, sessionNeeds...),
 	Patterns: []verdict.AnyPattern{unexplainedRefusal, keptApart, catchesUp, missedState, failsAwayFromHome, failsLikeUnknown},
+	Advise: func(o verdict.Observation) (cure, limits string) {
+		if o.OfHandle {
+			return "Keep the state behind handles in a store that every instance shares under the same key names.",
+				"Routing by client address or cookie helps only until an instance restarts, or another client uses the handle."
+		}
+		return poolCure, poolLimits
+	},
 }
 
 // LostOnRestart is the check for sessions that die with their instance. The

@@ -31,7 +31,7 @@ var missedState = verdict.Pattern[readback]{
 		for _, call := range f.Readbacks() {
 			for _, i := range call.Misses {
 				if !f.Troubled(i) {
-					report(readback{call, i}, verdict.Observation{Actor: i, Victims: []int32{i}})
+					report(readback{call, i}, verdict.Observation{Actor: i, Victims: []int32{i}, OfHandle: true})
 				}
 			}
 		}
@@ -41,6 +41,9 @@ var missedState = verdict.Pattern[readback]{
 			switch {
 			case r.raced():
 				return verdict.RuledOut("The state was still missing after a pause, and clients that run alone always see theirs at once.")
+			case r.NeedsRest() || len(f.StaleReads) > 0:
+				// A step that loads an older value and saves it loses state for good.
+				return verdict.Likely(settle.StoreCalls(f))
 			case r.StaysMissing():
 				return verdict.Unlikely(settle.StoreCalls(f))
 			}
@@ -65,7 +68,9 @@ var missedState = verdict.Pattern[readback]{
 			}
 			return verdict.LikelyIf(r.OnlyOverlapping(), settle.StoreCalls(f))
 		}},
-		{Cause: kind.FailedWrite, Claim: "The store refused a write, and the server ignored that.", Weigh: unlessRacedOrFound(settle.RedisErrors)},
+		{Cause: kind.FailedWrite, Claim: "The store refused a write, and the server ignored that.", Weigh: func(f *facts.Facts, r readback) verdict.Weight {
+			return settle.UnlessNoneRefused(f, unlessRacedOrFound(settle.RedisErrors)(f, r))
+		}},
 		{Cause: kind.StoreLostKey, Claim: claimVanished, Weigh: unlessRacedOrFound(settle.RedisLosses)},
 		{Claim: "The call fails for a reason that has nothing to do with its state.", Weigh: func(f *facts.Facts, r readback) verdict.Weight {
 			if r.Works && r.StaysMissing() {
@@ -99,6 +104,9 @@ var missedState = verdict.Pattern[readback]{
 		if r.Alone.Count == 0 {
 			story.Message = fmt.Sprintf("%s missed its state in %d of %d tries beside other clients, and in none of %d alone",
 				name, r.Overlapping.Count+r.Interleaved.Count, r.Overlapping.Total+r.Interleaved.Total, r.Alone.Total)
+		}
+		if r.NeedsRest() {
+			story.Detail += " With a pause before each step, the call got its state."
 		}
 		if r.Rechecked.Total > 0 {
 			story.Detail += fmt.Sprintf(" After a pause, the call missed the same state %d of %d times.", r.Rechecked.Count, r.Rechecked.Total)

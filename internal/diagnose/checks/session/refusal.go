@@ -19,11 +19,14 @@ type refused struct {
 	request *diag.Request
 	holder  *diag.Request // shows where the session worked; may be nil
 	pool    facts.Sessions
+	// evicted says that a watched store evicted keys while the session lived, and that no refused session came back.
+	evicted bool
 }
 
 func newRefused(f *facts.Facts, r *facts.Refusal) refused {
 	request := f.Request(r.Request)
-	return refused{r, request, f.Holder(r), f.SessionsOf(request)}
+	pool, w := f.SessionsOf(request), f.Watched(r.Request)
+	return refused{r, request, f.Holder(r), pool, w != nil && w.Evicting && r.Next == index.None && !pool.Relapses}
 }
 
 // instancesKnown reports whether both the refusing instance and the holder are known.
@@ -62,21 +65,18 @@ var unexplainedRefusal = verdict.Pattern[refused]{
 		}
 	},
 	Rivals: append([]verdict.Rival[refused]{
-		{Cause: kind.NoSessionAffinity, Claim: "Each instance keeps its own sessions.", Weigh: noAffinity},
-		{Cause: kind.StaleRead, Claim: "The sessions are in a shared store, and some reads go to a replica that lags.", Weigh: laggingStore},
-		{Cause: kind.SessionLostOnRestart, Claim: "The instance that held the session is gone.", Weigh: restart},
+		{Cause: kind.NoSessionAffinity, Claim: "Each instance keeps its own sessions.", Weigh: afterEviction(noAffinity)},
+		{Cause: kind.StaleRead, Claim: "The sessions are in a shared store, and some reads go to a replica that lags.", Weigh: afterEviction(laggingStore)},
+		{Cause: kind.SessionLostOnRestart, Claim: "The instance that held the session is gone.", Weigh: afterEviction(restart)},
 		{Cause: kind.StoreLostKey, Claim: "A shared store evicted the session or was flushed.", Weigh: unlessKept(func(r refused) verdict.Weight {
-			return verdict.LikelyIf(!r.instancesKnown() && r.Used && r.pool.Survivors && !r.pool.Relapses && r.Idle < policy.Pause, settle.RedisLosses)
+			return verdict.LikelyIf(r.evicted || !r.instancesKnown() && r.Used && r.pool.Survivors && !r.pool.Relapses && r.Idle < policy.Pause, settle.RedisLosses)
 		})},
 		{Cause: kind.SessionExpiredEarly, Claim: "A timer ended the session.", Weigh: unlessKept(func(r refused) verdict.Weight {
 			return verdict.LikelyIf(r.Idle >= policy.Pause && r.pool.Repeats || r.Used && r.instancesKnown() && r.holder.Instance == r.request.Instance, settle.Timer)
 		})},
-		{Cause: kind.FailedWrite, Claim: "A shared store refused to save the session.", Weigh: unlessKept(func(r refused) verdict.Weight {
-			if r.Used {
-				return verdict.RuledOut("The session had worked past its handshake.")
-			}
-			return verdict.Unlikely(settle.RedisErrors)
-		})},
+		{Cause: kind.FailedWrite, Claim: "A shared store refused to save the session.", Weigh: func(f *facts.Facts, r refused) verdict.Weight {
+			return settle.UnlessNoneRefused(f, unlessKept(neverSaved)(f, r))
+		}},
 		{Claim: "The refused request carried another session's id.", Weigh: func(_ *facts.Facts, r refused) verdict.Weight {
 			if r.request.Is(diag.GuessedSession) {
 				return verdict.Unlikely("Use curl -v, which also shows the id that each request carried.")
@@ -107,6 +107,24 @@ func (r refused) exhibits() []verdict.Exhibit {
 	return []verdict.Exhibit{
 		verdict.ShowRequest(r.Prior, "the session works"), verdict.ShowRequest(r.Request, "refused"), verdict.ShowRequest(r.Next, "it works again"),
 	}
+}
+
+// afterEviction keeps a rival from ranking ahead of an eviction that the store's counts point to.
+func afterEviction(weigh func(*facts.Facts, refused) verdict.Weight) func(*facts.Facts, refused) verdict.Weight {
+	return func(f *facts.Facts, r refused) verdict.Weight {
+		w := weigh(f, r)
+		if r.evicted && w.IsOpen() {
+			return verdict.Unlikely(w.Settle)
+		}
+		return w
+	}
+}
+
+func neverSaved(r refused) verdict.Weight {
+	if r.Used {
+		return verdict.RuledOut("The session had worked past its handshake.")
+	}
+	return verdict.Unlikely(settle.RedisErrors)
 }
 
 func noAffinity(f *facts.Facts, r refused) verdict.Weight {

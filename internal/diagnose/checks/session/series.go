@@ -32,7 +32,7 @@ func subjectsOf(s facts.Series) string {
 // reportAlike reports each miss that a series accounts for.
 func reportAlike[T any](s facts.Series, evidence T, report func(T, verdict.Observation)) {
 	for _, i := range s.Alike {
-		report(evidence, verdict.Observation{Actor: i, Victims: []int32{i}})
+		report(evidence, verdict.Observation{Actor: i, Victims: []int32{i}, OfHandle: !s.OfSessions})
 	}
 }
 

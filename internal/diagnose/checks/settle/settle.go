@@ -3,6 +3,8 @@
 package settle
 
 import (
+	"slices"
+
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
@@ -12,6 +14,7 @@ import (
 const (
 	RedisErrors = "Run INFO errorstats on Redis. It counts each refusal, such as OOM or READONLY."
 	RedisLosses = "Run INFO on Redis. Eviction shows in evicted_keys, and a restart in uptime_in_seconds."
+	WatchAll    = "Run the probe again with one more --redis for each replica that it names."
 	Timer       = "Compare the server's session timeout with the time for which the session was idle."
 	SharedStore = "Check whether the instances are meant to share this store. If they are, check that they are given the same address for it."
 	ServerLog   = "Look in the server's log for the witness's request."
@@ -44,7 +47,7 @@ func StoreCalls(f *facts.Facts) string {
 	case f.CallFlags&index.FromStoreLog != 0 && unprobed:
 		return "Run mcpdiag probe with --redis for each node, which ties each command to its request."
 	case f.CallFlags&index.FromStoreLog != 0:
-		return "Record the store's calls from inside the server, where their replies can be seen."
+		return fromInside
 	case f.StoreCalls > 0:
 		return "Record every store that the witness's request uses, as part of that request."
 	case unprobed && len(f.Numbers.Of) > 0:
@@ -52,7 +55,26 @@ func StoreCalls(f *facts.Facts) string {
 	case unprobed:
 		return "Run mcpdiag probe with --redis for each node of the store, or export the store's calls to mcpdiag collect."
 	}
-	return "Watch the store as well, with --redis for each of its nodes."
+	return watchStore
+}
+
+const (
+	watchStore   = "Watch the store as well, with --redis for each of its nodes."
+	fromInside   = "Record the store's calls from inside the server, where their replies can be seen."
+	allowMonitor = "Probe again as a Redis user who may run MONITOR, or record the store's calls from inside the server."
+)
+
+// Untried returns a step, or the next best one if the evidence shows that the user has already taken it.
+func Untried(f *facts.Facts, step string) string {
+	switch {
+	case !f.Watch.On || !slices.Contains([]string{RedisErrors, RedisLosses, WatchAll, watchStore}, step):
+		return step
+	case !f.Watch.Logged:
+		return allowMonitor
+	case step == WatchAll && f.Watch.UnwatchedReplica:
+		return step
+	}
+	return fromInside
 }
 
 // Instances is the step that shows which instance answered.

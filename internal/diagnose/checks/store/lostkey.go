@@ -34,7 +34,7 @@ var writtenThenMissed = verdict.Pattern[*facts.Miss]{
 		for i := range f.Misses {
 			m := &f.Misses[i]
 			excused := len(f.Sufferers(m.Read)) > len(victims(f, m.Read))
-			// The patterns of a watched store judge a key that had not reached a replica.
+			// A key that had not reached a replica is left to [notReplicated].
 			if !m.Expired && !excused && !m.Read.Is(diag.Unreplicated) {
 				report(m, verdict.Observation{
 					Actor: m.Read.Actor, Victims: missedBy(f, m), Call: m.Last().Op, Harmed: len(missedBy(f, m)) > 0,

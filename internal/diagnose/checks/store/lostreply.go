@@ -47,7 +47,8 @@ var lostReply = verdict.Pattern[int32]{
 			}
 			// A full store refuses every large reply, and a replica is only sometimes late.
 			method := f.ContrastOf(f.Request(i)).Methods[f.Request(i).Method]
-			return inStore(f, i, verdict.LikelyIf(method != nil && method.Count == method.Total && method.Count >= policy.Many, settle.RedisErrors))
+			always := method != nil && method.Count == method.Total && method.Count >= policy.Many
+			return settle.UnlessNoneRefused(f, inStore(f, i, verdict.LikelyIf(always, settle.RedisErrors)))
 		}},
 		{Cause: kind.ConcurrentOverwrite, Claim: "Another request of the session took or overwrote the reply.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
 			keepsToOverlaps := f.Overlapped(i) && f.ContrastOf(f.Request(i)).MoreTogether()

@@ -24,8 +24,12 @@ var StaleRead = verdict.Check{
 		Limits: bufferLimits,
 	},
 	Needs:    storeNeeds,
-	Patterns: []verdict.AnyPattern{olderValue, replicaBehind, headerReload, lostReply},
+	Patterns: []verdict.AnyPattern{olderValue, replicaBehind, notReplicated, headerReload, lostReply},
 	Advise: func(o verdict.Observation) (cure, limits string) {
+		if o.Mild && o.Call != nil && o.Call.Is(diag.Watched) {
+			return "No request failed, so this is not urgent. Read from the primary any state that must be current.",
+				"The probe cannot see a wrong result that looks like a success. A --scenario checks what the results hold."
+		}
 		if o.Reload {
 			return readPrimary + " " + bufferCure, bufferLimits
 		}
@@ -51,8 +55,8 @@ var olderValue = verdict.Pattern[*facts.StaleRead]{
 				continue
 			}
 			report(s, verdict.Observation{
-				Actor: s.Read.Actor, Victims: victims(f, s.Read), Call: s.Missed.Op, Harmed: harmed,
-				Reload: s.Reload(), Mild: s.Read.Is(diag.Shadow), Clarity: verdict.Points(s.Reload()),
+				Actor: s.Read.Actor, Victims: f.Consequences(s.Read), Call: s.Missed.Op, Harmed: harmed,
+				Reload: s.Reload(), Mild: s.Read.Is(diag.Shadow) || unfelt(f, s.Read), Clarity: verdict.Points(s.Reload()),
 			})
 		}
 	},
@@ -84,9 +88,9 @@ var olderValue = verdict.Pattern[*facts.StaleRead]{
 		}},
 		{Nature: verdict.Harmless, Claim: claimReformats, Weigh: func(f *facts.Facts, s *facts.StaleRead) verdict.Weight { return reformats(f, s.Key, s.Read) }},
 	},
-	Tell: func(_ *facts.Facts, s *facts.StaleRead) verdict.Story {
+	Tell: func(f *facts.Facts, s *facts.StaleRead) verdict.Story {
 		story := verdict.Story{
-			Message: verdict.Sequence(s.Missed.Op, s.Read.Op),
+			Message: staleSequence(s.Missed, s.Read),
 			Detail:  "The read began after the write, and returned the value that the write had replaced.",
 			Exhibits: []verdict.Exhibit{
 				verdict.Show(s.Source, "", "the older value"), verdict.Show(s.Missed, verdict.Missed, "acknowledged"),
@@ -99,8 +103,17 @@ var olderValue = verdict.Pattern[*facts.StaleRead]{
 		case s.Read.Is(diag.Deduced):
 			story.Detail = "The read was served before the write reached that node. Its value is deduced, because the store's log shows no replies."
 		}
-		return story
+		return noteIfUnfelt(f, s.Read, story)
 	},
+}
+
+// staleSequence words a write and the read that missed it, also where the size of the older value is unknown.
+func staleSequence(write, read index.Call) string {
+	text := verdict.Sequence(write.Op, read.Op)
+	if read.Size < 0 && !read.Is(diag.Miss) {
+		text += " of an older value"
+	}
+	return text
 }
 
 // provesLoss reports whether a change is gone whatever the clocks say: the

@@ -6,6 +6,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
@@ -15,8 +16,8 @@ import (
 type watched = *facts.WatchedFailure
 
 const (
-	settleWatchAll = "Run the probe again with --redis for every node, as a user who may run MONITOR."
-	becauseAlone   = "The probe had no other request open on the session."
+	becauseAlone        = "The probe had no other request open on the session."
+	becauseUnreplicated = "The replica's log shows that the key had not reached it yet."
 )
 
 // observeWatched reports each watched failure for which the pattern gives an observation.
@@ -56,7 +57,7 @@ var replicaBehind = verdict.Pattern[watched]{
 			if !w.Outdated.Read.Is(diag.Miss) {
 				return verdict.Irrelevant
 			}
-			return verdict.RuledOut("The replica's log shows that the key had not reached it yet.")
+			return verdict.RuledOut(becauseUnreplicated)
 		}},
 		{Claim: "The read came before the write, and the request failed for another reason.", Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
 			switch {
@@ -72,13 +73,63 @@ var replicaBehind = verdict.Pattern[watched]{
 	Tell: func(_ *facts.Facts, w watched) verdict.Story {
 		o := w.Outdated
 		return verdict.Story{
-			Message: verdict.Sequence(o.Missed.Op, o.Read.Op),
+			Message: staleSequence(o.Missed, o.Read),
 			Detail:  "The primary had the write, and a replica served the read before it had applied that write. The request then failed.",
 			Exhibits: []verdict.Exhibit{
 				verdict.Show(o.Missed, verdict.Missed, "on the primary"), verdict.Show(o.Read, verdict.Guilty, "on a replica that lacked the write"),
 			},
 		}
 	},
+}
+
+// notReplicated is a miss on a replica that the key had yet to reach, unless [replicaBehind] has it.
+var notReplicated = verdict.Pattern[*facts.Miss]{
+	Observe: func(f *facts.Facts, report func(*facts.Miss, verdict.Observation)) {
+		for i := range f.Misses {
+			m := &f.Misses[i]
+			w := f.Watched(m.Read.Actor)
+			if !m.Read.Is(diag.Unreplicated) || w != nil && w.Alone && w.Outdated != nil {
+				continue
+			}
+			failed := f.Consequences(m.Read)
+			report(m, verdict.Observation{
+				Actor: m.Read.Actor, Victims: failed, Call: m.Last().Op, Harmed: len(failed) > 0, Mild: len(failed) == 0,
+				Reload: m.Read.Actor != index.None && m.Read.Actor == m.Write.Actor,
+			})
+		}
+	},
+	Rivals: []verdict.Rival[*facts.Miss]{
+		{Cause: kind.StaleRead, Claim: claimLag},
+		{Cause: kind.StoreLostKey, Claim: "The store had dropped the key.", Weigh: func(*facts.Facts, *facts.Miss) verdict.Weight {
+			return verdict.RuledOut(becauseUnreplicated)
+		}},
+		{Nature: verdict.Harmless, Claim: claimClocks, Weigh: func(f *facts.Facts, m *facts.Miss) verdict.Weight {
+			return byOrder(f.Clocks.Before(m.Last(), m.Read), "The probe measured both nodes' clocks.", verdict.Open(settle.Clocks(f)))
+		}},
+	},
+	Tell: func(f *facts.Facts, m *facts.Miss) verdict.Story {
+		return noteIfUnfelt(f, m.Read, verdict.Story{
+			Message: staleSequence(m.Last(), m.Read),
+			Detail:  "The primary had the key, and a replica served the read before the key had reached it.",
+			Exhibits: []verdict.Exhibit{
+				verdict.Show(m.Last(), verdict.Missed, "the key exists"), verdict.Show(m.Read, verdict.Guilty, "on a replica that lacked the key"),
+			},
+		})
+	},
+}
+
+// unfelt reports whether a probe saw a read in the store's log, and no failure that it could account for.
+// The log cannot show that the server used what it read, and the probe sees every outcome.
+func unfelt(f *facts.Facts, read index.Call) bool {
+	return read.Is(diag.Watched) && len(f.Consequences(read)) == 0
+}
+
+func noteIfUnfelt(f *facts.Facts, read index.Call, story verdict.Story) verdict.Story {
+	if unfelt(f, read) {
+		story.Message = "a replica still lags, though no request failed through it: " + story.Message
+		story.Detail += " The server may have done without the value, as it does with a read-your-writes buffer."
+	}
+	return story
 }
 
 // refusalCounted is a request that failed while the store counted a refused write.
@@ -90,14 +141,17 @@ var refusalCounted = verdict.Pattern[watched]{
 	Rivals: []verdict.Rival[watched]{
 		{Cause: kind.FailedWrite, Claim: claimRefused},
 		{Cause: kind.ConcurrentOverwrite, Claim: claimRace, Weigh: ruledOutBy(becauseAlone)},
-		{Cause: kind.StaleRead, Claim: claimLag, Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
+		{Cause: kind.StaleRead, Claim: claimLag, Weigh: func(f *facts.Facts, w watched) verdict.Weight {
 			switch {
 			case w.Writes.Missing:
 				return verdict.RuledOut("The save is missing from the primary's own log.")
 			case !w.Replicas:
 				return verdict.RuledOut("The store has no replica.")
+			case f.Watch.AllLogged && len(w.Calls) == 0:
+				return verdict.RuledOut("Every node was watched, and no log shows a save for a replica to lag behind.").
+					Assuming("The probe can tell the keys of its own sessions.")
 			}
-			return verdict.Unlikely(settleWatchAll)
+			return verdict.Unlikely(settle.WatchAll)
 		}},
 		{Claim: "The refused writes were other clients', and the request failed for another reason.", Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
 			if w.Writes.Follows {
@@ -140,7 +194,7 @@ var keyVanished = verdict.Pattern[watched]{
 			case v.Restarts > 0:
 				return verdict.RuledOut("The store restarted in between.").Assuming("Nothing deleted the key just as the store restarted.")
 			case !v.Logged:
-				return verdict.Open(settleWatchAll)
+				return verdict.Open(settle.WatchAll)
 			case v.Evicted > 0:
 				return verdict.RuledOut("The store's log shows no delete, and the store evicted keys in between.")
 			case v.Lookup.Op != nil && v.Lookup.Is(diag.Miss):
@@ -191,7 +245,7 @@ func watchedLag(f *facts.Facts, w watched) verdict.Weight {
 	case !w.Replicas && w.Logged:
 		return inStore(f, w.Request, verdict.Unlikely(settle.StoreCalls(f)))
 	}
-	return inStore(f, w.Request, verdict.LikelyIf(w.Replicas && w.Logged, settleWatchAll))
+	return inStore(f, w.Request, verdict.LikelyIf(w.Replicas && (w.Logged || !f.Watch.Logged), settle.WatchAll))
 }
 
 // watchedRefusal does the same for a refused write. It returns false if the watch has nothing to say.
