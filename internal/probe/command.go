@@ -16,7 +16,9 @@ type Flag struct {
 // command returns the user's command. Whatever may be secret is left to a variable.
 func (r *runner) command(sh *script) string {
 	words := []string{"mcpdiag", "probe", sh.url(r.given, r.given.User != nil)}
+	given := map[string]int{}
 	for _, f := range r.Flags {
+		given[f.Name]++
 		name, field, _ := strings.Cut(f.Value, ":")
 		isArgs := f.Name == "args" || f.Name == "slow-args"
 		value := shellescape.Quote(f.Value)
@@ -24,16 +26,24 @@ func (r *runner) command(sh *script) string {
 		case f.IsSwitch && f.Value == "true":
 			words = append(words, "--"+f.Name)
 			continue
-		case f.IsSwitch:
+		case f.IsSwitch, f.Name == "save": // another run must not replace the evidence of this one
 			continue
 		case f.Name == "header" && !strings.HasPrefix(f.Value, "@") && !isIndirect(field):
 			value = shellescape.Quote(name+": ") + sh.variable(name)
 		case isArgs && !isIndirect(f.Value), f.Name != "header" && !isArgs && strings.Contains(f.Value, "://"):
-			value = sh.variable(f.Name)
+			value = sh.variable(numbered(f.Name, given[f.Name]))
 		}
 		words = append(words, "--"+f.Name, value)
 	}
 	return strings.Join(words, " ")
+}
+
+// numbered tells the nth value of a repeated flag from the first.
+func numbered(name string, n int) string {
+	if n == 1 {
+		return name
+	}
+	return fmt.Sprintf("%s_%d", name, n)
 }
 
 // isIndirect reports whether a value only says where the secret is.

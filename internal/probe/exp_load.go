@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"net/http"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 )
@@ -50,7 +51,7 @@ func runLoad(ctx context.Context, l *lab) {
 		case l.SharedSession:
 			loadOneSession(ctx, labs, level, calls)
 		case l.Scenario != nil:
-			together(level, calls, func(i int) { labs[i%len(labs)].playUnderLoad(ctx, level) })
+			together(level, calls, func(i int) { labs[i%len(labs)].playUnderLoad(ctx, level, i/len(labs)) })
 		default:
 			// Every worker gets a client, even if that leaves fewer calls for each.
 			clients := min(calls, max(level, (calls+callsPerClient-1)/callsPerClient))
@@ -71,10 +72,19 @@ func (l *lab) visit(ctx context.Context, level, first, end int) {
 	q := request{session: s, message: l.large, step: diag.Clients, level: level}
 	l.send(ctx, q)
 	for turn := first; turn < end && l.next(ctx); turn++ {
-		q.message = l.call(turn)
+		q.message, q.via = l.call(turn), l.mostlyKept(turn)
 		l.send(ctx, q)
 	}
 	l.end(ctx, s)
+}
+
+// mostlyKept puts one turn in three on a new connection. Real clients open new
+// ones too, and only those reach the other workers of a pool.
+func (r *runner) mostlyKept(turn int) *http.Transport {
+	if turn%2 == 0 {
+		return nil
+	}
+	return r.keptOrFresh(turn)
 }
 
 // loadOneSession puts all workers of an era on one session.

@@ -29,6 +29,10 @@ func init() {
 			})
 		},
 		trials: atMost(12), cost: maxLive * runCost, run: runOverlapping, decided: enoughFailures,
+	}, &experiment{
+		name:  "unhurried",
+		about: "It runs the scenario with a pause before each step, to tell a wrong expectation from a step that builds on an older value.",
+		stage: followUp, needs: (*era).alwaysMisses, trials: atMost(1), cost: runCost, run: runUnhurried,
 	})
 }
 
@@ -41,6 +45,33 @@ func runScenarioAlone(ctx context.Context, l *lab) {
 			l.playUpTo(ctx, p, len(l.Scenario.Steps))
 		}
 		l.end(ctx, sessions...)
+	}
+}
+
+// alwaysMisses reports whether some step of the scenario has missed its state, and has never got it.
+func (e *era) alwaysMisses() bool {
+	misses := e.find(func(r *Record) bool { return missed(&r.Request) && r.Step == diag.Readback })
+	return len(misses) > 0 && !e.hasPassed(misses[0].place)
+}
+
+func runUnhurried(ctx context.Context, l *lab) {
+	if !l.next(ctx) {
+		return
+	}
+	l.endSpares(ctx)
+	plays, sessions := l.newPlays(ctx, 1, diag.Readback)
+	defer l.end(ctx, sessions...)
+	for _, p := range plays {
+		for n := range l.Scenario.Steps {
+			if n > 0 && !l.wait(ctx, catchUpTime) {
+				return
+			}
+			r := l.perform(ctx, p, n)
+			l.keep(ctx, &r)
+			if !r.succeeded() {
+				return
+			}
+		}
 	}
 }
 
@@ -57,8 +88,8 @@ func runOverlapping(ctx context.Context, l *lab) {
 		if turn == 0 && l.shareState(replies, len(plays)) {
 			l.end(ctx, sessions...)
 			const reason = "runs of the scenario replace each other's state even when they take turns, so the probe did not overlap them"
-			l.notice(reason)
-			l.leaveUnchecked(reason, analyzer.LostUpdate)
+			l.notice("a lagging replica makes runs replace each other's state too; to tell, let each run save a handle of its own and change it twice")
+			l.leaveInDoubt(reason, analyzer.StaleRead, analyzer.LostUpdate)
 			return
 		}
 		for i := range replies {

@@ -95,7 +95,7 @@ func (l *lab) conduct(ctx context.Context, inTime bool) {
 	l.advance((l.most - begun) * x.cost)
 	switch {
 	case !inTime:
-		l.leaveUnchecked("the budget left no time for the experiment "+x.name+"; raise --budget", x.finds...)
+		l.leaveInDoubt("the budget left no time for some experiments; raise --budget", x.finds...)
 		l.notice("the budget of %s left no time for the experiment %s", l.Budget, described)
 	case l.outOfTime.Load():
 		l.notice("the budget of %s cut experiments short; a larger --budget shows rarer faults", l.Budget)

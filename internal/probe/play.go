@@ -2,6 +2,8 @@ package probe
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -48,6 +50,11 @@ func (l *lab) check(r *reply) {
 	q := r.request
 	step := &l.Scenario.Steps[q.place]
 	saved, err := q.play.values.Check(step, r.RawResult())
+	// A step that relies on no state cannot have missed any.
+	if errors.Is(err, scenario.ErrNothingToSave) && !l.Scenario.Reads(q.place) && !l.hasPassed(q.place) {
+		l.stop(fmt.Errorf("the scenario's step at line %d succeeded, but %w; check its pointer", step.Line, err))
+		r.void = true
+	}
 	if err != nil {
 		r.Outcome, r.Reason, r.mismatch = diag.Error, diag.Unexpected, err
 	}
@@ -105,7 +112,7 @@ func (l *lab) newPlays(ctx context.Context, n int, readback diag.Step) (plays []
 }
 
 // playUnderLoad is one client of a load run.
-func (l *lab) playUnderLoad(ctx context.Context, level int) {
+func (l *lab) playUnderLoad(ctx context.Context, level, turn int) {
 	if !l.next(ctx) {
 		return
 	}
@@ -114,7 +121,7 @@ func (l *lab) playUnderLoad(ctx context.Context, level int) {
 		return
 	}
 	p := newPlay(s, diag.Readback)
-	p.level = level
+	p.level, p.via = level, l.mostlyKept(turn)
 	if level > 1 {
 		p.readback = diag.OverlappingReadback
 	}
@@ -124,6 +131,11 @@ func (l *lab) playUnderLoad(ctx context.Context, level int) {
 
 // missed reports whether the server did not show state that an earlier step had left.
 func missed(r *diag.Request) bool { return r.Step.ReadsBack() && r.Unsatisfied() }
+
+// hasPassed reports whether a step of the scenario has ever succeeded.
+func (e *era) hasPassed(place int) bool {
+	return e.saw(func(r *Record) bool { return r.isPlayed() && r.place == place && r.Outcome == diag.OK })
+}
 
 // missedState reports whether any step of the scenario did so.
 func (e *era) missedState() bool { return e.saw(func(r *Record) bool { return missed(&r.Request) }) }

@@ -21,6 +21,9 @@ type Record struct {
 	place         int  // its step in the scenario, if it has one
 }
 
+// isPlayed reports whether the exchange is a step in a run of the scenario.
+func (r *Record) isPlayed() bool { return r.Step == diag.Scenario || r.Step.ReadsBack() }
+
 // Result is a run.
 type Result struct {
 	Records []Record
@@ -44,6 +47,15 @@ func (r *runner) result(stopped error) *Result {
 		e.noteSensitivity()
 	}
 	return &Result{Records: r.records, Notices: r.notices, Stopped: stopped, runner: r}
+}
+
+// leaveInDoubt notes that the run left out its test for some kinds, so that it cannot clear the server.
+func (r *runner) leaveInDoubt(reason string, kinds ...analyzer.Kind) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, kind := range kinds {
+		r.notChecked = append(r.notChecked, analyzer.NotChecked{Kind: kind, Reason: reason, Misleading: true})
+	}
 }
 
 // shortfall keeps a run from passing on calls that the user asked for, and whose outcome nobody knows.
@@ -79,7 +91,7 @@ func (e *era) noteSensitivity() {
 	case e.isLoad():
 		return
 	case e.Scenario != nil:
-		what, test = "runs of the scenario", func(r *Record) bool { return r.Step == diag.Scenario || r.Step.ReadsBack() }
+		what, test = "runs of the scenario", (*Record).isPlayed
 	case e.isGate():
 		what, test = "calls", func(r *Record) bool { return r.Step == diag.Gate }
 	}
@@ -113,7 +125,10 @@ func (r *Result) Report() *analyzer.Report {
 	report.Notices = append(report.Notices, r.Notices...)
 	report.Summary.Unfinished = r.Stopped != nil
 	for _, n := range r.runner.notChecked {
-		if report.Count(n.Kind) == 0 {
+		// A warning does not make up for an experiment that was left out.
+		isFault := slices.ContainsFunc(report.Errors(), func(f analyzer.Finding) bool { return f.Kind == n.Kind })
+		inDoubt := slices.ContainsFunc(report.NotChecked, func(other analyzer.NotChecked) bool { return other.Kind == n.Kind && other.Misleading })
+		if n.Misleading && !isFault || !inDoubt && report.Count(n.Kind) == 0 {
 			report.NotChecked = append(slices.DeleteFunc(report.NotChecked, func(other analyzer.NotChecked) bool { return other.Kind == n.Kind }), n)
 		}
 	}
@@ -123,6 +138,9 @@ func (r *Result) Report() *analyzer.Report {
 		name := report.Overall.Name
 		report.Overall = report.Experiments[calls]
 		report.Overall.Name = name
+	}
+	if r.gatesScenario() {
+		report.Overall.Failed = analyzer.NewRate(r.gateRuns())
 	}
 	_, unwatched := r.runner.Watcher.(unwatched)
 	for i := range report.Findings {
@@ -134,6 +152,29 @@ func (r *Result) Report() *analyzer.Report {
 	}
 	report.Conclude()
 	return report
+}
+
+func (r *Result) gatesScenario() bool { return r.runner.isGate() && r.runner.Scenario != nil }
+
+// gateRuns counts the runs of the scenario that a gate made. One that got no session has failed.
+func (r *Result) gateRuns() (failed, total int) {
+	runs := map[[16]byte]bool{}
+	for _, record := range r.Records {
+		if record.experiment.stage == requested && record.isPlayed() {
+			runs[record.Trace] = runs[record.Trace] || record.Failed()
+		}
+	}
+	total = len(runs)
+	if r.Stopped == nil {
+		total = max(total, r.runner.Calls)
+	}
+	failed = total
+	for _, hasFailed := range runs {
+		if !hasFailed {
+			failed--
+		}
+	}
+	return failed, total
 }
 
 // commandsFor returns the shell commands that show a finding, if there are any.
@@ -161,6 +202,10 @@ func (r *Result) witness(f *analyzer.Finding) *Record {
 // FailureRate returns the failed share of the calls. A failed handshake counts
 // as a failed call. What the probe sends to find a cause does not count.
 func (r *Result) FailureRate() float64 {
+	if r.gatesScenario() {
+		failed, total := r.gateRuns()
+		return float64(failed) / float64(max(total, 1))
+	}
 	failed, total := 0, 0
 	for _, record := range r.Records {
 		isCall := record.Step != diag.Setup && record.ID != "" && record.Method != "initialize"

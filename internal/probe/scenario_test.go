@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/probe"
 	"github.com/mcpdiag/mcpdiag/internal/probe/scenario"
@@ -24,6 +25,11 @@ const (
 		{"method": "tools/list"},
 		{"tool": "create", "save": {"cart": "/structuredContent/id"}},
 		{"tool": "add", "args": {"cart": "${cart}", "item": "CANARY ${nonce}"}},
+		{"tool": "get", "args": {"cart": "${cart}"}, "contains": "${nonce}"}]}`
+	twoAdds = `{"steps": [
+		{"tool": "create", "save": {"cart": "/structuredContent/id"}},
+		{"tool": "add", "args": {"cart": "${cart}", "item": "${nonce}"}},
+		{"tool": "add", "args": {"cart": "${cart}", "item": "other"}},
 		{"tool": "get", "args": {"cart": "${cart}"}, "contains": "${nonce}"}]}`
 	sharedCart = `{"steps": [
 		{"tool": "add", "args": {"cart": "shared", "item": "${nonce}"}},
@@ -37,6 +43,7 @@ const (
 type shop struct {
 	lag       time.Duration
 	onReplica func(*http.Request) bool // for get
+	staleAdds bool                     // add builds on what the replica has
 	unlocked  bool                     // add saves a while after it has loaded
 	refuses   int32                    // every so many saves of add are lost
 
@@ -78,6 +85,9 @@ func (s *shop) serve(w http.ResponseWriter, c *call) bool {
 		lag = s.lag
 	}
 	items, found := s.load(cart, lag)
+	if params.Name == "add" && s.staleAdds {
+		items, _ = s.load(cart, s.lag)
+	}
 	save := func(items string) { s.carts[cart] = append(s.carts[cart], version{time.Now(), items}) }
 	switch {
 	case params.Name == "create":
@@ -126,7 +136,6 @@ func TestScenarios(t *testing.T) {
 		"healthy, as a gate":       {server: newShop(), text: ownCart, config: probe.Config{Calls: 5}},
 		"healthy, under load":      {server: racing(), text: ownCart, config: load},
 		"a cart with a lock":       {server: newShop(), text: sharedCart},
-		"the last writer wins":     {server: newShop(), text: lastWriterWins},
 		"instances in turn":        {server: balanced(inTurn(), 3, newShop), text: ownCart, want: "no-session-affinity"},
 		"workers":                  {server: balanced(byConnection(atRandom()), 3, newShop), text: ownCart, want: "no-session-affinity"},
 		"workers, as a gate":       {balanced(byConnection(atRandom()), 3, newShop), ownCart, "no-session-affinity", probe.Config{Calls: 10}},
@@ -135,6 +144,7 @@ func TestScenarios(t *testing.T) {
 		"lag, as a gate":           {lagging(), ownCart, "stale-read", probe.Config{Calls: 20}},
 		"lag, under load":          {lagging(), ownCart, "stale-read", load},
 		"lag on all reads":         {server: sessionless((&shop{lag: time.Second, onReplica: always}).serve), text: ownCart, want: "stale-read?"},
+		"a save built on lag":      {server: sessionless((&shop{lag: time.Second, staleAdds: true}).serve), text: twoAdds, want: "stale-read?"},
 		"a race":                   {server: racing(), text: sharedCart, want: "lost-update"},
 		"a race, under load":       {racing(), sharedCart, "lost-update", load},
 		"writes that fail":         {server: sessionless((&shop{refuses: 5}).serve), text: ownCart, want: "failed-write?"},
@@ -147,6 +157,52 @@ func TestScenarios(t *testing.T) {
 				t.Errorf("found %q, want %q; %v", spell(report), c.want, report.Notices)
 			}
 		})
+	}
+}
+
+func TestWhatWasLeftOutClearsNoServer(t *testing.T) {
+	t.Parallel()
+	for reason, config := range map[string]probe.Config{
+		"replace each other's state": {Scenario: parse(t, lastWriterWins)},
+		"raise --budget":             {Budget: time.Nanosecond},
+	} {
+		config.URL = start(t, &mock{before: new(shop).serve})
+		_, report := run(t, config)
+		if report.Verdict != analyzer.Unknown || !strings.Contains(report.Headline, reason) {
+			t.Errorf("want %q, got %s: %s", reason, report.Verdict, report.Headline)
+		}
+	}
+}
+
+func TestWrongPointerIsTheScenariosMistake(t *testing.T) {
+	t.Parallel()
+	text := strings.Replace(ownCart, "/structuredContent/id", "/id", 1)
+	result, report := run(t, probe.Config{URL: start(t, &mock{before: new(shop).serve}), Scenario: parse(t, text)})
+	if result.Stopped == nil || !strings.Contains(result.Stopped.Error(), "line 3") || len(report.Errors()) > 0 {
+		t.Errorf("stopped by %v: %s", result.Stopped, report.Headline)
+	}
+}
+
+func TestGateOfAScenarioOnAPool(t *testing.T) {
+	t.Parallel()
+	pool := balanced(inTurn(), 3, func() http.Handler { return sessionless(new(shop).serve) })
+	flags := []probe.Flag{{Name: "save", Value: "run.jsonl"}, {Name: "redis", Value: "redis://a"}, {Name: "redis", Value: "redis://b"}}
+	_, report := run(t, probe.Config{URL: serve(t, pool), Scenario: parse(t, ownCart), Calls: 10, Flags: flags})
+	if failed := report.Overall.Failed; failed.Count != 10 || failed.Total != 10 {
+		t.Fatalf("failed %+v", failed)
+	}
+	advice := report.Findings[0].Advice
+	if strings.Contains(advice.Cure, "session") || strings.Contains(advice.Reproduce, "--save") || !strings.Contains(advice.Reproduce, "$MCP_REDIS_2") {
+		t.Errorf("%+v", advice)
+	}
+}
+
+func TestLoadFindsWorkersThatShareNoSessions(t *testing.T) {
+	t.Parallel()
+	workers := balanced(byConnection(atRandom()), 3, func() http.Handler { return new(mock) })
+	got, report := diagnose(t, probe.Config{URL: serve(t, workers), Concurrency: []int{1, 4, 8}})
+	if got != "no-session-affinity" {
+		t.Errorf("found %q", spell(report))
 	}
 }
 

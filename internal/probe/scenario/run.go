@@ -52,11 +52,14 @@ func (v Values) Check(s *Step, result json.RawMessage) (Values, error) {
 	for name, path := range s.save {
 		saved[name] = follow(decoded, path)
 		if saved[name] == nil {
-			return nil, fmt.Errorf("its result had nothing to save as ${%s}", name)
+			return nil, fmt.Errorf("%w as ${%s}", ErrNothingToSave, name)
 		}
 	}
 	return saved, nil
 }
+
+// ErrNothingToSave says that a pointer of "save" matched nothing.
+var ErrNothingToSave = errors.New("its result had nothing to save")
 
 // Text returns a string as it is, and any other value as JSON.
 func Text(value any) string {
