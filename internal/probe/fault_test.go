@@ -83,8 +83,12 @@ func without(request, response bool, next http.Handler) http.Handler {
 func TestFaults(t *testing.T) {
 	cases := sideBySide(t)
 	defer cases.Wait()
-	redirect := http.NewServeMux()
-	redirect.Handle("/mcp/", new(mock))
+	redirect := func(status int) http.Handler {
+		mux := http.NewServeMux()
+		mux.Handle("/mcp", http.RedirectHandler("/mcp/", status))
+		mux.Handle("/mcp/", new(mock))
+		return mux
+	}
 	const refused, wrongStatus = "no-session-affinity session-not-found", "no-session-affinity (wrong-unknown-session-status) session-not-found"
 	for name, c := range map[string]struct {
 		server http.Handler
@@ -138,7 +142,8 @@ func TestFaults(t *testing.T) {
 		"HTML after initialize":             {&mock{before: func(w http.ResponseWriter, _ *call) bool { return respond(w, 500, "text/html", "<h1>Oops</h1>") }}, "non-json-response"},
 		"a gateway drops the request's id":  {without(true, false, new(mock)), "session-header-stripped"},
 		"a gateway drops the response's id": {without(false, true, new(mock)), "session-header-stripped"},
-		"a redirect":                        {redirect, "endpoint-redirect"},
+		"a redirect that keeps the POST":    {redirect(307), "(endpoint-redirect)"},
+		"a redirect that loses the POST":    {redirect(301), "endpoint-redirect"},
 		"not ready after the handshake": {&mock{before: func(w http.ResponseWriter, c *call) bool {
 			return c.ID != nil && c.age < 350*time.Millisecond && respond(w, 400, jsonType, c.failure(-32000, "Bad Request: Server not initialized"))
 		}}, "initialize-race session-not-found"},

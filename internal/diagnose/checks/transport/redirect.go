@@ -1,6 +1,8 @@
 package transport
 
 import (
+	"net/http"
+
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
@@ -13,18 +15,48 @@ var Redirect = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.EndpointRedirect, IsCause: true,
 		Title: "The endpoint redirects",
-		Meaning: "The URL answers a POST with a redirect, most often from /mcp to /mcp/. Some clients do not follow it. " +
-			"A 301 or 302 turns the POST into a GET, and behind a TLS proxy the target may name the wrong scheme.",
-		Cure: "Give clients the final URL, or serve both paths without a redirect.",
+		Meaning: "The URL answers a POST with a redirect, most often between /mcp and /mcp/. " +
+			"A 307 or 308 to the same scheme, host and port is a warning, because clients follow it. Any other is an error. " +
+			"A 301 or 302 turns the POST into a GET, and behind a TLS proxy the target may name the wrong scheme, host or port.",
+		Cure: cureRedirect,
 	},
 	Needs: []facts.Need{facts.Probe},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
-		Observe: requestsThat(func(_ *facts.Facts, _ int32, r *diag.Request) bool {
-			return index.Has(r, index.Scripted) && redirects(r)
-		}),
-		Rivals: []verdict.Rival[int32]{{Cause: kind.EndpointRedirect, Claim: "The endpoint redirects."}},
-		Tell:   saying("was redirected"),
+		Observe: observeRedirects,
+		Rivals:  []verdict.Rival[int32]{{Cause: kind.EndpointRedirect, Claim: "The endpoint redirects."}},
+		Tell:    saying("was redirected"),
 	}},
+	Advise: func(o verdict.Observation) (cure, limits string) {
+		if o.Mild {
+			return "Clients follow this redirect, at the cost of a round trip. To save it, give them the final URL, or serve both paths.", ""
+		}
+		return cureRedirect, ""
+	},
 }
 
+const cureRedirect = "Serve the path without a redirect, or answer with a 307 or 308 that keeps the scheme, host and port. " +
+	"If the target has another scheme, host or port, have the gateway send X-Forwarded-Proto, and the public name in Host or X-Forwarded-Host. " +
+	"Then have the server trust the gateway. In uvicorn that is --forwarded-allow-ips, and the name must be in Host."
+
 func redirects(r *diag.Request) bool { return r.Status/100 == 3 }
+
+func keepsPOST(r *diag.Request) bool {
+	return r.Status == http.StatusTemporaryRedirect || r.Status == http.StatusPermanentRedirect
+}
+
+// observeRedirects tells the redirects that stay within the origin by what came next.
+// A scripted run follows only those, and only at its start. At any other it ends.
+func observeRedirects(f *facts.Facts, report func(int32, verdict.Observation)) {
+	arrival := index.None // the first request that was not redirected
+	for i, r := range f.Scripted() {
+		if !redirects(r) && (arrival == index.None || f.Compare(i, arrival) < 0) {
+			arrival = i
+		}
+	}
+	for i, r := range f.Scripted() {
+		if redirects(r) && r.Failed() && f.Excuse(i) == 0 {
+			followed := arrival != index.None && f.Compare(i, arrival) < 0
+			report(i, verdict.Observation{Actor: i, Victims: []int32{i}, Mild: followed && keepsPOST(r)})
+		}
+	}
+}
