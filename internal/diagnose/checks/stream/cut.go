@@ -21,7 +21,8 @@ var Cut = verdict.Check{
 		Title: "A timer cuts streams",
 		Meaning: "Streams end at a fixed age, or after a fixed time of silence. A slow call loses its response, and a GET stream breaks again and again. " +
 			"It is a warning if only the GET stream ends, and does so in good order or can be resumed. A stream that the server closes for the client to resume is healthy.",
-		Cure: "Find the setting that has the measured value, and raise it. For silence, that is proxy_read_timeout in nginx or a load balancer's idle timeout. " +
+		Cure: "Find the setting that has the measured value, and raise it. Where the finding says \"at most\", its value may be lower. " +
+			"For silence, that is proxy_read_timeout in nginx or a load balancer's idle timeout. " +
 			"Heartbeats at shorter intervals also cure it. For a fixed age, it is WriteTimeout in Go's http.Server or a gateway's request timeout.",
 		Ready: "For heartbeats, set keepAliveMs on the TypeScript transport. In mcp-go, WithHeartbeatInterval sends them on the GET stream. " +
 			"In go-sdk, StreamKeepAlive sends them during calls, and not on the GET stream.",
@@ -134,6 +135,16 @@ func (c cut) byAge(f *facts.Facts) bool {
 	return c.Stream.Silence < c.Stream.Lasted/2 && c.outlasted(f) == index.None
 }
 
+// asUpperBound amends the words for a cut that may be a write deadline, which shows only when the server next writes.
+// A gateway's timeout comes on time. So does one that also ends a stream which runs no tool.
+func (c cut) asUpperBound(f *facts.Facts, what, detail string) (string, string) {
+	if timedOut(c.Request) || listens(c.Request) || c.twin != index.None && listens(f.Request(c.twin)) {
+		return what, detail
+	}
+	return what + ", so the timer is at most " + verdict.Seconds(c.Stream.Lasted),
+		detail + " A write deadline, such as WriteTimeout in Go, shows only when the server next writes, and may have passed earlier."
+}
+
 func tellCut(f *facts.Facts, c cut) verdict.Story {
 	busy := c.outlasted(f)
 	what, detail := "was cut at "+verdict.Seconds(c.Stream.Silence)+" of silence", "A busy stream stayed open for longer, so the timer is an idle timeout."
@@ -143,6 +154,9 @@ func tellCut(f *facts.Facts, c cut) verdict.Story {
 		detail = "Its last bytes had come " + verdict.Seconds(c.Stream.Silence) + " before. A timer that ends busy streams is a deadline for the whole response."
 	case busy == index.None:
 		detail = "No busy stream lasted longer, so the timer may also be a deadline. A --slow-tool that reports progress for longer tells them apart."
+	}
+	if busy == index.None {
+		what, detail = c.asUpperBound(f, what, detail)
 	}
 	story := verdict.AboutRequest(f.Index, c.at, what)
 	story.Detail = detail

@@ -86,6 +86,9 @@ var cutInTraffic = verdict.Pattern[seenCut]{
 		case c.busy != index.None || !sameLength(c.Stream.Lasted, c.Stream.Silence):
 			detail = "Streams stay open for longer while they are busy, so the timer is an idle timeout."
 		}
+		if c.byAge(f) || c.busy == index.None && sameLength(c.Stream.Lasted, c.Stream.Silence) {
+			what, detail = c.asUpperBound(f, what, detail)
+		}
 		story := verdict.AboutRequest(f.Index, c.at, what)
 		story.Detail = detail
 		story.Exhibits = append(story.Exhibits, verdict.ShowRequest(c.twin, "cut after the same time"), verdict.ShowRequest(c.busy, "open for longer"))
