@@ -122,7 +122,7 @@ func (c *recipe) curl(m mcpclient.Message, s mcpclient.Session) string {
 	for name, values := range c.Header {
 		common[name] = values
 	}
-	return "mcp" + c.sh.headers(m.Fields(s), common, m.Mirrored) + " -d " + c.sh.body(string(m.Encode(cmp.Or(m.ID, "1"), s.Revision, "")), "")
+	return c.sh.post("mcp"+c.sh.headers(m.Fields(s), common, m.Mirrored), string(m.Encode(cmp.Or(m.ID, "1"), s.Revision, "")), "")
 }
 
 // run sends a message. The rest of the command's line follows it.

@@ -101,6 +101,15 @@ func (s *script) body(text, id string) string {
 	return shellescape.Quote(text)
 }
 
+// post returns a command that sends a body. The tool's arguments go through a
+// pipe, because the system limits the length of a program's argument.
+func (s *script) post(command, text, id string) string {
+	if strings.Contains(text, argsPlace) {
+		return "printf %s " + s.body(text, id) + " | " + command + " --data-binary @-"
+	}
+	return command + " -d " + s.body(text, id)
+}
+
 // repeatable holds the steps whose requests a loop of curl can make in the same way.
 var repeatable = []diag.Step{diag.Setup, diag.Sequential, diag.Fresh, diag.Parallel, diag.Gate, diag.Load, diag.Clients}
 
@@ -135,7 +144,7 @@ func (r *runner) reproduce(f *analyzer.Finding, failed *Record) string {
 	fmt.Fprintf(&b, "mcp() { curl -siS -m %g %s%s%s \"$@\"; }\n", r.client.Timeout.Seconds(),
 		sh.url(target, r.given.User != nil), sh.headers(r.Header, nil, r.Header), sh.headers(common, nil, nil))
 	curl := func(m mcpclient.Message, id string) string {
-		return "mcp" + sh.headers(m.Fields(s), common, m.Mirrored) + " -d " + sh.body(string(m.Encode(idPlace, s.Revision, "")), id)
+		return sh.post("mcp"+sh.headers(m.Fields(s), common, m.Mirrored), string(m.Encode(idPlace, s.Revision, "")), id)
 	}
 	withSession := ""
 	if s.Revision != wire.Sessionless && m.Method != mcpclient.Initialize.Method {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -80,5 +81,28 @@ func TestCommandsSayWhatFailureLooksLike(t *testing.T) {
 				t.Errorf("%s: want %q in\n%s", f.Kind, want, f.Advice.Reproduce)
 			}
 		}
+	}
+}
+
+func TestCommandsSendLargeArguments(t *testing.T) {
+	t.Parallel()
+	if _, err := exec.LookPath("curl"); err != nil {
+		t.Skip(err)
+	}
+	args := `{"text":"` + strings.Repeat("x", 150_000) + `"}`
+	url := start(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength > int64(len(args)) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			respond(w, http.StatusRequestEntityTooLarge, "text/html", "<html>")
+			return
+		}
+		dropsToolCalls(w, r)
+	}))
+	_, report := run(t, probe.Config{URL: url, Calls: 4, Tool: "t", Args: []byte(args)})
+	shell := exec.Command("sh")
+	shell.Stdin = strings.NewReader("MCP_ARGS='" + args + "'\n" + report.Findings[0].Advice.Reproduce)
+	output, err := shell.CombinedOutput()
+	if err != nil || !bytes.Contains(output, []byte("HTTP/1.1 413")) {
+		t.Errorf("%v: %s", err, output)
 	}
 }
