@@ -2,6 +2,7 @@ package probe
 
 import (
 	"fmt"
+	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -43,7 +44,7 @@ func (o Observed) reproduce(f *analyzer.Finding) string {
 	var sh script
 	target, lane := sh.url(o.URL, o.URL.User != nil), failedLane(f)
 	anyCallWillDo := lane.Outcome == diag.SessionNotFound.String()
-	if slices.Contains(clientFaults, f.Kind) || !anyCallWillDo && !slices.Contains(sentByProbe, lane.Method) {
+	if slices.Contains(clientFaults, f.Kind) || dependsOnClient(f, lane) || !anyCallWillDo && !slices.Contains(sentByProbe, lane.Method) {
 		return sh.finish("mcpdiag proxy --target " + target + "\n# Use the same client through it, and press Ctrl-C.\n" + namedInReport(f))
 	}
 	words := []string{"mcpdiag", "probe", target}
@@ -65,8 +66,17 @@ func (o Observed) reproduce(f *analyzer.Finding) string {
 		}
 		words = append(words, prefix+"tool", name, prefix+"args", sh.variable("ARGS"))
 		caution = "# This calls the tool again and again. Run it only if that does no harm.\n"
+		if lane.Status == http.StatusRequestEntityTooLarge {
+			caution += "# Put the arguments in a file, and set MCP_ARGS to @ and the file's name.\n"
+		}
 	}
 	return sh.finish(caution + strings.Join(words, " ") + "\n" + namedInReport(f))
+}
+
+// dependsOnClient reports whether a failure may come from the client's Accept header or its timeout, which a probe does not share.
+func dependsOnClient(f *analyzer.Finding, failed analyzer.Lane) bool {
+	unanswered := f.Kind == analyzer.ErrorResponse && failed.Tool != "" && failed.Status < http.StatusBadRequest && failed.Code == 0
+	return unanswered || failed.Status == http.StatusNotAcceptable
 }
 
 // failedLane returns the first request of a witness that did not go well, or else the first of all.

@@ -33,6 +33,10 @@ func TestCommandsForTheFindingsOfAProxy(t *testing.T) {
 				`mcpdiag probe "$MCP_URL" --header 'Authorization: '"$MCP_AUTHORIZATION" --tool "$MCP_TOOL" --args "$MCP_ARGS"` +
 				"\n# Failure: the report names dropped-response or its cause.\n",
 		},
+		"a client that gave up": {
+			plain, false, analyzer.ErrorResponse, analyzer.Lane{Method: "tools/call", Tool: "export", Status: 200, Outcome: "error"},
+			"mcpdiag proxy --target " + plain + "\n# Use the same client through it, and press Ctrl-C.\n# Failure: the report names error-response or its cause.\n",
+		},
 		"a fault of the client": {
 			plain, true, analyzer.ClientIgnores404, analyzer.Lane{Method: "ping", Outcome: "session-not-found"},
 			"mcpdiag proxy --target " + plain + "\n# Use the same client through it, and press Ctrl-C.\n# Failure: the report names client-ignores-404.\n",

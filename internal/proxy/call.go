@@ -37,6 +37,7 @@ type call struct {
 	waitingFrom time.Time  // since when the client has waited for the server
 	questions   []string   // ids of the server's requests that the client has yet to answer
 	left        bool       // the client closed the exchange
+	outlived    bool       // the client was still waiting when the proxy stopped
 	resumed     bool       // the reply continues on a GET
 	resumption  wire.Resumption
 	deadline    *time.Timer // for the client's next step, once the exchange has ended
@@ -320,7 +321,10 @@ func (c *call) record(outcome diag.Outcome, reason diag.Reason) {
 		r.Reason = diag.Unsupported
 	}
 	c.stopwatch.stop(clientLeft, c.resumption.LastID != "")
-	if r.Verb != diag.GET || !r.Failed() { // a GET that failed was never a stream
+	switch {
+	case r.Verb == diag.GET && r.Failed(): // it was never a stream
+	case c.outlived && reason == diag.NoResponse && c.stopwatch.stream.Ending == diag.Left: // the proxy left, and not the client
+	default:
 		r.Stream = c.stopwatch.reading()
 	}
 

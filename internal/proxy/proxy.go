@@ -78,6 +78,7 @@ func (p *Proxy) Drain() {
 // Close records the calls that are still unanswered.
 func (p *Proxy) Close() {
 	for _, c := range p.observer.open.all() {
+		c.update(func() { c.outlived = !c.left })
 		c.giveUp(p.observer.patience.silent)
 	}
 }

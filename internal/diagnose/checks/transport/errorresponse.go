@@ -19,29 +19,57 @@ var ErrorResponse = verdict.Check{
 		Title: "Requests failed with an error",
 		Meaning: "A 5xx, a panic or no answer in time is an error, unless the client had left or retried with success. So are five internal errors. " +
 			"Other errors blame the request. They are a warning unless they hit more than a fifth of all requests. " +
-			"Challenges for credentials and rate limits are always a warning. In a probe, whose requests are all valid, any error counts.",
-		Cure: "Look in the server's log for the error. The witness has the trace id.",
+			"Challenges for credentials and rate limits are always a warning. In a probe, whose requests are all valid, any error counts. " +
+			"So does a tool call on which the client gave up after a long wait, and a 406 that one client gets more than once.",
+		Cure: cureError,
 	},
 	Needs: []facts.Need{facts.Outcomes},
-	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
-		Tier: verdict.Indirect, // an error that has a cause needs no finding of its own
-		Observe: requestsThat(func(f *facts.Facts, i int32, r *diag.Request) bool {
-			return f.IsError(i) && bodyOf(r) <= plainError && !redirects(r) && r.Reason != diag.ToolError
-		}),
-		Rivals: []verdict.Rival[int32]{
+	Patterns: []verdict.AnyPattern{verdict.Pattern[failure]{
+		Tier:    verdict.Indirect, // an error that has a cause needs no finding of its own
+		Observe: observeFailures,
+		Rivals: []verdict.Rival[failure]{
 			{Cause: kind.ErrorResponse, Claim: "The server failed a valid request."},
 			{Nature: verdict.Innocent, Claim: "The client sent a bad request, lacked credentials or met a rate limit.", Weigh: clientAtFault},
-			{Nature: verdict.Innocent, Claim: "The request ran into its own deadline, or was cancelled.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
-				if f.Doubt(i) == 0 {
+			{Nature: verdict.Innocent, Claim: "The request ran into its own deadline, or was cancelled.", Weigh: func(f *facts.Facts, e failure) verdict.Weight {
+				if f.Doubt(e.at) == 0 {
 					return verdict.Irrelevant
 				}
 				return verdict.Open(settle.ServerLog)
 			}},
 		},
-		Tell: func(f *facts.Facts, i int32) verdict.Story {
-			return verdict.AboutRequest(f.Index, i, cmp.Or(errorWords[f.Request(i).Reason], "got an error"))
+		Tell: func(f *facts.Facts, e failure) verdict.Story {
+			r := f.Request(e.at)
+			if abandoned(r) {
+				return verdict.AboutRequest(f.Index, e.at, "had no result yet when the client gave up after "+verdict.Seconds(r.End.Sub(r.Start)))
+			}
+			return verdict.AboutRequest(f.Index, e.at, cmp.Or(errorWords[r.Reason], "got an error"))
 		},
 	}},
+	Advise: cureOr(cureError, ""),
+}
+
+const cureError = "Look in the server's log for the error. The witness has the trace id."
+
+// failure is a request that got an error.
+type failure struct {
+	at int32
+	// keepsGetting406 says that it is one of several with that status, from one real client.
+	keepsGetting406 bool
+}
+
+func observeFailures(f *facts.Facts, report func(failure, verdict.Observation)) {
+	clarity, refusals := clarities(f), map[diag.Client]int{}
+	for _, r := range f.Traffic {
+		if clarity(r.Request) == notAcceptable && f.IsError(r.Actor) {
+			refusals[r.Client]++
+		}
+	}
+	for i, r := range f.Notable() {
+		if f.IsError(i) && bodyOf(r) <= plainError && !redirects(r) && r.Reason != diag.ToolError {
+			o := verdict.Observation{Actor: i, Victims: []int32{i}, Clarity: clarity(r)}
+			report(failure{i, o.Clarity == notAcceptable && refusals[r.Client] > 1}, o)
+		}
+	}
 }
 
 var errorWords = map[diag.Reason]string{
@@ -53,10 +81,14 @@ var errorWords = map[diag.Reason]string{
 	diag.Unsupported:     "is not supported by the server",
 }
 
-func clientAtFault(f *facts.Facts, i int32) verdict.Weight {
-	r := f.Request(i)
+func clientAtFault(f *facts.Facts, e failure) verdict.Weight {
+	r := f.Request(e.at)
 	pool := f.FailuresOf(r)
 	switch blame := facts.BlameOf(r); {
+	case abandoned(r):
+		return verdict.RuledOut("The request was not refused. The client stopped waiting for it.")
+	case e.keepsGetting406:
+		return verdict.RuledOut("The same client got 406 more than once, so it was no passing mistake.")
 	case blame == facts.OnServer:
 		return verdict.RuledOut("The error blames the server.")
 	case index.Has(r, index.Scripted):

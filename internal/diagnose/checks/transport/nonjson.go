@@ -16,9 +16,9 @@ var NonJSON = verdict.Check{
 		Title: "The server answered with something that clients cannot parse",
 		Meaning: "The body is an HTML error page, or a 2xx that is neither JSON nor an event stream. " +
 			"Clients report a parse error that hides the real one. A plain-text error, which the Go SDKs send, is a warning.",
-		Cure:   "Look in the server's log for the error behind the page. To give clients a JSON-RPC error, put mcpdiag proxy --json-errors in front of the server.",
+		Cure:   curePage,
 		Ready:  "In Go, httpmw.JSONErrors does the same inside the server.",
-		Limits: "The request still fails, and a page from a gateway further out is not rewritten.",
+		Limits: limitsPage,
 	},
 	Needs: []facts.Need{facts.Outcomes, facts.Bodies},
 	Patterns: []verdict.AnyPattern{
@@ -29,17 +29,24 @@ var NonJSON = verdict.Check{
 		// The wording of an error that has a cause needs no finding of its own.
 		unparsable(verdict.Indirect, func(f *facts.Facts, i int32, body badBody) bool { return body == plainError && f.IsError(i) }),
 	},
+	Advise: cureOr(curePage, limitsPage),
 }
+
+const (
+	curePage   = "Look in the server's log for the error behind the page. To give clients a JSON-RPC error, put mcpdiag proxy --json-errors in front of the server."
+	limitsPage = "The request still fails, and a page from a gateway further out is not rewritten."
+)
 
 // unparsable is the pattern of the bad bodies that a test picks.
 func unparsable(tier verdict.Tier, picks func(*facts.Facts, int32, badBody) bool) verdict.Pattern[int32] {
 	return verdict.Pattern[int32]{
 		Tier: tier,
 		Observe: func(f *facts.Facts, report func(int32, verdict.Observation)) {
+			clarity := clarities(f)
 			for i, r := range f.Notable() {
 				body := bodyOf(r)
 				if picks(f, i, body) {
-					report(i, verdict.Observation{Actor: i, Mild: body == plainError})
+					report(i, verdict.Observation{Actor: i, Mild: body == plainError, Clarity: clarity(r)})
 				}
 			}
 		},
