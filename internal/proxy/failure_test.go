@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mcpdiag/mcpdiag/internal/proxy"
 )
@@ -122,6 +123,23 @@ func TestUnansweredCalls(t *testing.T) {
 				r.wantVerdict("ok")
 			}
 		})
+	}
+}
+
+func TestOnlyAClientThatLeftGaveUp(t *testing.T) {
+	t.Parallel()
+	for _, leaves := range []bool{true, false} {
+		r := newRig(t, proxy.Config{Target: hanging(t, ": open\n\n")}, func(p *proxy.Proxy) { p.SetSilence(0) })
+		leave := r.listen(r.request(context.Background(), callOf(1)))
+		time.Sleep(300 * time.Millisecond) // the proxy keeps no timing of a shorter exchange
+		if leaves {
+			leave()
+			await(t, func() bool { return len(r.spans.Spans()) > 0 })
+		}
+		r.Drain()
+		if headline := r.report().Headline; strings.Contains(headline, "the client gave up") != leaves {
+			t.Errorf("the client left: %v, and the headline is %q", leaves, headline)
+		}
 	}
 }
 

@@ -73,12 +73,14 @@ func (p *Proxy) Drain() {
 	for _, c := range p.observer.open.all() {
 		c.await(start.Add(p.observer.patience.silent))
 	}
+	for _, c := range p.observer.open.all() {
+		c.update(func() { c.outlived = !c.left })
+	}
 }
 
 // Close records the calls that are still unanswered.
 func (p *Proxy) Close() {
 	for _, c := range p.observer.open.all() {
-		c.update(func() { c.outlived = !c.left })
 		c.giveUp(p.observer.patience.silent)
 	}
 }
