@@ -24,7 +24,9 @@ func newMachine(t *testing.T) *machine {
 	m := &machine{clone: t.TempDir(), bin: t.TempDir(), env: os.Environ()}
 	downloaded := filepath.Join(m.run(t, ".", "go", "env", "GOMODCACHE"), "cache", "download")
 	m.env = append(m.env,
-		"GOPROXY=file://"+downloaded+","+m.run(t, ".", "go", "env", "GOPROXY"),
+		// With "|", any error falls through. A cache that holds a module but not
+		// the module nested in it answers with an error other than "not found".
+		"GOPROXY=file://"+downloaded+"|"+m.run(t, ".", "go", "env", "GOPROXY"),
 		"GOMODCACHE="+t.TempDir(), "GOBIN="+m.bin, "GOFLAGS=-modcacherw -trimpath",
 		"GOWORK=off", "GOTOOLCHAIN=local", "GOPRIVATE="+mcpdiag,
 		"GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
