@@ -152,7 +152,7 @@ func (l *lab) turnedDown(ctx context.Context, r, discovery *reply) bool {
 		l.stopForCredentials(discovery)
 		l.keep(ctx, discovery)
 	default:
-		l.stop(fmt.Errorf("initialize got HTTP %d: is this the server's Streamable HTTP endpoint?", r.Status))
+		l.stop(fmt.Errorf("initialize got HTTP %d: is this the server's Streamable HTTP endpoint? It is often at /mcp or at /", r.Status))
 	}
 	l.discard(ctx, r)
 	return true
