@@ -42,12 +42,25 @@ func runDeleted(ctx context.Context, l *lab) {
 		if deleted {
 			l.send(ctx, request{session: s, message: l.large, step: diag.Deleted, via: l.pool})
 		}
-		stranger := l.newSession()
-		stranger.ID = altered(s.ID)
-		if stranger.ID != "" {
-			m := l.large
-			m.ID = strconv.Quote(diag.AlteredID)
-			l.send(ctx, request{session: stranger, message: m, step: diag.Altered, via: l.pool})
+		if id := altered(s.ID); id != "" {
+			askAsStranger(ctx, l, id)
+		}
+	}
+}
+
+// askAsStranger sends a session id that was never issued. An error that live
+// sessions get too may be chance, so it then asks again.
+func askAsStranger(ctx context.Context, l *lab, id string) {
+	const tries = 4
+	stranger, m := l.newSession(), l.large
+	stranger.ID, m.ID = id, strconv.Quote(diag.AlteredID)
+	for range tries {
+		answer := l.send(ctx, request{session: stranger, message: m, step: diag.Altered, via: l.pool})
+		mayBeChance := answer.Outcome == diag.Error && l.saw(func(r *Record) bool {
+			return r.Step != diag.Altered && r.Step != diag.Deleted && r.Outcome == diag.Error && r.Status == answer.Status
+		})
+		if !mayBeChance {
+			return
 		}
 	}
 }

@@ -6,9 +6,11 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/demo"
 	"github.com/mcpdiag/mcpdiag/internal/probe"
 	"github.com/mcpdiag/mcpdiag/internal/spantest"
@@ -66,6 +68,24 @@ func lagAndRace() *mock {
 	return &mock{before: func(w http.ResponseWriter, c *call) bool { return lag.before(w, c) || race.before(w, c) }}
 }
 
+// crashesAtRandom fails one request of a session in five, and the first one with an unknown id.
+func crashesAtRandom() *mock {
+	var strangers atomic.Int64
+	crash := func(w http.ResponseWriter) bool { return respond(w, 500, "text/html", "<h1>Oops</h1>") }
+	return &mock{
+		before: func(w http.ResponseWriter, c *call) bool {
+			return c.request.Method == http.MethodPost && c.nth%5 == 2 && crash(w)
+		},
+		refuse: func(w http.ResponseWriter, c *call) {
+			if strings.Contains(string(c.ID), diag.AlteredID) && strangers.Add(1) == 1 {
+				crash(w)
+				return
+			}
+			respond(w, 404, "text/plain", "session not found")
+		},
+	}
+}
+
 func without(request, response bool, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if request {
@@ -108,6 +128,7 @@ func TestFaults(t *testing.T) {
 		"a PHP notice before the JSON": {sometimes(func(w http.ResponseWriter, c *call) bool {
 			return respond(w, 200, jsonType, "Notice: x"+c.result(`{}`))
 		}), "non-json-response"},
+		"random crashes, of which one hits the unknown session": {crashesAtRandom(), "non-json-response"},
 		"lag and a race":                 {lagAndRace(), "concurrent-overwrite? dropped-response misrouted-response stale-read?"},
 		"siblings' replies in one array": {sharedQueue(), "concurrent-overwrite dropped-response misrouted-response"},
 		"a reply to a notification": {&mock{before: func(w http.ResponseWriter, c *call) bool {

@@ -18,7 +18,7 @@ type ErrorContrast struct {
 	Handshakes   stats.Tally
 	// Recovered is a call that worked after the first error of its method, or None.
 	Recovered int32
-	// Unknown is a request with a session id that the server never issued, or None.
+	// Unknown is the last request with a session id that the server never issued, or None.
 	Unknown int32
 }
 
