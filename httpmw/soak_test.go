@@ -46,7 +46,7 @@ func TestSoak(t *testing.T) {
 				sdktrace.WithMaxQueueSize(16), sdktrace.WithMaxExportBatchSize(16)))
 			t.Cleanup(func() { _ = tp.Shutdown(context.Background()) })
 			send := soakServer(t, tp)
-			send(1000)
+			send(*soakSessions / 2) // in a long soak, this fills the tables of recent keys to their bound
 			heap, goroutines := footprint()
 			send(*soakSessions)
 			heapAfter, goroutinesAfter := footprint()
