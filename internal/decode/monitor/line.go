@@ -110,7 +110,7 @@ func plainSize(arg []byte) diag.Size {
 			continue
 		}
 		i++
-		if arg[i] == 'x' {
+		if i < len(arg) && arg[i] == 'x' {
 			i += 2
 		}
 	}
