@@ -142,7 +142,10 @@ func (all *tallies) finding(e *verdict.Check, t *tally) Finding {
 		Witness: lanes(all.facts.Index, story.Exhibits), Healthy: healthyLike(all.facts.Index, t.witness.Actor, all.involved),
 		Advice: Advice{Cure: e.Cure, Limits: e.Limits},
 	}
-	if e.Advise != nil {
+	switch {
+	case story.Cure != "":
+		f.Advice = Advice{Cure: story.Cure}
+	case e.Advise != nil:
 		f.Advice.Cure, f.Advice.Limits = e.Advise(t.witness.Observation)
 	}
 	if t.witness.Gravity == verdict.Broken {

@@ -15,7 +15,8 @@ type Check struct {
 	// Needs lists what the evidence must show. If one is not met, the kind is reported as not checked.
 	Needs    []facts.Need
 	Patterns []AnyPattern
-	// Advise words the cure and its limits for one observation. Without it, the explanation's are used.
+	// Advise words the cure and its limits where they depend on the observation, whichever pattern made it.
+	// Without it, the explanation's are used. A pattern that knows better sets [Story.Cure].
 	Advise func(Observation) (cure, limits string)
 }
 
@@ -60,7 +61,7 @@ type Observation struct {
 	Mild bool
 	// Count is how many requests it stands for when it has no actor. Zero means one.
 	Count int
-	// Clarity ranks occurrences as witnesses.
+	// Clarity ranks occurrences as witnesses, and decides nothing else.
 	Clarity int
 }
 

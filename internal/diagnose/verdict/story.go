@@ -14,6 +14,8 @@ type Story struct {
 	// Message is one line, and Detail says in sentences what the witness shows.
 	Message, Detail string
 	Exhibits        []Exhibit
+	// Cure, if set, replaces the cure and the limits of the finding's kind, because this witness calls for another.
+	Cure string
 }
 
 // Exhibit is a call of a witness, or with no Op, a request.

@@ -6,20 +6,21 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
-	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
 
-// These errors say more than that a request failed. Each is the Clarity of its
-// observations, so that the most telling becomes the witness, and picks the cure.
+// clue is an error that says more than that a request failed, and so has a cure of its own. Zero means none.
+type clue int
+
+// The clues, from the least telling to the most. The most telling becomes the witness.
 const (
-	clientGaveUp = iota + 1
+	clientGaveUp clue = iota + 1
 	wrongPath
 	neverStarted
 	tooLarge
 	notAcceptable
 )
 
-var cures = map[int]string{
+var cures = map[clue]string{
 	clientGaveUp: "Raise the client's read timeout above the time that the tool needs. Or make the tool faster, and have it report progress meanwhile. " +
 		"If the tool should have been done by then, look for the call in the server's log.",
 	wrongPath: "Check the URL's path. Try / and /mcp. An app that is mounted under /mcp may serve /mcp/mcp.",
@@ -31,15 +32,15 @@ var cures = map[int]string{
 		"If it does, have every gateway pass that header unchanged.",
 }
 
-// clarities returns a function that says which of the telling errors a request got, or zero.
-func clarities(f *facts.Facts) func(*diag.Request) int {
+// clues returns a function that finds the clue in a request's error.
+func clues(f *facts.Facts) func(*diag.Request) clue {
 	initializes, crashes := f.Totals["initialize"], 0
 	for _, r := range f.Notable() {
 		if r.Method == "initialize" && isCrash(r) {
 			crashes++
 		}
 	}
-	return func(r *diag.Request) int {
+	return func(r *diag.Request) clue {
 		switch {
 		case r.Status == http.StatusNotAcceptable:
 			return notAcceptable
@@ -59,14 +60,4 @@ func clarities(f *facts.Facts) func(*diag.Request) int {
 // abandoned reports whether a real client stopped waiting for a tool that was still running.
 func abandoned(r *diag.Request) bool {
 	return r.Method == "tools/call" && r.Reason == diag.NoResponse && r.Stream != nil && r.Stream.Ending == diag.Left && !index.Has(r, index.Scripted)
-}
-
-// cureOr advises the cure of a telling error, and else the given one with its limits.
-func cureOr(cure, limits string) func(verdict.Observation) (string, string) {
-	return func(o verdict.Observation) (string, string) {
-		if o.Clarity != 0 {
-			return cures[o.Clarity], ""
-		}
-		return cure, limits
-	}
 }

@@ -21,7 +21,7 @@ var ErrorResponse = verdict.Check{
 			"Other errors blame the request. They are a warning unless they hit more than a fifth of all requests. " +
 			"Challenges for credentials and rate limits are always a warning. In a probe, whose requests are all valid, any error counts. " +
 			"So does a tool call on which the client gave up after a long wait, and a 406 that one client gets more than once.",
-		Cure: cureError,
+		Cure: "Look in the server's log for the error. The witness has the trace id.",
 	},
 	Needs: []facts.Need{facts.Outcomes},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[failure]{
@@ -39,35 +39,37 @@ var ErrorResponse = verdict.Check{
 		},
 		Tell: func(f *facts.Facts, e failure) verdict.Story {
 			r := f.Request(e.at)
+			what := cmp.Or(errorWords[r.Reason], "got an error")
 			if abandoned(r) {
-				return verdict.AboutRequest(f.Index, e.at, "had no result yet when the client gave up after "+verdict.Seconds(r.End.Sub(r.Start)))
+				what = "had no result yet when the client gave up after " + verdict.Seconds(r.End.Sub(r.Start))
 			}
-			return verdict.AboutRequest(f.Index, e.at, cmp.Or(errorWords[r.Reason], "got an error"))
+			story := verdict.AboutRequest(f.Index, e.at, what)
+			story.Cure = cures[e.clue]
+			return story
 		},
 	}},
-	Advise: cureOr(cureError, ""),
 }
-
-const cureError = "Look in the server's log for the error. The witness has the trace id."
 
 // failure is a request that got an error.
 type failure struct {
-	at int32
+	at   int32
+	clue clue
 	// keepsGetting406 says that it is one of several with that status, from one real client.
 	keepsGetting406 bool
 }
 
 func observeFailures(f *facts.Facts, report func(failure, verdict.Observation)) {
-	clarity, refusals := clarities(f), map[diag.Client]int{}
+	clueOf, refusals := clues(f), map[diag.Client]int{}
 	for _, r := range f.Traffic {
-		if clarity(r.Request) == notAcceptable && f.IsError(r.Actor) {
+		if clueOf(r.Request) == notAcceptable && f.IsError(r.Actor) {
 			refusals[r.Client]++
 		}
 	}
 	for i, r := range f.Notable() {
 		if f.IsError(i) && bodyOf(r) <= plainError && !redirects(r) && r.Reason != diag.ToolError {
-			o := verdict.Observation{Actor: i, Victims: []int32{i}, Clarity: clarity(r)}
-			report(failure{i, o.Clarity == notAcceptable && refusals[r.Client] > 1}, o)
+			e := failure{at: i, clue: clueOf(r)}
+			e.keepsGetting406 = e.clue == notAcceptable && refusals[r.Client] > 1
+			report(e, verdict.Observation{Actor: i, Victims: []int32{i}, Clarity: int(e.clue)})
 		}
 	}
 }

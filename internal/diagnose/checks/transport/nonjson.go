@@ -29,7 +29,6 @@ var NonJSON = verdict.Check{
 		// The wording of an error that has a cause needs no finding of its own.
 		unparsable(verdict.Indirect, func(f *facts.Facts, i int32, body badBody) bool { return body == plainError && f.IsError(i) }),
 	},
-	Advise: cureOr(curePage, limitsPage),
 }
 
 const (
@@ -42,17 +41,19 @@ func unparsable(tier verdict.Tier, picks func(*facts.Facts, int32, badBody) bool
 	return verdict.Pattern[int32]{
 		Tier: tier,
 		Observe: func(f *facts.Facts, report func(int32, verdict.Observation)) {
-			clarity := clarities(f)
+			clueOf := clues(f)
 			for i, r := range f.Notable() {
 				body := bodyOf(r)
 				if picks(f, i, body) {
-					report(i, verdict.Observation{Actor: i, Mild: body == plainError, Clarity: clarity(r)})
+					report(i, verdict.Observation{Actor: i, Mild: body == plainError, Clarity: int(clueOf(r))})
 				}
 			}
 		},
 		Rivals: []verdict.Rival[int32]{{Cause: kind.NonJSONResponse, Claim: "The body cannot be parsed."}},
 		Tell: func(f *facts.Facts, i int32) verdict.Story {
-			return verdict.AboutRequest(f.Index, i, badBodies[bodyOf(f.Request(i))])
+			story := verdict.AboutRequest(f.Index, i, badBodies[bodyOf(f.Request(i))])
+			story.Cure = cures[clues(f)(f.Request(i))]
+			return story
 		},
 	}
 }
