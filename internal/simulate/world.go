@@ -1,4 +1,6 @@
-package analyzer_test
+// Package simulate makes histories for tests. It runs a pool of servers with
+// known faults, and exports its spans as a lossy pipeline would.
+package simulate
 
 import (
 	"cmp"
@@ -13,37 +15,41 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 )
 
-// workload is what a simulated server does with its session.
-type workload string
+// Epoch is when every world begins.
+const Epoch = diag.Time(1_800_000_000 * time.Second)
 
+// Workload is what a simulated server does with its session.
+type Workload string
+
+// The workloads.
 const (
-	replies workload = "replies" // it queues each reply in the session, as the PHP SDK does
-	cart    workload = "cart"    // it adds an item, or reads the cart
-	toggle  workload = "toggle"  // it flips between two values, or reads them
+	Replies Workload = "replies" // it queues each reply in the session, as the PHP SDK does
+	Cart    Workload = "cart"    // it adds an item, or reads the cart
+	Toggle  Workload = "toggle"  // it flips between two values, or reads them
 )
 
-// world is a simulated pool of servers with its stores and clients.
-type world struct {
-	workload                            workload
-	instances, sessions, clients, calls int // clients and calls are for each session
-	firstInstance                       int
+// World is a simulated pool of servers with its stores and clients.
+type World struct {
+	Workload                            Workload
+	Instances, Sessions, Clients, Calls int // Clients and Calls are for each session
+	FirstInstance                       int
 
 	// Faults.
-	lag, refuse, unlocked, evict, private, restart bool
-	ttl                                            time.Duration // that nothing renews
+	Lag, Refuse, Unlocked, Evict, Private, Restart bool
+	TTL                                            time.Duration // that nothing renews
 
 	// Things that a healthy system does.
-	secondStore, cancels, deletes, madeUpIDs, worker bool
+	SecondStore, Cancels, Deletes, MadeUpIDs, Worker bool
 
 	rng      *rand.Rand
 	now      diag.Time
 	stores   map[slot][]version
 	held     map[diag.ID]bool
 	seq      map[diag.Instance]uint64
-	requests []diag.Request
-	ops      []diag.Op
+	Requests []diag.Request
+	Ops      []diag.Op
 	opened   int // sessions
-	suffered int // requests that failed through a fault
+	Suffered int // requests that failed through a fault
 }
 
 // slot is a key in one store.
@@ -61,12 +67,12 @@ type version struct {
 const (
 	replicaLag = 4 * time.Millisecond
 	// upheaval is when keys are evicted and instances restart.
-	upheaval = epoch + diag.Time(40*time.Millisecond)
+	upheaval = Epoch + diag.Time(40*time.Millisecond)
 )
 
 // client is a coroutine that yields the time at which it goes on.
 type client struct {
-	w       *world
+	w       *World
 	yield   func(diag.Time) bool
 	session diag.ID
 	r       diag.Request
@@ -76,13 +82,13 @@ func (c *client) wait(limit time.Duration) {
 	c.yield(c.w.now + 1 + diag.Time(c.w.rng.Int64N(int64(limit))))
 }
 
-func (w *world) number(instance diag.Instance) (seq uint64, span [8]byte) {
+func (w *World) number(instance diag.Instance) (seq uint64, span [8]byte) {
 	w.seq[instance]++
 	binary.BigEndian.PutUint64(span[:], w.rng.Uint64())
 	return w.seq[instance], span
 }
 
-func (w *world) read(at slot) (value string) {
+func (w *World) read(at slot) (value string) {
 	for _, v := range w.stores[at] {
 		if v.visible <= w.now {
 			value = v.value
@@ -91,17 +97,17 @@ func (w *world) read(at slot) (value string) {
 			value = ""
 		}
 	}
-	if w.evict && w.now > upheaval {
+	if w.Evict && w.now > upheaval {
 		return ""
 	}
 	return value
 }
 
-func (w *world) write(at slot, value string, ttl time.Duration) {
+func (w *World) write(at slot, value string, ttl time.Duration) {
 	v, earlier := version{value: value, visible: w.now}, w.stores[at]
 	if len(earlier) > 0 {
 		v.visible, v.expires = max(w.now, earlier[len(earlier)-1].visible), earlier[0].expires
-		if w.lag && w.rng.IntN(4) == 0 {
+		if w.Lag && w.rng.IntN(4) == 0 {
 			v.visible = v.visible.Add(replicaLag)
 		}
 	} else if ttl > 0 {
@@ -117,16 +123,16 @@ func (c *client) call(store diag.Store, kind diag.OpKind, value string) string {
 	op := diag.Op{Kind: kind, Store: store, Start: w.now, Key: c.r.Session, Trace: c.r.Trace, Parent: c.r.Span, Instance: c.r.Instance, Size: diag.NoSize}
 	c.wait(time.Millisecond)
 	at := slot{store: store, key: op.Key}
-	if w.private || w.restart {
+	if w.Private || w.Restart {
 		at.owner = op.Instance
 	}
 	switch {
 	case kind == diag.Read:
 		value = w.read(at)
-	case w.refuse && value != "idle" && w.rng.IntN(5) == 0:
+	case w.Refuse && value != "idle" && w.rng.IntN(5) == 0:
 		op.Flags = diag.Failed
 	default:
-		w.write(at, value, w.ttl)
+		w.write(at, value, w.TTL)
 	}
 	c.wait(time.Millisecond)
 	if value != "" {
@@ -135,11 +141,11 @@ func (c *client) call(store diag.Store, kind diag.OpKind, value string) string {
 		op.Flags = diag.Miss
 	}
 	if kind == diag.Write {
-		op.TTL = diag.MillisOf(cmp.Or(w.ttl, time.Hour))
+		op.TTL = diag.MillisOf(cmp.Or(w.TTL, time.Hour))
 	}
 	op.End = w.now
 	op.Seq, op.Span = w.number(op.Instance)
-	w.ops = append(w.ops, op)
+	w.Ops = append(w.Ops, op)
 	return value
 }
 
@@ -147,26 +153,26 @@ func (c *client) call(store diag.Store, kind diag.OpKind, value string) string {
 func (c *client) request(method string, session diag.ID, handle func()) diag.Outcome {
 	w := c.w
 	c.wait(5 * time.Millisecond)
-	instance := diag.Instance(1 + w.firstInstance + w.rng.IntN(w.instances))
+	instance := diag.Instance(1 + w.FirstInstance + w.rng.IntN(w.Instances))
 	if method == "initialize" { // by turns, so that every instance issues sessions
-		instance = diag.Instance(1 + w.firstInstance + w.opened%w.instances)
+		instance = diag.Instance(1 + w.FirstInstance + w.opened%w.Instances)
 		w.opened++
 	}
-	if w.restart && w.now > upheaval {
+	if w.Restart && w.now > upheaval {
 		instance += 10
 	}
 	c.r = diag.Request{Method: method, Start: w.now, Session: session, Instance: instance, Status: 200, Outcome: diag.OK, Verb: diag.POST}
 	c.r.Seq, c.r.Span = w.number(instance)
 	copy(c.r.Trace[:], c.r.Span[:])
 	c.r.ID = c.r.Span.String()
-	for !w.unlocked && w.held[session] {
+	for !w.Unlocked && w.held[session] {
 		c.wait(time.Millisecond)
 	}
 	w.held[session] = true
 	handle()
 	w.held[session] = false
 	c.r.End = w.now
-	w.requests = append(w.requests, c.r)
+	w.Requests = append(w.Requests, c.r)
 	return c.r.Outcome
 }
 
@@ -185,7 +191,7 @@ func (c *client) callTool() {
 	switch {
 	case !found:
 		return
-	case w.workload == replies:
+	case w.Workload == Replies:
 		c.call(1, diag.Write, value+" "+c.r.ID)
 		queued := strings.Fields(strings.TrimPrefix(c.call(1, diag.Read, ""), "idle"))
 		c.call(1, diag.Write, "idle")
@@ -194,16 +200,16 @@ func (c *client) callTool() {
 		} else if !slices.Equal(queued, []string{c.r.ID}) {
 			c.r.Outcome = diag.Misrouted
 		}
-	case w.ttl > 0 || w.rng.IntN(2) == 0:
+	case w.TTL > 0 || w.rng.IntN(2) == 0:
 		c.r.Tool = "get"
-	case w.workload == cart:
+	case w.Workload == Cart:
 		c.r.Tool = "add"
 		c.call(1, diag.Write, value+" "+c.r.ID)
 	default:
 		c.r.Tool = "flip"
 		c.call(1, diag.Write, map[bool]string{true: "busy", false: "idle"}[value == "idle"])
 	}
-	if w.secondStore {
+	if w.SecondStore {
 		c.call(2, diag.Write, c.call(2, diag.Read, "")+"+")
 	}
 }
@@ -211,21 +217,21 @@ func (c *client) callTool() {
 // use makes a session's calls.
 func (c *client) use() {
 	w := c.w
-	for range w.calls {
+	for range w.Calls {
 		if c.request("tools/call", c.session, c.callTool) != diag.OK {
-			w.suffered++
+			w.Suffered++
 		}
 		switch n := w.rng.IntN(10); {
-		case n == 0 && w.cancels:
+		case n == 0 && w.Cancels:
 			c.cancel()
-		case n == 1 && w.madeUpIDs:
+		case n == 1 && w.MadeUpIDs:
 			c.request("tools/call", diag.ID(w.rng.Uint64()), func() { c.load() })
-		case n == 2 && w.worker && w.clients == 1:
+		case n == 2 && w.Worker && w.Clients == 1:
 			c.yield(w.now.Add(time.Second))
 			w.write(slot{store: 1, key: c.session}, "idle", 0)
 		}
 	}
-	if w.deletes && w.clients == 1 {
+	if w.Deletes && w.Clients == 1 {
 		c.request("", c.session, func() { c.r.Verb, c.r.ID = diag.DELETE, ""; c.call(1, diag.Delete, "") })
 		c.request("tools/call", c.session, func() { c.load() })
 	}
@@ -237,17 +243,18 @@ func (c *client) cancel() {
 	c.request("tools/call", c.session, func() {
 		c.wait(10 * time.Millisecond)
 		note := diag.Request{Method: "notifications/cancelled", Start: w.now, End: w.now + 1000, Session: c.session, Status: 202, Outcome: diag.OK, Verb: diag.POST}
-		note.Instance = diag.Instance(1 + w.firstInstance + w.rng.IntN(w.instances))
+		note.Instance = diag.Instance(1 + w.FirstInstance + w.rng.IntN(w.Instances))
 		note.Seq, note.Span = w.number(note.Instance)
 		copy(note.Trace[:], note.Span[:])
-		w.requests = append(w.requests, note)
+		w.Requests = append(w.Requests, note)
 		c.wait(time.Millisecond)
 		c.r.Outcome, c.r.Content = diag.Dropped, diag.EventStream
 	})
 }
 
-func (w world) run(seed uint64) *world {
-	w.rng, w.now = rand.New(rand.NewPCG(seed, uint64(w.firstInstance))), epoch
+// Run returns a copy of the world in which every client has finished.
+func (w World) Run(seed uint64) *World {
+	w.rng, w.now = rand.New(rand.NewPCG(seed, uint64(w.FirstInstance))), Epoch
 	w.stores, w.held, w.seq = map[slot][]version{}, map[diag.ID]bool{}, map[diag.Instance]uint64{}
 	type task struct {
 		at   diag.Time
@@ -258,10 +265,10 @@ func (w world) run(seed uint64) *world {
 		next, _ := iter.Pull(func(yield func(diag.Time) bool) { life(&client{w: &w, yield: yield, session: session}) })
 		tasks = append(tasks, &task{w.now, next})
 	}
-	for n := range w.sessions {
-		spawn(diag.Pseudonym(fmt.Sprint(w.firstInstance, " ", n)), func(c *client) {
+	for n := range w.Sessions {
+		spawn(diag.Pseudonym(fmt.Sprint(w.FirstInstance, " ", n)), func(c *client) {
 			c.request("initialize", c.session, func() { c.call(1, diag.Write, "idle") })
-			for range w.clients {
+			for range w.Clients {
 				spawn(c.session, (*client).use)
 			}
 		})
@@ -276,56 +283,4 @@ func (w world) run(seed uint64) *world {
 		}
 	}
 	return &w
-}
-
-// pipeline is what happens to spans on their way to a file.
-type pipeline struct {
-	offset, step time.Duration // how far clocks differ, and how far one is stepped midway
-	sampledOut   float64       // the share of traces
-	dropped      float64       // the share of single spans
-	silent       bool          // the last of several instances exports nothing
-	unnamed      bool          // spans do not say which store they went to
-}
-
-// export adds the spans to h in a random order, some of them twice. The seed
-// alone decides clocks and sampling, so a higher share removes more of the same spans.
-func (w *world) export(h *diag.History, p pipeline, seed uint64, order *rand.Rand) *diag.History {
-	chance := func(salt string, of any) float64 {
-		return float64(diag.Pseudonym(fmt.Sprint(seed, salt, of))>>11) / (1 << 53)
-	}
-	offsets := map[diag.Instance]diag.Time{}
-	for instance := range w.seq {
-		offsets[instance] = diag.Time(chance("offset", instance) * float64(p.offset))
-	}
-	// A span's end is its start plus a duration from a monotonic clock.
-	shift := func(instance diag.Instance, start diag.Time) diag.Time {
-		if instance == diag.Instance(1+w.firstInstance) && start > upheaval {
-			return offsets[instance].Add(p.step)
-		}
-		return offsets[instance]
-	}
-	kept := func(instance diag.Instance, trace [16]byte, span [8]byte) bool {
-		silent := p.silent && w.instances > 1 && int(instance) == w.firstInstance+w.instances
-		return !silent && (p.sampledOut == 0 || chance("trace", trace) >= p.sampledOut) && (p.dropped == 0 || chance("span", span) >= p.dropped)
-	}
-	shifts := map[[16]byte]diag.Time{} // a request's calls run on its own clock
-	for _, i := range order.Perm(len(w.requests)) {
-		r := w.requests[i]
-		by := shift(r.Instance, r.Start)
-		r.Start, r.End, shifts[r.Trace] = r.Start+by, r.End+by, by
-		if kept(r.Instance, r.Trace, r.Span) {
-			h.Requests.Append(r)
-		}
-	}
-	for _, i := range order.Perm(len(w.ops)) {
-		op := w.ops[i]
-		op.Start, op.End = op.Start+shifts[op.Trace], op.End+shifts[op.Trace]
-		if p.unnamed {
-			op.Store = 0
-		}
-		for n := 1 + order.IntN(20)/19; n > 0 && kept(op.Instance, op.Trace, op.Span); n-- {
-			h.Ops.Append(op)
-		}
-	}
-	return h
 }
