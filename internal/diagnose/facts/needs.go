@@ -60,7 +60,7 @@ func (f *Facts) findLacks() {
 		f.lacks[AllSpans] = Lack{fmt.Sprintf("%.0f%% of the spans were sampled out or lost", 100*lost), f.StoreCalls > 0}
 	}
 	if len(f.Levels) < 2 {
-		f.lacks[LoadRun] = Lack{Reason: "only mcpdiag probe --concurrency shows it"}
+		f.lacks[LoadRun] = Lack{Reason: "it takes a load run, with mcpdiag probe --concurrency"}
 	}
 }
 
@@ -84,13 +84,13 @@ func (f *Facts) findRequestLacks() {
 	case policy.Widespread(unseen.Rate()):
 		f.lacks[Outcomes] = Lack{fmt.Sprintf("the evidence does not show how %d of %d requests ended", unseen.Count, unseen.Total), true}
 	case !refusals:
-		f.lacks[Refusals] = Lack{"the spans begin after a session is accepted, so they cannot show refusals", true}
+		f.lacks[Refusals] = Lack{"the spans begin only after a session is accepted, so they cannot show refusals", true}
 	}
 	if !bodies {
 		f.lacks[Bodies] = Lack{Reason: "the evidence does not show which response each request got"}
 	}
 	if !scripted {
-		f.lacks[Probe] = Lack{Reason: "only mcpdiag probe shows it"}
+		f.lacks[Probe] = Lack{Reason: "it takes a run of mcpdiag probe"}
 	}
 }
 
@@ -98,7 +98,7 @@ func (f *Facts) findStoreLacks() {
 	if f.StoreCalls == 0 {
 		f.lacks[StoreCalls] = Lack{Reason: "no store call was recorded"}
 		if f.HeaderCalls > 0 {
-			f.lacks[StoreCalls] = Lack{Reason: "a header shows the store calls of one request only"}
+			f.lacks[StoreCalls] = Lack{Reason: "an X-Mcp-Diag header shows the store calls of only one request"}
 		}
 		f.lacks[Overlaps] = f.lacks[StoreCalls]
 		for _, r := range f.Scripted() {
@@ -119,15 +119,15 @@ func (f *Facts) findStoreLacks() {
 	}
 	switch {
 	case garbled:
-		f.lacks[Values] = Lack{"reads return values that no recorded call wrote, so the store reformats them or a writer is not recorded", true}
+		f.lacks[Values] = Lack{"reads return values that no recorded call wrote, so either the store reformats values or a writer is not recorded", true}
 	case opaque:
-		f.lacks[Values] = Lack{"most writes were recorded without a value that reads can be compared with", true}
+		f.lacks[Values] = Lack{"most writes were recorded without their value, so reads cannot be compared with them", true}
 	case unread && !f.anyStoreRead():
-		f.lacks[Values] = Lack{"writes were recorded, but no reads of their keys", true}
+		f.lacks[Values] = Lack{"writes were recorded, but no reads of the same keys", true}
 	}
 	switch alone := f.Contextless - f.Rejoined; {
 	case f.CallFlags&diag.Pooled != 0:
-		f.lacks[Callers] = Lack{"the store's log does not tell its clients' requests apart", true}
+		f.lacks[Callers] = Lack{"the store's log does not show which request sent each command", true}
 	case policy.Widespread(stats.NewRate(alone, f.StoreCalls)):
 		f.lacks[Callers] = Lack{fmt.Sprintf("%d store calls were made without their request's context", alone), true}
 	}

@@ -92,7 +92,7 @@ var leftAfterExpiry = verdict.Pattern[index.Sent]{
 	},
 	Rivals: []verdict.Rival[index.Sent]{
 		{Cause: kind.ClientIgnores404, Claim: "The client fails when its session has expired, and does not start a new one."},
-		{Nature: verdict.Innocent, Claim: "The client connects anew on its next call, which came after the recording.", Weigh: func(*facts.Facts, index.Sent) verdict.Weight {
+		{Nature: verdict.Innocent, Claim: "The client reconnects on its next call, and the recording ended before that call.", Weigh: func(*facts.Facts, index.Sent) verdict.Weight {
 			return verdict.Open(askTheClient)
 		}},
 	},

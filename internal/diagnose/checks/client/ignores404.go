@@ -18,14 +18,16 @@ var Ignores404 = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.ClientIgnores404, IsCause: true,
 		Title: "The client keeps sending a session id that has ended",
-		Meaning: "A server may end a session at any time, and says so with 404. The client must then send a new initialize. " +
-			"This client was told three times or more, and sent none. " +
-			"It is a warning if the server loses sessions again and again, because that is the fault to fix first.",
-		Cure: "In the client, take a 404 to a request with Mcp-Session-Id as the end of the session. " +
+		Meaning: "A server may end a session at any time, and it says so with a 404. The client must then send a new initialize. " +
+			"This client got the 404 three times or more, and never sent one. If the server loses sessions again and again, fix that first. " +
+			"This finding is then only a warning.",
+		Cure: "Change the client. When a request with Mcp-Session-Id gets a 404, treat the session as ended. " +
 			"Close the connection, connect again without the id, and repeat the call.",
-		Ready: "The SDKs leave this to their caller. Look for mcp.ErrSessionMissing in go-sdk, transport.ErrSessionTerminated in mcp-go, " +
-			"and the status 404 on a StreamableHTTPError (1.x) or SdkHttpError (2.x) in TypeScript.",
-		Limits: "A new session lacks what the old one held. go-sdk's client also keeps a dead session if the server's 404 is a JSON-RPC error that echoes the request's id.",
+		Ready: "The SDKs do not reconnect for you, so your code must catch their error. In go-sdk, it is mcp.ErrSessionMissing. " +
+			"In mcp-go, it is transport.ErrSessionTerminated. " +
+			"In TypeScript, look for the status 404 on a StreamableHTTPError (1.x) or an SdkHttpError (2.x).",
+		Limits: "The new session does not have the old one's state. " +
+			"The go-sdk client misses the end of a session if the 404 holds a JSON-RPC error with the request's id.",
 	},
 	Needs: needs,
 	Patterns: []verdict.AnyPattern{leftAfterExpiry, verdict.Pattern[*deadSession]{
@@ -34,11 +36,11 @@ var Ignores404 = verdict.Check{
 			{Cause: kind.ClientIgnores404, Claim: "The client does not start a new session after a 404."},
 			{Nature: verdict.Innocent, Claim: "The requests were already on their way, or the recording ended before the client could react.",
 				Weigh: func(*facts.Facts, *deadSession) verdict.Weight {
-					return verdict.RuledOut("The client had a 404 in hand each time that it sent the id again.")
+					return verdict.RuledOut("The client had already received a 404 each time that it sent the id again.")
 				}},
 			{Nature: verdict.Innocent, Claim: "The client started a new session, and these are the last requests of the old one.",
 				Weigh: func(*facts.Facts, *deadSession) verdict.Weight {
-					return verdict.RuledOut("No initialize came between them.")
+					return verdict.RuledOut("The client sent no initialize between these requests.")
 				}},
 			unrecorded[*deadSession]("initialize"),
 		},
@@ -46,7 +48,7 @@ var Ignores404 = verdict.Check{
 			first, last := d.inTurn[0], d.inTurn[len(d.inTurn)-1]
 			return verdict.Story{
 				Message: fmt.Sprintf("one session id was refused %d times (%s), and the client sent no initialize", len(d.refusals), verdict.Answer(first.Request)),
-				Detail:  "The first refusal is the server's doing. The others are the client's.",
+				Detail:  "The server ended the session, which caused the first refusal. The client caused the others, by sending the same id again.",
 				Exhibits: []verdict.Exhibit{
 					show(d.lastGood, "the session works"), show(first, "told that the session has ended"), show(d.inTurn[1], "the same id again"), show(last, "and again"),
 				},

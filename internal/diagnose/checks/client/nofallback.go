@@ -17,12 +17,12 @@ var NoFallback = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.ClientNoFallback, IsCause: true,
 		Title: "The client gives up on a server of an older revision",
-		Meaning: "The client opens with server/discover, which came with revision 2026-07-28. The server does not speak that revision, and says so. " +
-			"The client should then send initialize, and it never does.",
-		Cure: "In the client, send initialize when server/discover gets a 4xx or the error -32601, or when it lists only older versions. " +
-			"Until then, pin the client to 2025-11-25.",
-		Ready: "mcp-go 1.6 does not fall back from a list of older versions, so give it client.WithProtocolVersion(\"2025-11-25\"). " +
-			"In TypeScript, set versionNegotiation.mode to \"auto\" in place of a pin.",
+		Meaning: "The client opens with server/discover, which is new in revision 2026-07-28. The server answers that it does not speak that revision. " +
+			"The client should then fall back to initialize, but it never does.",
+		Cure: "Make the client send initialize when server/discover gets a 4xx or the error -32601. " +
+			"It should do the same when the server lists only older revisions. Until then, set the client to use revision 2025-11-25.",
+		Ready: "The client of mcp-go 1.6 does not fall back when the server lists only older revisions. " +
+			"Give it client.WithProtocolVersion(\"2025-11-25\"). In TypeScript, set versionNegotiation.mode to \"auto\", and do not pin a revision.",
 	},
 	Needs: needs,
 	Patterns: []verdict.AnyPattern{verdict.Pattern[turnedAway]{
@@ -30,7 +30,7 @@ var NoFallback = verdict.Check{
 		Rivals: []verdict.Rival[turnedAway]{
 			{Cause: kind.ClientNoFallback, Claim: "The client does not fall back to initialize.", Weigh: func(_ *facts.Facts, t turnedAway) verdict.Weight {
 				if t.byModernServer() {
-					return verdict.RuledOut("The error is one of revision 2026-07-28, so the client was right not to fall back.")
+					return verdict.RuledOut("This error exists only in revision 2026-07-28. So the server speaks that revision, and the client was right not to fall back.")
 				}
 				return verdict.Open("")
 			}},
@@ -51,7 +51,7 @@ var NoFallback = verdict.Check{
 				case t.next.Request != nil:
 					return verdict.RuledOut("The client went on, and sent no initialize.")
 				case f.Clients.End.Sub(t.refusal.End) >= policy.Fallback:
-					return verdict.RuledOut("The recording went on, and a client falls back at once.")
+					return verdict.RuledOut("A client falls back at once, and the recording went on for long enough to show that.")
 				}
 				return verdict.Unlikely(recordAnew)
 			}},

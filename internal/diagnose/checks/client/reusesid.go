@@ -18,18 +18,19 @@ var ReusesID = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.ClientReusesID, IsCause: true,
 		Title: "The client sends two calls at once under one id",
-		Meaning: "A server finds the way back for a reply by its JSON-RPC id. When two open calls of a session share one, " +
-			"a call may get the other's result, or none. The client cannot notice a crossed result, because its id is right.",
-		Cure: "In the client, take each request's id from one counter for the whole session. " +
-			"If several clients or workers share a session id, give each a session of its own.",
-		Limits: "Until then, mcpdiag proxy --serialize keeps the calls apart.",
+		Meaning: "A server uses the JSON-RPC id to match each reply to its call. " +
+			"If two open calls of a session have the same id, one may get the other's result, or no result. " +
+			"The client cannot tell that it got the wrong result, because the id matches.",
+		Cure: "Make the client take every request's id from one counter for the whole session. " +
+			"If several clients or workers share a session id, give each its own session.",
+		Limits: "Until the client is fixed, mcpdiag proxy --serialize keeps the calls from overlapping.",
 	},
 	Needs: needs,
 	Patterns: []verdict.AnyPattern{verdict.Pattern[twins]{
 		Observe: observeTwins,
 		Rivals: []verdict.Rival[twins]{
 			{Cause: kind.ClientReusesID, Claim: "The client gave two open calls the same id."},
-			{Nature: verdict.Harmless, Claim: "The client was done with the first call, whose exchange had not closed yet.", Weigh: firstWasDone},
+			{Nature: verdict.Harmless, Claim: "The client had finished with the first call, although its HTTP response was still open.", Weigh: firstWasDone},
 			{Cause: kind.SharedTransport, Claim: "The server gave several clients the same session id.", Weigh: func(_ *facts.Facts, t twins) verdict.Weight {
 				if t.shared {
 					return verdict.Likely("Run mcpdiag probe, which opens two sessions and compares them.")
@@ -60,7 +61,7 @@ type twins struct {
 func (t twins) brief() bool { return t.first.End.Sub(t.second.Start) <= policy.Linger }
 
 func firstWasDone(_ *facts.Facts, t twins) verdict.Weight {
-	const step = "Check whether the client sends a call before it has the answer to the last."
+	const step = "Check whether the client sends a call before it has the answer to the previous one."
 	switch {
 	case rejected(t.first) && !t.second.Failed(), rejected(t.second) && !t.first.Failed():
 		return verdict.RuledOut("The server accepted one of the calls, and refused the other as invalid.").Assuming("Nothing else was wrong with that call.")
@@ -69,9 +70,9 @@ func firstWasDone(_ *facts.Facts, t twins) verdict.Weight {
 	case t.first.Outcome != diag.OK:
 		return verdict.RuledOut("The first call never got its result.")
 	case t.first.Content != diag.EventStream:
-		return verdict.RuledOut("The first call's result came later.")
+		return verdict.RuledOut("The first call's result came after the second call was sent.")
 	}
-	return verdict.RuledOut("The first call's stream was open for a good while longer.").Assuming("The server closes a stream once it has sent the response.")
+	return verdict.RuledOut("The first call's stream stayed open well after the second call was sent.").Assuming("The server closes a stream once it has sent the response.")
 }
 
 // unanswered reports whether a call went without its result, as one does when another takes its id.

@@ -16,12 +16,12 @@ var SkippedInitialize = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.ClientSkippedInitialize, IsCause: true,
 		Title: "The client sends calls without a whole handshake",
-		Meaning: "The server keeps sessions, and refuses calls that belong to none. The client sent no initialize, " +
-			"left out notifications/initialized, or did not send back the session id that it was given.",
-		Cure: "In the client, send initialize first, and then notifications/initialized. " +
-			"Copy Mcp-Session-Id from the reply to initialize into every later request, and never make up an id.",
-		Ready: "Call Initialize after Start in mcp-go, and await session.initialize() in Python. " +
-			"In TypeScript, give a new transport no sessionId, because connect then skips the handshake.",
+		Meaning: "The server keeps sessions, and it refuses calls that belong to no session. This client skipped a step of the handshake. " +
+			"It sent no initialize, left out notifications/initialized, or did not send back its session id.",
+		Cure: "Make the client send initialize first, and then notifications/initialized. " +
+			"Copy Mcp-Session-Id from the reply to initialize into every later request. Never make up an id.",
+		Ready: "In mcp-go, call Initialize after Start. In Python, await session.initialize(). " +
+			"In TypeScript, do not give a new transport a sessionId, because connect would then skip the handshake.",
 		Limits: "If the client cannot be changed, run the server without sessions.",
 	},
 	Needs:    needs,
@@ -61,7 +61,7 @@ var withoutSession = verdict.Pattern[sessionless]{
 			if served.Request != nil {
 				return verdict.Open(recordAnew)
 			}
-			return verdict.RuledOut("No later call of this client works, nor of another that looks like it.")
+			return verdict.RuledOut("No later call succeeded, either from this client or from one that looks like it.")
 		}},
 	},
 	Tell: func(f *facts.Facts, s sessionless) verdict.Story {
@@ -83,9 +83,9 @@ var withoutSession = verdict.Pattern[sessionless]{
 func strippedHeader(f *facts.Facts, s sessionless) verdict.Weight {
 	switch {
 	case s.lostOnTheWay():
-		return verdict.Open("Probe one instance directly, past the gateway.")
+		return verdict.Open("Probe one instance directly, with no gateway in between.")
 	case s.initialize.Request != nil:
-		return verdict.RuledOut("The id came back, and was missing from the request as the client sent it.").
+		return verdict.RuledOut("The client received the id, and then sent the request without it.").
 			Assuming("No gateway stands between the client and the recording.")
 	case facts.InHandshake(s.Request):
 		return verdict.Likely(recordAnew)

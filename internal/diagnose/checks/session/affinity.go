@@ -7,10 +7,12 @@ import (
 )
 
 const (
-	poolCure          = "Keep sessions, and the state behind handles, in a store that every instance shares under the same key names. Or run the server without sessions."
-	poolLimits        = "Hashing on Mcp-Session-Id does not help, because initialize carries no id yet. Routing by client address or cookie does, until an instance restarts."
-	statelessSettings = "To run without sessions, set Stateless in go-sdk, WithStateLess in mcp-go, or stateless_http on FastMCP's run() or http_app(). " +
-		"In TypeScript, leave out sessionIdGenerator and make a new transport for each request."
+	poolCure   = "Keep sessions and other state in a store that all instances share, under the same key names. Or run the server without sessions."
+	poolLimits = "Do not route by a hash of Mcp-Session-Id. That fails because initialize carries no id yet. " +
+		"Routing by client address or by cookie works, but only until an instance restarts."
+	statelessSettings = "To run without sessions in go-sdk, set Stateless. In mcp-go, use WithStateLess. " +
+		"In FastMCP, pass stateless_http to run() or http_app(). " +
+		"In TypeScript, leave out sessionIdGenerator and create a new transport for each request."
 )
 
 // sessionNeeds is what following a session takes.
@@ -21,8 +23,10 @@ var NoAffinity = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.NoSessionAffinity, IsCause: true,
 		Title: "State lives in one instance, and requests reach the others",
-		Meaning: "A session or a handle is known to one instance and unknown to another. Each instance or worker process keeps its own, " +
-			"so every health check stays green. From outside, a shared store that lags looks the same.",
+		Meaning: "Each instance or worker process keeps its own state. " +
+			"A request fails when it reaches an instance other than the one that holds its state. " +
+			"That state is a session, or a handle: an id that one tool returns and another tool takes, such as a cart's. " +
+			"Every instance is healthy by itself, so health checks stay green. Seen from outside, a shared store that lags can look the same.",
 		Cure: poolCure, Ready: statelessSettings,
 		Limits: poolLimits,
 	},
@@ -30,8 +34,8 @@ var NoAffinity = verdict.Check{
 	Patterns: []verdict.AnyPattern{unexplainedRefusal, keptApart, catchesUp, missedState, failsAwayFromHome, failsLikeUnknown},
 	Advise: func(o verdict.Observation) (cure, limits string) {
 		if o.OfHandle {
-			return "Keep the state behind handles in a store that every instance shares under the same key names.",
-				"Routing by client address or cookie helps only until an instance restarts, or another client uses the handle."
+			return "Keep the state that tools pass ids for in a store that all instances share, under the same key names.",
+				"Routing by client address or by cookie helps for a while. It fails when an instance restarts, or when another client uses the same id."
 		}
 		return poolCure, poolLimits
 	},
@@ -43,10 +47,10 @@ var LostOnRestart = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.SessionLostOnRestart, IsCause: true,
 		Title: "Sessions die with the instance that holds them",
-		Meaning: "The instance that held the session is gone, and no request of the session succeeds afterwards. " +
-			"Every deploy, crash or scale-in ends the sessions that were kept in its memory.",
+		Meaning: "The instance that held the session is gone, and every later request of that session fails. The server keeps its sessions in memory. " +
+			"So every deploy, crash or scale-in ends some of them.",
 		Cure: poolCure, Ready: statelessSettings,
-		Limits: "The official clients return an error after the refusal. They do not start a new session by themselves.",
+		Limits: "When their session is refused, the official clients return an error. They do not start a new session by themselves.",
 	},
 	Needs: sessionNeeds,
 }

@@ -38,22 +38,22 @@ var failsAwayFromHome = verdict.Pattern[erred]{
 		{Cause: kind.NoSessionAffinity, Claim: claimPool},
 		{Claim: "One instance is broken, or reads from a replica that has stalled.", Weigh: func(f *facts.Facts, e erred) verdict.Weight {
 			if stats.Excess(e.Away, stats.Tally{Total: e.HomeSessions}) < policy.Chance {
-				return verdict.RuledOut("Each session began on a new connection too, and none failed on that one, far beyond chance.")
+				return verdict.RuledOut("A broken instance would also fail some sessions on their first connection. None failed there, which is very unlikely to be chance.")
 			}
 			return verdict.Open(settle.Instances(f.Request(e.request)))
 		}},
 		{Claim: "The server fails every request that closes its connection.", Weigh: func(_ *facts.Facts, e erred) verdict.Weight {
 			if e.Away.Count < e.Away.Total || e.Together.Count > 0 {
-				return verdict.RuledOut("The errors depend on which connection a request takes, and not on whether it closes.")
+				return verdict.RuledOut("The errors depend on which connection a request uses. They do not depend on whether the request closes it.")
 			}
 			return verdict.Open(settle.ServerLog)
 		}},
 	},
 	Tell: func(f *facts.Facts, e erred) verdict.Story {
 		return verdict.Story{
-			Message: fmt.Sprintf("%d of %d requests failed on a new connection (%s), and none of %d on their session's own",
+			Message: fmt.Sprintf("%d of %d requests failed on a new connection (%s), and none of %d failed on the connection that began their session",
 				e.Away.Count, e.Away.Total, verdict.Answer(f.Request(e.request)), e.Home.Total),
-			Detail:   "A connection stays with one instance, and a new one may reach another.",
+			Detail:   "A connection always reaches the same instance. A new connection may reach a different one.",
 			Exhibits: []verdict.Exhibit{verdict.ShowRequest(e.request, "failed on a new connection"), verdict.ShowRequest(e.Recovered, "works")},
 		}
 	},

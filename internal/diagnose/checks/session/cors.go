@@ -12,13 +12,16 @@ var CORS = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.CORSBlocksSession, IsCause: true,
 		Title: "Browsers cannot use the session header",
-		Meaning: "The server admits a web page's origin and issues a session. But the page may not read Mcp-Session-Id, or may not send it back. " +
-			"So initialize works in a browser, and the next request fails. Other clients are not affected, and a server with no CORS at all is fine.",
-		Cure: "Send Access-Control-Expose-Headers: Mcp-Session-Id with the reply to each POST. " +
-			"Answer OPTIONS with a 2xx whose Access-Control-Allow-Headers lists Content-Type, Mcp-Session-Id and Mcp-Protocol-Version.",
+		Meaning: "The server's CORS headers let a web page call it, and the server issues a session. " +
+			"But they do not let the page read Mcp-Session-Id, or do not let it send the id back. " +
+			"So in a browser, initialize works and the next request fails. Other clients are not affected. " +
+			"A server that sends no CORS headers at all is not reported.",
+		Cure: "Send Access-Control-Expose-Headers: Mcp-Session-Id with the reply to each POST. Answer OPTIONS with a 2xx. " +
+			"In that answer, list Content-Type, Mcp-Session-Id and Mcp-Protocol-Version in Access-Control-Allow-Headers.",
 		Ready: "In Express, set exposedHeaders and allowedHeaders in cors(). In Starlette, set expose_headers and allow_headers on CORSMiddleware. " +
-			"In nginx, use add_header with always.",
-		Limits: "Access-Control-Expose-Headers has no effect on the reply to OPTIONS. A * does not count for a page that sends cookies.",
+			"In nginx, use add_header with the parameter \"always\".",
+		Limits: "It is not enough to send Access-Control-Expose-Headers with the reply to OPTIONS. " +
+			"If the page sends cookies, name each header, because the browser then ignores a *.",
 	},
 	Needs: []facts.Need{facts.Probe},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
@@ -38,7 +41,7 @@ var CORS = verdict.Check{
 }
 
 var corsFaults = map[diag.Reason]string{
-	diag.HeaderHidden:     "from a web page is admitted, and Access-Control-Expose-Headers lacks Mcp-Session-Id",
-	diag.HeaderForbidden:  "from a web page is not allowed Content-Type, Mcp-Session-Id or Mcp-Protocol-Version in Access-Control-Allow-Headers",
-	diag.PreflightRefused: "from a web page is refused, although its POST is admitted",
+	diag.HeaderHidden:     "from a web page is allowed, but Access-Control-Expose-Headers lacks Mcp-Session-Id",
+	diag.HeaderForbidden:  "from a web page got an Access-Control-Allow-Headers that lacks Content-Type, Mcp-Session-Id or Mcp-Protocol-Version",
+	diag.PreflightRefused: "from a web page is refused, although its POST is allowed",
 }

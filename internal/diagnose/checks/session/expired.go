@@ -17,13 +17,15 @@ var ExpiredEarly = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.SessionExpiredEarly, IsCause: true,
 		Title: "A session ended while its client still used it",
-		Meaning: "A timer ended the session, and its client came back. That is an error if the session was in use. " +
-			"Either nothing renews its TTL, or a keep-alive ends each session that has no GET stream on which to answer pings. " +
-			"It is a warning if the client merely paused for longer than a short TTL.",
-		Cure: "Renew the TTL on every request, also on those that only read. On Redis, read with GETEX. " +
-			"Make the TTL longer than your clients' longest pause. " +
-			"If only sessions without a GET stream end, turn off the server's pings: in go-sdk, leave ServerOptions.KeepAlive at zero.",
-		Ready: "To end only the sessions that are idle, set SessionTimeout in go-sdk, WithSessionIdleTTL in mcp-go, or session_idle_timeout in Python.",
+		Meaning: "A timer ended the session, and then its client tried to use it. There are two usual reasons. " +
+			"The session has a time to live (TTL) that nothing renews. " +
+			"Or the server sends keep-alive pings, and ends each session that has no GET stream to receive them. " +
+			"The finding is an error if the session was in use. It is a warning if the client only paused for longer than a short TTL.",
+		Cure: "Renew the TTL on every request, including requests that only read. On Redis, read with GETEX. " +
+			"Make the TTL longer than your clients' longest pause. If only the sessions without a GET stream end, turn off the server's pings. " +
+			"In go-sdk, leave ServerOptions.KeepAlive at zero.",
+		Ready: "Each SDK can end only the sessions that are idle. " +
+			"Set SessionTimeout in go-sdk, WithSessionIdleTTL in mcp-go, or session_idle_timeout in Python.",
 	},
 	Needs:    append([]facts.Need{facts.LongSession}, sessionNeeds...),
 	Patterns: []verdict.AnyPattern{ttlRanOut, endedInUse},
@@ -46,7 +48,7 @@ var ttlRanOut = verdict.Pattern[*facts.Miss]{
 			if m.WasIdle() {
 				return verdict.Open("Decide whether your clients may pause for that long.")
 			}
-			return verdict.RuledOut("The key had been used more recently than its TTL, and that did not renew it.")
+			return verdict.RuledOut("The key was used within its TTL, and that use did not renew the TTL.")
 		}},
 		{Nature: verdict.Innocent, Claim: "The key is meant to end at a fixed time.", Weigh: func(f *facts.Facts, m *facts.Miss) verdict.Weight {
 			if slices.ContainsFunc(f.Sufferers(m.Read), f.Refused) {
@@ -55,7 +57,7 @@ var ttlRanOut = verdict.Pattern[*facts.Miss]{
 			inSteadyUse := m.Hits >= policy.Several && m.Idle < m.Renewal.TTL.Duration()/2
 			return verdict.OpenIf(!inSteadyUse, "Decide whether this key should outlive its first TTL.")
 		}},
-		{Cause: kind.StoreLostKey, Claim: "A missing call renewed the TTL, and the store lost the key.", Weigh: func(f *facts.Facts, m *facts.Miss) verdict.Weight {
+		{Cause: kind.StoreLostKey, Claim: "A call that was not recorded renewed the TTL, and then the store lost the key.", Weigh: func(f *facts.Facts, m *facts.Miss) verdict.Weight {
 			if f.Coverage.Whole(m.Renewal.Op, m.Read.Op) {
 				return verdict.RuledOut("No later call renewed the TTL, and no span is missing.")
 			}

@@ -14,9 +14,10 @@ var InitializeRace = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.InitializeRace, IsCause: true,
 		Title: "Requests straight after the handshake are refused",
-		Meaning: "The server acknowledges notifications/initialized before it has acted on it. " +
-			"A request that follows at once is refused as not initialized, and the same request works after a pause.",
-		Cure: "Mark the session ready before answering notifications/initialized, or accept requests as soon as initialize has been answered.",
+		Meaning: "The handshake is initialize followed by notifications/initialized. " +
+			"This server acknowledges the notification before it has acted on it. " +
+			"If a request follows at once, the server refuses it as not initialized. The same request works after a pause.",
+		Cure: "Mark the session as ready before you answer notifications/initialized. Or accept requests as soon as you have answered initialize.",
 	},
 	Needs: []facts.Need{facts.Probe},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{

@@ -11,10 +11,12 @@ var NotFound = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind:  kind.SessionNotFound,
 		Title: "The server refused a session that it had issued",
-		Meaning: "A session id was refused, whatever the status: 404, 400, 401, or 200 with an error. " +
-			"A session that was deleted, or lay idle past its TTL or for 5 minutes, is not counted. " +
-			"It is a warning if the session may have ended unseen, or was never issued.",
-		Cure: "Fix the cause. If none is named, check that all instances share their sessions, and that the store does not evict them.",
+		Meaning: "The server issued a session id, and later said that it does not know it. The status may be 404, 400, 401, or 200 with an error. " +
+			"A session is not counted if its client had deleted it. " +
+			"Nor is it counted if it was idle past its time to live (TTL), or for 5 minutes where the TTL is unknown. " +
+			"The finding is a warning if the recording does not show that the session was issued and still alive.",
+		Cure: "Fix the cause that the report names. If it names none, check that all instances share their sessions. " +
+			"Then check that the store does not evict them.",
 	},
 	Needs: sessionNeeds,
 	Patterns: []verdict.AnyPattern{verdict.Pattern[refused]{

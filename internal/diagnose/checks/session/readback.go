@@ -20,7 +20,7 @@ type readback struct {
 func (r readback) raced() bool { return r.OnlyOverlapping() && r.StaysMissing() }
 
 const (
-	becauseOnlyOverlapping = "Clients that run alone never lose their state, far beyond chance."
+	becauseOnlyOverlapping = "Clients never lose their state when they run alone. That is very unlikely to be chance."
 	becauseTurnsUp         = "The state was there when the call was repeated."
 )
 
@@ -40,7 +40,7 @@ var missedState = verdict.Pattern[readback]{
 		{Cause: kind.StaleRead, Claim: claimReplica, Weigh: func(f *facts.Facts, r readback) verdict.Weight {
 			switch {
 			case r.raced():
-				return verdict.RuledOut("The state was still missing after a pause, and clients that run alone always see theirs at once.")
+				return verdict.RuledOut("The state was still missing after a pause. Clients that run alone always find their state at once.")
 			case r.NeedsRest() || len(f.StaleReads) > 0:
 				// A step that loads an older value and saves it loses state for good.
 				return verdict.Likely(settle.StoreCalls(f))
@@ -53,18 +53,18 @@ var missedState = verdict.Pattern[readback]{
 			step := settle.Instances(f.Request(r.request))
 			switch {
 			case r.raced():
-				return verdict.RuledOut("No connection found the state again, and clients that run alone find theirs on any connection.")
+				return verdict.RuledOut("The state was not found again on any connection. Clients that run alone find their state on every connection.")
 			case r.StaysMissing():
 				return verdict.Unlikely(step)
 			}
 			return verdict.LikelyIf(r.TurnsUp() && r.Rechecked.Count > 0, step)
 		}},
-		{Cause: kind.LostUpdate, Claim: "Another client saved its own copy of the state over this one's.", Weigh: func(f *facts.Facts, r readback) verdict.Weight {
+		{Cause: kind.LostUpdate, Claim: "Another client saved its own copy of the state, which replaced this client's copy.", Weigh: func(f *facts.Facts, r readback) verdict.Weight {
 			switch {
 			case r.TurnsUp():
 				return verdict.RuledOut(becauseTurnsUp)
 			case r.Overlapping.Count == 0:
-				return verdict.RuledOut("No other request of the probe was open.").Assuming("No other client writes the same state.")
+				return verdict.RuledOut("The probe had no other request in progress.").Assuming("No other client writes the same state.")
 			}
 			return verdict.LikelyIf(r.OnlyOverlapping(), settle.StoreCalls(f))
 		}},
@@ -78,14 +78,14 @@ var missedState = verdict.Pattern[readback]{
 			}
 			return verdict.OpenIf(f.Request(r.request).Reason != diag.Unexpected, settle.ServerLog)
 		}},
-		{Nature: verdict.Innocent, Claim: "The clients rightly replace each other's state.", Weigh: func(_ *facts.Facts, r readback) verdict.Weight {
+		{Nature: verdict.Innocent, Claim: "The clients share their state, and are meant to replace each other's.", Weigh: func(_ *facts.Facts, r readback) verdict.Weight {
 			switch {
 			case r.Alone.Count > 0 || r.Overlapping.Count+r.Interleaved.Count == 0:
 				return verdict.Irrelevant
 			case r.Interleaved.Total > 0 && r.Interleaved.Count == 0:
 				return verdict.RuledOut("When the same clients take turns, each finds its state.")
 			}
-			return verdict.Open("Give each run of the scenario state of its own, with ${nonce} or a saved handle.")
+			return verdict.Open("Give each run of the scenario its own state. Use ${nonce}, or an id that an earlier step saves.")
 		}},
 		{Nature: verdict.Innocent, Claim: "The scenario expects something that the server never gives.", Weigh: func(_ *facts.Facts, r readback) verdict.Weight {
 			if r.Works {
@@ -97,12 +97,12 @@ var missedState = verdict.Pattern[readback]{
 	Tell: func(f *facts.Facts, r readback) verdict.Story {
 		name := verdict.Name(f.Request(r.request))
 		story := verdict.Story{
-			Message:  fmt.Sprintf("%s missed what earlier calls had left in %d of %d tries", name, r.Alone.Count, r.Alone.Total),
+			Message:  fmt.Sprintf("%s did not find what earlier calls had saved in %d of %d tries", name, r.Alone.Count, r.Alone.Total),
 			Detail:   "The earlier calls had succeeded.",
 			Exhibits: []verdict.Exhibit{verdict.ShowRequest(r.request, "missed its state")},
 		}
 		if r.Alone.Count == 0 {
-			story.Message = fmt.Sprintf("%s missed its state in %d of %d tries beside other clients, and in none of %d alone",
+			story.Message = fmt.Sprintf("%s missed its state in %d of %d tries while other clients ran, and in none of %d tries alone",
 				name, r.Overlapping.Count+r.Interleaved.Count, r.Overlapping.Total+r.Interleaved.Total, r.Alone.Total)
 		}
 		if r.NeedsRest() {

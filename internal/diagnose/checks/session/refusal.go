@@ -49,7 +49,7 @@ func (r refused) holderIs(f *facts.Facts) facts.Presence {
 }
 
 const (
-	becauseInstance = "Sessions work where they were issued, and are always refused by certain other instances, far beyond chance."
+	becauseInstance = "Sessions work on the instance that issued them, and certain other instances always refuse them. That is very unlikely to be chance."
 	becauseRevived  = "The session worked again afterwards."
 )
 
@@ -122,7 +122,7 @@ func afterEviction(weigh func(*facts.Facts, refused) verdict.Weight) func(*facts
 
 func neverSaved(r refused) verdict.Weight {
 	if r.Used {
-		return verdict.RuledOut("The session had worked past its handshake.")
+		return verdict.RuledOut("The session had worked after its handshake, so it had been saved.")
 	}
 	return verdict.Unlikely(settle.RedisErrors)
 }
@@ -165,7 +165,7 @@ func restart(f *facts.Facts, r refused) verdict.Weight {
 	case !r.instancesKnown():
 		return verdict.LikelyIf(r.Used, step)
 	case !r.stranger(f):
-		return verdict.RuledOut("The refusing instance had accepted this session or others of the same issuer.")
+		return verdict.RuledOut("The instance that refused the session had accepted it before, or had accepted other sessions from the same instance.")
 	case r.holderIs(f) == facts.Serving:
 		return verdict.RuledOut("The instance that held the session was still serving.")
 	}
@@ -197,10 +197,10 @@ var innocentEnds = []verdict.Rival[refused]{
 			case facts.InHandshake(r.request):
 				return verdict.RuledOut("A client sends this request only straight after it is given its id.")
 			}
-			return verdict.Open("Record every instance from each session's initialize onwards.")
+			return verdict.Open("Record every instance, and start recording before the clients send initialize.")
 		}},
 	{Nature: verdict.Innocent, Claim: "The client had deleted the session.", Weigh: unseenDelete},
-	{Nature: verdict.Innocent, Claim: "The session had lain idle until it expired.", Weigh: func(f *facts.Facts, r refused) verdict.Weight {
+	{Nature: verdict.Innocent, Claim: "The session was idle for so long that it expired.", Weigh: func(f *facts.Facts, r refused) verdict.Weight {
 		switch {
 		case r.Revived:
 			return verdict.RuledOut(becauseRevived)
@@ -216,7 +216,7 @@ var innocentEnds = []verdict.Rival[refused]{
 func unseenDelete(f *facts.Facts, r refused) verdict.Weight {
 	switch {
 	case index.Has(r.request, index.Scripted):
-		return verdict.RuledOut("The probe had not deleted it.")
+		return verdict.RuledOut("The probe had not deleted the session.")
 	case facts.InHandshake(r.request):
 		return verdict.RuledOut("The client was still in its handshake.")
 	case r.holder == nil:
@@ -230,7 +230,7 @@ func unseenDelete(f *facts.Facts, r refused) verdict.Weight {
 	case f.Coverage.WholeBetween(r.holder, r.request):
 		return verdict.RuledOut("No DELETE was recorded, and no span is missing.").Assuming("Every instance exports its spans.")
 	case r.pool.Deletes == 0 && !r.request.Is(diag.Foreign|diag.FailuresOnly) && f.AllUnseen(r.request.Instance, r.pool.Lost) < policy.Chance:
-		return verdict.RuledOut("So many sessions were refused that some of their DELETEs would have been recorded.")
+		return verdict.RuledOut("Many sessions were refused. If clients had deleted them, some of the DELETE requests would have been recorded.")
 	}
 	return verdict.OpenIf(r.pool.Lost < policy.Many || r.pool.Deletes > 0 || f.Coverage.Sampled(r.request.Instance), settle.AllSpans(f, r.request.Instance))
 }

@@ -59,10 +59,10 @@ var keptApart = verdict.Pattern[crossover]{
 	Rivals: []verdict.Rival[crossover]{
 		{Cause: kind.NoSessionAffinity, Claim: claimPool},
 		{Cause: kind.StaleRead, Claim: claimReplica,
-			Weigh: because[crossover]("A replica that has the newer of two writes has the older one too, yet each route had only one of them.")},
+			Weigh: because[crossover]("A replica that has the newer of two writes also has the older one. Here, each route to the server had only one of the two.")},
 		{Cause: kind.FailedRead, Claim: claimFlaky,
-			Weigh: because[crossover]("On each route the same ones were always missed and the others never, far beyond chance.")},
-		{Cause: kind.StoreLostKey, Claim: claimVanished, Weigh: because[crossover]("What one route missed, another kept finding.")},
+			Weigh: because[crossover]("Each route to the server always missed the same state, and always found the rest. That is very unlikely to be chance.")},
+		{Cause: kind.StoreLostKey, Claim: claimVanished, Weigh: because[crossover]("One route to the server kept finding the state that another route missed.")},
 	},
 	Tell: func(f *facts.Facts, c crossover) verdict.Story {
 		subject := subjectsOf(c.series)
@@ -72,7 +72,7 @@ var keptApart = verdict.Pattern[crossover]{
 		}
 		return verdict.Story{
 			Message: message,
-			Detail:  fmt.Sprintf("One %s knows %s A and not B. Another knows B and not A.", route, subject),
+			Detail:  fmt.Sprintf("One %s finds %s A but not B. Another finds B but not A.", route, subject),
 			Exhibits: []verdict.Exhibit{
 				verdict.ShowRequest(c.Found[0], "one "+route+" knows A"), verdict.ShowRequest(c.Missed[0], "it does not know B"),
 				verdict.ShowRequest(c.Found[1], "another "+route+" knows B"), verdict.ShowRequest(c.Missed[1], "it does not know A"),
@@ -99,10 +99,10 @@ var catchesUp = verdict.Pattern[catchUp]{
 	Rivals: []verdict.Rival[catchUp]{
 		{Cause: kind.StaleRead, Claim: claimReplica},
 		{Cause: kind.NoSessionAffinity, Claim: claimPool,
-			Weigh: because[catchUp]("After a pause every request found every one of them, each on a new connection.")},
+			Weigh: because[catchUp]("After a pause, every request found its state, although each used a new connection.")},
 		{Cause: kind.FailedRead, Claim: claimFlaky,
-			Weigh: because[catchUp]("An older one was asked for at the same time and never missed, far beyond chance.")},
-		{Cause: kind.StoreLostKey, Claim: claimVanished, Weigh: because[catchUp]("All that was missed turned up again.")},
+			Weigh: because[catchUp]("The probe asked for older state at the same time, and always found it. That is very unlikely to be chance.")},
+		{Cause: kind.StoreLostKey, Claim: claimVanished, Weigh: because[catchUp]("All of the state that was missed turned up later.")},
 		{Claim: "The server answers first, and saves the state afterwards.", Weigh: func(f *facts.Facts, c catchUp) verdict.Weight {
 			if c.Relapses {
 				return verdict.RuledOut("One request found the state, and a later one missed it.")

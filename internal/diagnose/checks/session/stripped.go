@@ -14,17 +14,17 @@ var HeaderStripped = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.SessionHeaderStripped, IsCause: true,
 		Title: "Mcp-Session-Id is lost between client and server",
-		Meaning: "initialize works, and then the server demands the session id that the client sent, or that never reached the client. " +
-			"A gateway or a CDN drops the header.",
-		Cure: "Have every proxy forward Mcp-Session-Id in both directions. " +
-			"Browsers also need it in Access-Control-Allow-Headers and Access-Control-Expose-Headers.",
+		Meaning: "The initialize request works, and then the server says that a session id is missing. " +
+			"A gateway or a CDN drops the Mcp-Session-Id header. Either the id never reaches the client, or it never gets back to the server.",
+		Cure: "Make every gateway forward Mcp-Session-Id in both directions. " +
+			"For browsers, also list it in Access-Control-Allow-Headers and Access-Control-Expose-Headers.",
 	},
 	Needs: []facts.Need{facts.Probe},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
 		Observe: observeStripping,
 		Rivals: []verdict.Rival[int32]{
 			{Cause: kind.SessionHeaderStripped, Claim: "A gateway drops the session header."},
-			{Cause: kind.NoSessionAffinity, Claim: "Each instance keeps its own sessions.", Weigh: unlessDemanded("Probe one instance directly, past the gateway.")},
+			{Cause: kind.NoSessionAffinity, Claim: "Each instance keeps its own sessions.", Weigh: unlessDemanded("Probe one instance directly, with no gateway in between.")},
 			{Cause: kind.FailedWrite, Claim: "The store refused to save the session.", Weigh: unlessDemanded(settle.RedisErrors)},
 		},
 		Tell: func(f *facts.Facts, i int32) verdict.Story {
@@ -39,7 +39,7 @@ var HeaderStripped = verdict.Check{
 func unlessDemanded(step string) func(*facts.Facts, int32) verdict.Weight {
 	return func(f *facts.Facts, i int32) verdict.Weight {
 		if facts.Unready(f.Request(i)) {
-			return verdict.RuledOut("The server asked for a session, and did not say that it was unknown.")
+			return verdict.RuledOut("The server said that the session id was missing. It did not say that the id was unknown.")
 		}
 		return verdict.Open(step)
 	}

@@ -24,14 +24,14 @@ var endedInUse = verdict.Pattern[facts.Life]{
 		}
 	},
 	Rivals: []verdict.Rival[facts.Life]{
-		{Cause: kind.SessionExpiredEarly, Claim: "A timer that use does not renew ends the session."},
+		{Cause: kind.SessionExpiredEarly, Claim: "A timer ends the session, and using the session does not reset the timer."},
 		{Cause: kind.StoreLostKey, Claim: "A shared store evicted the session.", Weigh: unlessSameAge(settle.RedisLosses)},
 		{Cause: kind.SessionLostOnRestart, Claim: "Instances restart again and again.", Weigh: unlessSameAge("Check whether an instance restarted at those times.")},
 		{Cause: kind.NoSessionAffinity, Claim: "Each instance keeps its own sessions.", Weigh: func(f *facts.Facts, l facts.Life) verdict.Weight {
 			if f.SessionsOf(f.Request(l.Refusal)).Relapses {
 				return verdict.Open(settle.Instances(f.Request(l.Refusal)))
 			}
-			return verdict.RuledOut("The session worked every time until then, and never again, on new connections either.")
+			return verdict.RuledOut("The session worked every time until then. Afterwards it never worked, even on new connections.")
 		}},
 	},
 	Tell: tellLife,
@@ -66,7 +66,7 @@ func unlessSameAge(step string) func(*facts.Facts, facts.Life) verdict.Weight {
 }
 
 func tellLife(f *facts.Facts, l facts.Life) verdict.Story {
-	what := "was refused: its session ended at an age of " + verdict.Seconds((l.Reached+l.Missed)/2) + ", though in use"
+	what := "was refused: its session ended at an age of " + verdict.Seconds((l.Reached+l.Missed)/2) + ", while it was in use"
 	detail := "The session worked at an age of " + verdict.Seconds(l.Reached) + ", and was gone at " + verdict.Seconds(l.Missed) + "."
 	exhibits := []verdict.Exhibit{verdict.ShowRequest(l.Birth, "the session begins"), verdict.ShowRequest(l.LastUse, "it works")}
 	spared := slices.IndexFunc(f.Streams.Lives, func(other facts.Life) bool {

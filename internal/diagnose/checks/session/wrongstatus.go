@@ -15,11 +15,14 @@ var WrongStatus = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.WrongUnknownSessionStatus, IsCause: true,
 		Title: "A dead session id is not answered with 404",
-		Meaning: "Only a 404 tells a client that its session has ended. With any other refusal it keeps sending the dead id. " +
-			"A server that ignores session ids is fine. It is a warning.",
-		Cure: "Answer an unknown or ended Mcp-Session-Id with 404, and leave the request's id out of the error.",
-		Ready: "In TypeScript, the route that looks up transports[sessionId] must answer 404 when the id is there and unknown. " +
-			"In Python, upgrade mcp to 1.26 or later. In Rust, upgrade rmcp to 0.17 or later.",
+		Meaning: "Only a 404 tells a client that its session has ended. " +
+			"This server refuses a dead session id in some other way, so clients keep sending the id. " +
+			"A server that ignores session ids is not reported. The finding is a warning.",
+		Cure: "Answer with 404 when Mcp-Session-Id is unknown or has ended. " +
+			"Leave the request's id out of the error, or the go-sdk client will keep the dead session.",
+		Ready: "In TypeScript, find the route that looks up transports[sessionId]. " +
+			"Make it answer 404 when the request has an id that is not in the map. In Python, upgrade mcp to 1.26 or later. " +
+			"In Rust, upgrade rmcp to 0.17 or later.",
 	},
 	Needs: []facts.Need{facts.Probe},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{

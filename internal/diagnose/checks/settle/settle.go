@@ -12,32 +12,33 @@ import (
 
 // Steps that hold whatever the evidence is.
 const (
-	RedisErrors = "Run INFO errorstats on Redis. It counts each refusal, such as OOM or READONLY."
-	RedisLosses = "Run INFO on Redis. Eviction shows in evicted_keys, and a restart in uptime_in_seconds."
-	WatchAll    = "Run the probe again with one more --redis for each replica that it names."
-	Timer       = "Compare the server's session timeout with the time for which the session was idle."
-	SharedStore = "Check whether the instances are meant to share this store. If they are, check that they are given the same address for it."
-	ServerLog   = "Look in the server's log for the witness's request."
-	OtherWriter = "Check whether another program, or an instance that exports no spans, writes this key. If one does, record it too."
+	RedisErrors = "Run INFO errorstats on Redis. It counts the commands that Redis refused, by error, such as OOM or READONLY."
+	RedisLosses = "Run INFO on Redis. If evicted_keys is above zero, Redis has evicted keys. If uptime_in_seconds is low, it has restarted."
+	WatchAll    = "Run the probe again, and add a --redis for each replica that the probe named."
+	Timer       = "Compare the server's session timeout with how long the session was idle."
+	SharedStore = "Check whether the instances are meant to share this store. If they are, check that they all have the same address for it."
+	ServerLog   = "Look in the server's log for the request that this finding shows."
+	OtherWriter = "Check whether anything else writes this key, such as another program or an instance that exports no spans. " +
+		"If something does, record it too."
 )
 
 // AllSpans is the step that closes gaps in the spans.
 func AllSpans(f *facts.Facts, instance diag.Instance) string {
 	switch {
 	case f.Numbers.Of[instance] == nil:
-		return "Give every span mcpdiag.instance and mcpdiag.seq, so that a missing one shows."
+		return "Add the attributes mcpdiag.instance and mcpdiag.seq to every span, so that mcpdiag can tell when a span is missing."
 	case f.Coverage.Sampled(instance):
-		return "Record a few minutes with sampling turned off, and with an exporter that drops no spans."
+		return "Record for a few minutes with sampling turned off. Use an exporter that drops no spans."
 	}
-	return "Record for longer, and stop the instances before the collector, so that their last spans arrive."
+	return "Record for longer. Stop the instances before you stop the collector, so that their last spans arrive."
 }
 
 // Clocks is the step that orders the calls of two instances.
 func Clocks(f *facts.Facts) string {
 	if f.Clocks.Stated {
-		return "Send the same traffic to a single instance, where one clock orders every call."
+		return "Send the same traffic to a single instance, so that one clock times every call."
 	}
-	return "Pass --skew with how far the instances' clocks can differ. Pass --skew 0 if they run on one host."
+	return "Pass --skew with the most by which the instances' clocks can differ. If they run on one host, pass --skew 0."
 }
 
 // StoreCalls is the step that shows what the store did.
@@ -45,22 +46,22 @@ func StoreCalls(f *facts.Facts) string {
 	_, unprobed := f.Lacks(facts.Probe)
 	switch {
 	case f.CallFlags&index.FromStoreLog != 0 && unprobed:
-		return "Run mcpdiag probe with --redis for each node, which ties each command to its request."
+		return "Run mcpdiag probe with a --redis for each Redis node. The probe can then tell which request sent each command."
 	case f.CallFlags&index.FromStoreLog != 0:
 		return fromInside
 	case f.StoreCalls > 0:
-		return "Record every store that the witness's request uses, as part of that request."
+		return "Record the calls to every store that this request uses, and pass them the request's context."
 	case unprobed && len(f.Numbers.Of) > 0:
 		return "If the server keeps its sessions in a store, record that store's calls too."
 	case unprobed:
-		return "Run mcpdiag probe with --redis for each node of the store, or export the store's calls to mcpdiag collect."
+		return "Run mcpdiag probe with a --redis for each Redis node. Or record the store's calls in the server, and export them to mcpdiag collect."
 	}
 	return watchStore
 }
 
 const (
-	watchStore   = "Watch the store as well, with --redis for each of its nodes."
-	fromInside   = "Record the store's calls from inside the server, where their replies can be seen."
+	watchStore   = "Run the probe again with a --redis for each Redis node, so that it watches the store too."
+	fromInside   = "Record the store's calls from inside the server. Only there can mcpdiag see what the store answered."
 	allowMonitor = "Probe again as a Redis user who may run MONITOR, or record the store's calls from inside the server."
 )
 
@@ -80,7 +81,8 @@ func Untried(f *facts.Facts, step string) string {
 // Instances is the step that shows which instance answered.
 func Instances(r *diag.Request) string {
 	if r.Instance == 0 {
-		return "Send the same requests to one instance directly, past the load balancer and with a single worker. If they all work there, the sessions are not shared."
+		return "Send the same requests directly to one instance that runs a single worker, with no load balancer in between. " +
+			"If they all work there, the instances do not share their sessions."
 	}
-	return "Record more sessions on every instance, with clients that try again after a refusal."
+	return "Record more sessions on every instance. Use clients that try again after their session is refused."
 }

@@ -17,11 +17,12 @@ var Buffered = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.StreamBuffered, IsCause: true,
 		Title: "Events are held back until the call ends",
-		Meaning: "A slow call's progress arrives in one lump at its end. A gateway or a compression layer collects the stream before it passes it on. " +
-			"Clients time out although the tool reports progress, and a tool that asks the client a question waits for ever.",
-		Cure: "In nginx, set proxy_buffering off for this location, or have the server send the header X-Accel-Buffering: no. " +
-			"Keep text/event-stream out of gzip_types, and out of any compression middleware.",
-		Limits: "A tool that blocks its server's event loop holds its own progress back. No setting of the gateway helps there.",
+		Meaning: "All the progress events of a slow call arrive together, when the call ends. " +
+			"A gateway or a compression layer collects the whole stream before it passes it on. " +
+			"Clients time out even though the tool reports progress. A tool that asks the client a question never gets an answer.",
+		Cure: "In nginx, set proxy_buffering off for this location. Or make the server send the header X-Accel-Buffering: no. " +
+			"Do not compress text/event-stream, either through gzip_types or in a middleware.",
+		Limits: "If a tool blocks the server's event loop, it holds back its own progress. No setting of the gateway helps with that.",
 	},
 	Needs: []facts.Need{facts.Progress},
 	Patterns: []verdict.AnyPattern{lumpInTraffic, verdict.Pattern[int32]{
@@ -41,7 +42,7 @@ var Buffered = verdict.Check{
 				case withheldGet(f) != index.None:
 					return verdict.RuledOut("The headers of a GET stream were held back too.")
 				}
-				return verdict.Unlikely("Probe the server directly, past every gateway. If the progress is late there too, look at the tool and the middleware.")
+				return verdict.Unlikely("Probe the server directly, with no gateway in between. If the progress is late there too, look at the tool and the middleware.")
 			}},
 		},
 		Tell: tellLump,
@@ -78,7 +79,7 @@ func tellLump(f *facts.Facts, i int32) verdict.Story {
 	story := verdict.AboutRequest(f.Index, i, fmt.Sprintf("got all %d progress events at once, %s into a call of %s",
 		s.Progress, verdict.Seconds(s.FirstProgress), verdict.Seconds(s.Lasted)))
 	if s.Compressed {
-		story.Detail = "The stream was compressed with gzip, which clients ask for and curl does not."
+		story.Detail = "The stream was compressed with gzip. MCP clients ask for gzip, but curl does not, so the stream may look fine in curl."
 	}
 	story.Exhibits = append(story.Exhibits,
 		verdict.ShowRequest(flowsUncompressed(f, i), "not compressed, and on time"), verdict.ShowRequest(withheldGet(f), "got no status line"))

@@ -27,7 +27,7 @@ var Crosstalk = verdict.Pattern[facts.SlowCall]{
 		{Claim: "The call failed by chance.", Weigh: func(f *facts.Facts, _ facts.SlowCall) verdict.Weight {
 			t := tallyCollisions(f)
 			if t.hit > 1 && t.controls > 1 {
-				return verdict.RuledOut("It failed each time that the ids were the same, and worked each time that they differed.")
+				return verdict.RuledOut("The call failed each time that two clients used the same id. It worked each time that their ids differed.")
 			}
 			return verdict.Unlikely("Run the probe again.")
 		}},
@@ -38,7 +38,8 @@ var Crosstalk = verdict.Pattern[facts.SlowCall]{
 			failed, other = other, failed
 		}
 		story := verdict.AboutRequest(f.Index, failed, "failed when another client used the same id at the same time")
-		story.Detail = "Clients all count their ids from the start, so they often collide. One can then receive the other's result."
+		story.Detail = "Every client numbers its requests from the same start, so two clients often use the same id. " +
+			"One of them can then receive the other's result."
 		story.Exhibits = append(story.Exhibits, verdict.ShowRequest(other, "another client, with the same id"))
 		return story
 	},

@@ -19,15 +19,19 @@ var Cut = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.StreamCut, IsCause: true,
 		Title: "A timer cuts streams",
-		Meaning: "Streams end at a fixed age, or after a fixed time of silence. A slow call loses its response, and a GET stream breaks again and again. " +
-			"It is a warning if only the GET stream ends, and does so in good order or can be resumed. A stream that the server closes for the client to resume is healthy.",
-		Cure: "Find the setting that has the measured value, and raise it. Where the finding says \"at most\", its value may be lower. " +
-			"For silence, that is proxy_read_timeout in nginx or a load balancer's idle timeout. " +
-			"Heartbeats at shorter intervals also cure it. For a fixed age, it is WriteTimeout in Go's http.Server or a gateway's request timeout.",
-		Ready: "For heartbeats, set keepAliveMs on the TypeScript transport. In mcp-go, WithHeartbeatInterval sends them on the GET stream. " +
-			"In go-sdk, StreamKeepAlive sends them during calls, and not on the GET stream.",
-		Limits: "Heartbeats do not help against a fixed age, and a JSON response cannot carry them. " +
-			"If the timer cannot be changed, give the server an event store, so that clients can resume.",
+		Meaning: "A timer ends streams at a fixed age, or after a fixed time of silence. A slow call then loses its response. " +
+			"The GET stream, on which a client listens for the server's messages, breaks again and again. " +
+			"The finding is a warning if only the GET stream ends, and it closes cleanly or can be resumed. " +
+			"A server may close a stream on purpose for the client to resume. That is not reported.",
+		Cure: "Find the timeout whose value matches the measured time, and raise it. " +
+			"If the finding says \"at most\", the timeout may be shorter than that time. " +
+			"If streams are cut after silence, look at proxy_read_timeout in nginx, or at the load balancer's idle timeout. " +
+			"You can also send heartbeats more often than that timeout. " +
+			"If streams are cut at a fixed age, look at WriteTimeout in Go's http.Server, or at the gateway's request timeout.",
+		Ready: "To send heartbeats in TypeScript, set keepAliveMs on the transport. In mcp-go, WithHeartbeatInterval sends them on the GET stream. " +
+			"In go-sdk, StreamKeepAlive sends them during calls, but not on the GET stream.",
+		Limits: "Heartbeats do not help if streams are cut at a fixed age. A plain JSON response cannot carry them. " +
+			"If you cannot change the timer, give the server an event store, so that clients can resume their streams.",
 	},
 	Needs: []facts.Need{facts.LongStream},
 	Patterns: []verdict.AnyPattern{cutInTraffic, verdict.Pattern[cut]{
@@ -38,7 +42,7 @@ var Cut = verdict.Check{
 				if c.twin != index.None {
 					return verdict.RuledOut("Another stream ended after the same time, at a different moment.")
 				}
-				return verdict.Open("Probe again with a longer --hold. A timer cuts the stream after the same time again.")
+				return verdict.Open("Probe again with a longer --hold. If a timer is the cause, it will cut the stream after the same time again.")
 			}},
 			{Claim: "The tool's handler fails at that point, and sends no response.", Weigh: func(f *facts.Facts, c cut) verdict.Weight {
 				switch {
@@ -153,7 +157,8 @@ func tellCut(f *facts.Facts, c cut) verdict.Story {
 		what = "was cut at an age of " + verdict.Seconds(c.Stream.Lasted)
 		detail = "Its last bytes had come " + verdict.Seconds(c.Stream.Silence) + " before. A timer that ends busy streams is a deadline for the whole response."
 	case busy == index.None:
-		detail = "No busy stream lasted longer, so the timer may also be a deadline. A --slow-tool that reports progress for longer tells them apart."
+		detail = "No busy stream lasted longer, so the timer may also be a deadline for the whole response. " +
+			"To find out, pass a --slow-tool that reports progress for longer than that."
 	}
 	if busy == index.None {
 		what, detail = c.asUpperBound(f, what, detail)

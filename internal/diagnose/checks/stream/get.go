@@ -17,14 +17,18 @@ var GetBroken = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.GetStreamBroken, IsCause: true,
 		Title: "The GET stream does not work, or breaks its session",
-		Meaning: "Most clients open a GET stream straight after the handshake, and open it again whenever it ends. " +
-			"It is a fault if the GET gets no status line, a web page or a 5xx, if requests hang while it is open, " +
-			"if the session ends with it, or if it cannot be opened again. Any other refusal than 405 is a warning.",
-		Cure: "If the server sends nothing unasked, answer GET with 405. Otherwise route GET to the MCP handler, flush the headers at once, " +
-			"and serve POSTs while the stream is open. When the client hangs up, free the stream and keep the session.",
+		Meaning: "A client opens a GET stream to listen for messages from the server. " +
+			"Most clients open one straight after the handshake, and open it again whenever it ends. " +
+			"The finding is an error if the GET gets a web page, a 5xx or no status line. " +
+			"It is also an error if other requests hang while the stream is open. " +
+			"So is a session that ends with its stream, or a stream that cannot be opened again. A server may refuse the GET with 405. " +
+			"Any other refusal is a warning.",
+		Cure: "If the server never sends messages of its own accord, answer GET with 405. " +
+			"Otherwise, route GET to the MCP handler, and flush the headers at once. Keep serving POSTs while the stream is open. " +
+			"When the client hangs up, free the stream but keep the session.",
 		Ready: "If nginx withholds the headers, set proxy_buffering off. In TypeScript, do not call transport.close() when a GET's response closes. " +
 			"In mcp-go, WithDisableStreaming(true) answers GET with 405.",
-		Limits: "With 405, the server can reach a client only during one of its calls.",
+		Limits: "If the server answers GET with 405, it can reach a client only during one of that client's calls.",
 	},
 	Needs:    []facts.Need{facts.GetStream},
 	Patterns: []verdict.AnyPattern{noStream, blocksRequests, endsSession, cannotReopen, withheldInTraffic},
@@ -166,7 +170,7 @@ var cannotReopen = verdict.Pattern[facts.GetTrial]{
 	Tell: func(f *facts.Facts, t facts.GetTrial) verdict.Story {
 		first, again := f.Request(t.First), f.Request(t.Again)
 		story := verdict.AboutRequest(f.Index, t.Again, refusal(f, again)+", "+verdict.Seconds(again.Start.Sub(first.End))+" after the session's first stream had closed")
-		story.Detail = "A client that loses its stream cannot get it back, and misses what the server sends unasked."
+		story.Detail = "A client that loses its stream cannot get it back, and misses the server's notifications and requests."
 		story.Exhibits = append(story.Exhibits, verdict.ShowRequest(t.First, "closed by the client"))
 		return story
 	},

@@ -64,7 +64,7 @@ var cutInTraffic = verdict.Pattern[seenCut]{
 			case timedOut(c.Request):
 				return verdict.RuledOut("The gateway said that its time had run out.")
 			}
-			return verdict.Unlikely("Repeat the call. A timer cuts it after the same time again.")
+			return verdict.Unlikely("Repeat the call. If a timer is the cause, it will cut the call after the same time again.")
 		}},
 		{Claim: "The tool hangs or fails at that point, and would not have answered.", Weigh: func(f *facts.Facts, c seenCut) verdict.Weight {
 			switch {
@@ -79,7 +79,7 @@ var cutInTraffic = verdict.Pattern[seenCut]{
 		}},
 	},
 	Tell: func(f *facts.Facts, c seenCut) verdict.Story {
-		what, detail := "was cut at "+verdict.Seconds(c.timer(f))+" of silence", "No busy stream lasted longer, so the timer may also be a deadline."
+		what, detail := "was cut at "+verdict.Seconds(c.timer(f))+" of silence", "No busy stream lasted longer, so the timer may also be a deadline for the whole response."
 		switch {
 		case c.byAge(f):
 			what, detail = "was cut at an age of "+verdict.Seconds(c.timer(f)), "A timer that ends busy streams is a deadline for the whole response."
@@ -214,7 +214,8 @@ var lumpInTraffic = verdict.Pattern[seenLump]{
 	Rivals: []verdict.Rival[seenLump]{
 		{Cause: kind.StreamBuffered, Claim: "Something between the tool and the client holds the events back."},
 		{Nature: verdict.Innocent, Claim: "The tool reports all of its progress as it finishes.", Weigh: func(_ *facts.Facts, l seenLump) verdict.Weight {
-			const step = "Point the proxy at the server itself, past every gateway. If the progress is late there too, look at the tool and the middleware."
+			const step = "Point the proxy directly at the server, with no gateway in between. " +
+				"If the progress is late there too, look at the tool and the middleware."
 			switch {
 			case l.heldGet.Request != nil:
 				return verdict.RuledOut("The headers of a GET stream were held back too.")

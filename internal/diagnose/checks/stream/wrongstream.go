@@ -13,10 +13,11 @@ var WrongStream = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.ReplyOnWrongStream, IsCause: true,
 		Title: "Responses go to the GET stream",
-		Meaning: "A POST ends without its response, which arrives on the session's GET stream. That is how the old HTTP+SSE transport worked. " +
+		Meaning: "A POST ends without its response. The response arrives on the session's GET stream instead, as it did in the old HTTP+SSE transport. " +
 			"A client that has no GET stream open gets no response at all.",
-		Cure:  "Send each response in the body of the POST that asked for it. Keep the GET stream for what the server sends unasked.",
-		Ready: "Serve this URL with the SDK's Streamable HTTP transport: StreamableHTTPServerTransport in TypeScript, or NewStreamableHTTPHandler in go-sdk.",
+		Cure: "Send each response in the body of the POST that asked for it. Use the GET stream only for the server's own notifications and requests.",
+		Ready: "Serve this URL with the SDK's Streamable HTTP transport. In TypeScript, that is StreamableHTTPServerTransport. " +
+			"In go-sdk, it is NewStreamableHTTPHandler.",
 	},
 	Needs: []facts.Need{facts.GetStream},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[facts.GetTrial]{

@@ -21,15 +21,18 @@ const (
 )
 
 var cures = map[clue]string{
-	clientGaveUp: "Raise the client's read timeout above the time that the tool needs. Or make the tool faster, and have it report progress meanwhile. " +
-		"If the tool should have been done by then, look for the call in the server's log.",
-	wrongPath: "Check the URL's path. Try / and /mcp. An app that is mounted under /mcp may serve /mcp/mcp.",
-	neverStarted: "Look in the server's log for the error. A Python app that is mounted in another fails like this if its lifespan never ran. " +
-		"The outer app's lifespan must then enter session_manager.run(). With FastMCP, pass it the MCP app's lifespan.",
-	tooLarge: "Raise the limit on a request's body, or send smaller arguments. " +
-		"It is client_max_body_size in nginx, 1 MB by default, and the limit option of express.json, 100 kB by default.",
+	clientGaveUp: "Raise the client's read timeout above the time that the tool needs. " +
+		"Or make the tool faster, and have it report progress while it runs. " +
+		"If the tool should have finished by then, look for the call in the server's log.",
+	wrongPath: "Check the path in the URL. Try / and /mcp. If an MCP app is mounted under /mcp in another app, its endpoint may be /mcp/mcp.",
+	neverStarted: "Look in the server's log for the error. " +
+		"If a Python server logs \"Task group is not initialized\", the MCP app is mounted in another app that never started it. " +
+		"Make the outer app's lifespan enter session_manager.run(). With FastMCP, create the outer app with lifespan=mcp_app.lifespan.",
+	tooLarge: "Raise the limit on the size of a request's body, or send smaller arguments. " +
+		"In nginx, the setting is client_max_body_size, and its default is 1 MB. " +
+		"In Express, it is the limit option of express.json, and its default is 100 kB.",
 	notAcceptable: "The client must send Accept: application/json, text/event-stream on every POST, notifications included. " +
-		"If it does, have every gateway pass that header unchanged.",
+		"If it already does, make every gateway pass that header on unchanged.",
 }
 
 // clues returns a function that finds the clue in a request's error.

@@ -13,11 +13,13 @@ var Dropped = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind:  kind.DroppedResponse,
 		Title: "Requests were accepted and never answered",
-		Meaning: "A message with a method and an id got a 2xx that carries no response: an empty 202, or a stream that closed with nothing in it. " +
-			"Clients wait for their timeout. A 202 to a notification is correct, and so is no answer to a cancelled request.",
-		Cure:   "Fix the cause. Until then, mcpdiag proxy --json-errors makes clients fail at once.",
+		Meaning: "The client sent a call and got a 2xx status, but no response came with it. " +
+			"The server sent an empty 202, or closed a stream with no response in it. The client then waits until it times out. " +
+			"A notification needs no response, so a 202 to a notification is not counted. Neither is a call that the client cancelled.",
+		Cure: "Fix the cause that the report names. Until then, put mcpdiag proxy --json-errors in front of the server. " +
+			"Clients will get an error at once and stop waiting.",
 		Ready:  "In Go, httpmw.JSONErrors does the same inside the server.",
-		Limits: "An error in place of the empty 202 does not bring the reply back.",
+		Limits: "The call still fails. The error only tells the client sooner.",
 	},
 	Needs: []facts.Need{facts.Outcomes, facts.Bodies},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
@@ -33,8 +35,8 @@ var Dropped = verdict.Check{
 		Observe: requestsThat(func(_ *facts.Facts, _ int32, r *diag.Request) bool { return r.Reason == diag.PastDeadline }),
 		Rivals: []verdict.Rival[int32]{
 			{Cause: kind.DroppedResponse, Claim: "The server's write timeout cut the response off."},
-			{Nature: verdict.Innocent, Claim: "Middleware further out moved the deadline.", Weigh: func(*facts.Facts, int32) verdict.Weight {
-				return verdict.Open("Check whether the client got this response. If not, raise http.Server's WriteTimeout above your slowest tool.")
+			{Nature: verdict.Innocent, Claim: "An outer middleware extended the write timeout, so the response arrived.", Weigh: func(*facts.Facts, int32) verdict.Weight {
+				return verdict.Open("Check whether the client got this response. If it did not, set http.Server's WriteTimeout above the time that your slowest tool takes.")
 			}},
 		},
 		Tell: saying("was answered after the server's write timeout"),

@@ -17,11 +17,14 @@ var ErrorResponse = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind:  kind.ErrorResponse,
 		Title: "Requests failed with an error",
-		Meaning: "A 5xx, a panic or no answer in time is an error, unless the client had left or retried with success. So are five internal errors. " +
-			"Other errors blame the request. They are a warning unless they hit more than a fifth of all requests. " +
-			"Challenges for credentials and rate limits are always a warning. In a probe, whose requests are all valid, any error counts. " +
-			"So does a tool call on which the client gave up after a long wait, and a 406 that one client gets more than once.",
-		Cure: "Look in the server's log for the error. The witness has the trace id.",
+		Meaning: "A request failed, and no other finding explains why. " +
+			"The finding is an error if the server sent a 5xx, panicked or did not answer in time. " +
+			"It is also an error if five or more requests got JSON-RPC's internal error. " +
+			"A request does not count if its client had left, or had retried with success. " +
+			"Errors that blame the request are a warning, unless they hit more than a fifth of all requests. " +
+			"Requests for credentials and rate limits are always a warning. A probe sends only valid requests, so any error in a probe is a fault. " +
+			"It is also a fault if a client gave up on a tool after a long wait, or got 406 more than once.",
+		Cure: "Look in the server's log for the error. If the report shows a trace id for the request, search for that.",
 	},
 	Needs: []facts.Need{facts.Outcomes},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[failure]{
@@ -29,7 +32,7 @@ var ErrorResponse = verdict.Check{
 		Observe: observeFailures,
 		Rivals: []verdict.Rival[failure]{
 			{Cause: kind.ErrorResponse, Claim: "The server failed a valid request."},
-			{Nature: verdict.Innocent, Claim: "The client sent a bad request, lacked credentials or met a rate limit.", Weigh: clientAtFault},
+			{Nature: verdict.Innocent, Claim: "The client sent a bad request, had no valid credentials or hit a rate limit.", Weigh: clientAtFault},
 			{Nature: verdict.Innocent, Claim: "The request ran into its own deadline, or was cancelled.", Weigh: func(f *facts.Facts, e failure) verdict.Weight {
 				if f.Doubt(e.at) == 0 {
 					return verdict.Irrelevant
@@ -92,7 +95,7 @@ func clientAtFault(f *facts.Facts, e failure) verdict.Weight {
 	case e.keepsGetting406:
 		return verdict.RuledOut("The same client got 406 more than once, so it was no passing mistake.")
 	case blame == facts.OnServer:
-		return verdict.RuledOut("The error blames the server.")
+		return verdict.RuledOut("The error is of a kind that blames the server, and not the request.")
 	case index.Has(r, index.Scripted):
 		return verdict.RuledOut("The probe sends only valid requests.")
 	case blame == facts.OnRequest && policy.Widespread(pool.Rejected.Rate()):

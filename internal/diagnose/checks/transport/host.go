@@ -15,12 +15,15 @@ var HostRefused = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.HostRefused, IsCause: true,
 		Title: "The server refuses the Host header",
-		Meaning: "The SDKs guard against DNS rebinding by accepting only some host names, most often those of localhost. " +
-			"Behind a gateway or a tunnel the name is another, so every request gets 421 or 403. Credentials do not help.",
-		Cure: "Add the public name to the server's list of hosts. Or have the gateway send a name that is on it: in nginx, proxy_set_header Host localhost:$proxy_port.",
-		Ready: "The list is allowedHosts in TypeScript, and TransportSecuritySettings(allowed_hosts=...) in Python. " +
-			"go-sdk has no list: set DisableLocalhostProtection in StreamableHTTPOptions. In mcp-go, use WithDisableLocalhostProtection(true).",
-		Limits: "Turn the guard off only if the gateway checks the name, and browsers cannot reach the server directly.",
+		Meaning: "The MCP SDKs accept only certain names in the Host header, by default often only localhost. " +
+			"This stops web pages from reaching a local server by DNS rebinding. " +
+			"Behind a gateway or a tunnel, requests carry the public name instead. So every request gets 421 or 403, even with valid credentials.",
+		Cure: "Add the public name to the server's list of allowed hosts. Or make the gateway send a name that is already on the list. " +
+			"In nginx, write proxy_set_header Host localhost:$proxy_port.",
+		Ready: "In TypeScript, the list is allowedHosts. In Python, it is TransportSecuritySettings(allowed_hosts=...). " +
+			"The Go SDKs have no list, so turn the check off. In go-sdk, set DisableLocalhostProtection in StreamableHTTPOptions. " +
+			"In mcp-go, use WithDisableLocalhostProtection(true).",
+		Limits: "Turn the check off only if the gateway checks the name, and browsers cannot reach the server directly.",
 	},
 	Needs: []facts.Need{facts.Outcomes, facts.Refusals},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
@@ -29,9 +32,9 @@ var HostRefused = verdict.Check{
 		}),
 		Rivals: []verdict.Rival[int32]{
 			{Cause: kind.HostRefused, Claim: "The server's list of hosts lacks the name that its clients use."},
-			{Nature: verdict.Innocent, Claim: "A stranger used a wrong name, and was rightly refused.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
+			{Nature: verdict.Innocent, Claim: "Somebody else used a wrong name, and the server was right to refuse it.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
 				if f.Request(i).Is(diag.ClientView|diag.Transcript) || index.Has(f.Request(i), index.Scripted) {
-					return verdict.RuledOut("The request is that of the user's own client.")
+					return verdict.RuledOut("The request came from your own client or probe.")
 				}
 				return verdict.Likely("Run mcpdiag probe on the URL that clients use.")
 			}},

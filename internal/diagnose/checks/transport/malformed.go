@@ -12,11 +12,13 @@ var Malformed = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.MalformedReply, IsCause: true,
 		Title: "The server sends its reply in a form that clients discard",
-		Meaning: "The reply is there, so curl shows it, but the official clients reject it or wait for their timeout. " +
-			"The finding names the flaw. A 202 that is labelled as an event stream is a warning.",
-		Cure: "Send each reply with status 200, as application/json or as an event: \"data: \", the JSON, and two line ends. Give the event no type, or the type message. " +
-			"Leave the member error out beside a result, even if it is null. " +
-			"Give a 202 no Content-Type. In 2026-07-28, put resultType in every result, and ttlMs and cacheScope in those of lists and resources/read.",
+		Meaning: "The server does send the reply, so it looks fine in curl. But the reply breaks a rule of the protocol. " +
+			"The official clients reject it, or wait until they time out. The finding says which rule is broken. " +
+			"A 202 that is labelled as an event stream is only a warning.",
+		Cure: "Send each reply with status 200, either as application/json or as an event. An event is \"data: \", then the JSON, then two line ends. " +
+			"Give the event no type, or the type \"message\". Never send an \"error\" member beside a result, even if it is null. " +
+			"Send a 202 without a Content-Type. In revision 2026-07-28, every result needs resultType. " +
+			"The results of lists and of resources/read also need ttlMs and cacheScope.",
 		Limits: "If the server is built on an official SDK, look for a gateway or middleware that rewrites its replies.",
 	},
 	Needs: []facts.Need{facts.Outcomes, facts.Bodies},
@@ -43,7 +45,7 @@ var flaws = map[diag.Reason]string{
 	diag.AnsweredAs202:   "got its reply under status 202, whose body clients do not read",
 	diag.NoContentType:   "got its reply without a Content-Type",
 	diag.NullError:       `got a result with "error": null beside it`,
-	diag.NoResultType:    "got a result without resultType, which 2026-07-28 demands",
-	diag.NoCacheHints:    "got a result without ttlMs or cacheScope, which 2026-07-28 demands",
+	diag.NoResultType:    "got a result without resultType, which revision 2026-07-28 requires",
+	diag.NoCacheHints:    "got a result without ttlMs or cacheScope, which revision 2026-07-28 requires",
 	diag.LabelledStream:  "got a 202 that is labelled text/event-stream",
 }

@@ -12,9 +12,10 @@ var Misrouted = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind:  kind.MisroutedResponse,
 		Title: "Responses reached the wrong request",
-		Meaning: "An exchange carries the response to another request, with or without its own. " +
-			"The server queues replies for each session, and hands the whole queue to whichever request looks first.",
-		Cure:  "Fix the cause. Keeping each reply under its own request id rules it out.",
+		Meaning: "A request received the response that belongs to another request. It may have received its own as well. " +
+			"This usually happens when the server keeps one queue of replies for each session. " +
+			"Whichever request looks first then takes the whole queue.",
+		Cure:  "Fix the cause that the report names. To rule this out for good, store each reply under the id of its own request.",
 		Ready: "In Go, use goredis.NewOutbox.",
 	},
 	Needs: []facts.Need{facts.Outcomes, facts.Bodies},

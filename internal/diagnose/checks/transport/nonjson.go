@@ -14,8 +14,9 @@ var NonJSON = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind:  kind.NonJSONResponse,
 		Title: "The server answered with something that clients cannot parse",
-		Meaning: "The body is an HTML error page, or a 2xx that is neither JSON nor an event stream. " +
-			"Clients report a parse error that hides the real one. A plain-text error, which the Go SDKs send, is a warning.",
+		Meaning: "The server sent an HTML error page, or a 2xx whose body is neither JSON nor an event stream. " +
+			"The client reports a parse error, which hides the real problem. " +
+			"An error in plain text is only a warning, because the Go SDKs send those.",
 		Cure:   curePage,
 		Ready:  "In Go, httpmw.JSONErrors does the same inside the server.",
 		Limits: limitsPage,
@@ -33,7 +34,7 @@ var NonJSON = verdict.Check{
 
 const (
 	curePage   = "Look in the server's log for the error behind the page. To give clients a JSON-RPC error, put mcpdiag proxy --json-errors in front of the server."
-	limitsPage = "The request still fails, and a page from a gateway further out is not rewritten."
+	limitsPage = "The request still fails. The proxy cannot rewrite a page from a gateway that stands in front of it."
 )
 
 // unparsable is the pattern of the bad bodies that a test picks.

@@ -16,8 +16,9 @@ var Redirect = verdict.Check{
 		Kind: kind.EndpointRedirect, IsCause: true,
 		Title: "The endpoint redirects",
 		Meaning: "The URL answers a POST with a redirect, most often between /mcp and /mcp/. " +
-			"A 307 or 308 to the same scheme, host and port is a warning, because clients follow it. Any other is an error. " +
-			"A 301 or 302 turns the POST into a GET, and behind a TLS proxy the target may name the wrong scheme, host or port.",
+			"Clients follow a 307 or 308 that keeps the scheme, host and port, so that is only a warning. Any other redirect is an error. " +
+			"A 301 or 302 turns the POST into a GET. " +
+			"Behind a gateway that handles TLS, the server may also redirect to the wrong scheme, host or port.",
 		Cure: cureRedirect,
 	},
 	Needs: []facts.Need{facts.Probe},
@@ -28,15 +29,16 @@ var Redirect = verdict.Check{
 	}},
 	Advise: func(o verdict.Observation) (cure, limits string) {
 		if o.Mild {
-			return "Clients follow this redirect, at the cost of a round trip. To save it, give them the final URL, or serve both paths.", ""
+			return "Clients follow this redirect, but it costs them an extra round trip. To avoid that, give them the final URL, or serve both paths.", ""
 		}
 		return cureRedirect, ""
 	},
 }
 
-const cureRedirect = "Serve the path without a redirect, or answer with a 307 or 308 that keeps the scheme, host and port. " +
-	"If the target has another scheme, host or port, have the gateway send X-Forwarded-Proto, and the public name in Host or X-Forwarded-Host. " +
-	"Then have the server trust the gateway. In uvicorn that is --forwarded-allow-ips, and the name must be in Host."
+const cureRedirect = "Serve the path without a redirect. If you need one, use a 307 or 308 that keeps the scheme, host and port. " +
+	"If the redirect changes one of those, the server does not know its public address. " +
+	"Make the gateway send X-Forwarded-Proto, and put the public name in Host or X-Forwarded-Host. Then make the server trust the gateway. " +
+	"In uvicorn, pass --forwarded-allow-ips, and put the name in Host."
 
 func redirects(r *diag.Request) bool { return r.Status/100 == 3 }
 

@@ -14,10 +14,13 @@ var RoutingStripped = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.RoutingHeaderStripped, IsCause: true,
 		Title: "Mcp-Method or Mcp-Name is lost between client and server",
-		Meaning: "In 2026-07-28 each request repeats its method and its tool's name in headers. The server answers -32020 if they are missing or differ from the body. " +
-			"A gateway that passes only the headers on its list causes that. Older revisions still work, so only new clients fail.",
-		Cure:  "Have every proxy forward Mcp-Method, Mcp-Name, Mcp-Protocol-Version and all Mcp-Param-* headers unchanged.",
-		Ready: "In nginx with proxy_pass_request_headers off, add proxy_set_header Mcp-Method $http_mcp_method, and the same for the others.",
+		Meaning: "In revision 2026-07-28, each request repeats its method and its tool's name in HTTP headers. " +
+			"The server answers with the error -32020 if those headers are missing, or differ from the body. " +
+			"This happens when a gateway forwards only the headers on a fixed list. " +
+			"Older revisions do not use these headers, so only new clients fail.",
+		Cure: "Make every gateway forward Mcp-Method, Mcp-Name, Mcp-Protocol-Version and all Mcp-Param-* headers unchanged.",
+		Ready: "If nginx has proxy_pass_request_headers off, add proxy_set_header Mcp-Method $http_mcp_method. " +
+			"Do the same for each of the other headers.",
 	},
 	Needs: []facts.Need{facts.Outcomes, facts.Refusals},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{

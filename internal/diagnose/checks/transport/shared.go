@@ -19,12 +19,15 @@ var SharedTransport = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.SharedTransport, IsCause: true,
 		Title: "All clients share one transport",
-		Meaning: "The program makes one transport or server object at its start, where it needs one for each client. " +
-			"So it serves only the first request, only the first session or only the newest one, or it hands one client's reply to another.",
-		Cure: "Make a new transport and a new server object for each session, and keep them in a map by session id. Without sessions, make both for each request.",
-		Ready: "In TypeScript, move new StreamableHTTPServerTransport and new McpServer into the route's handler, " +
-			"and store the transport in onsessioninitialized.",
-		Limits: "A process whose transport is used up stays that way until it is restarted.",
+		Meaning: "A transport is the SDK's object that carries the messages of one client. " +
+			"This program creates one transport or server object when it starts, and uses it for every client. " +
+			"Such a server may serve only the first request, only the first session or only the newest session. " +
+			"It may also hand one client's reply to another client.",
+		Cure: "Create a new transport and a new server object for each session. Keep them in a map by session id. " +
+			"If the server has no sessions, create both for each request.",
+		Ready: "In TypeScript, move new StreamableHTTPServerTransport and new McpServer into the route's handler. " +
+			"Put the transport into the map in onsessioninitialized.",
+		Limits: "Once its only transport is used up, the process keeps failing until you restart it.",
 	},
 	Needs:    []facts.Need{facts.Probe, facts.SharedID},
 	Patterns: []verdict.AnyPattern{saysTaken, admitsOne, usedUp, newestWins, stream.Crosstalk},
@@ -75,7 +78,7 @@ var admitsOne = verdict.Pattern[facts.Admission]{
 			}
 			return verdict.Open(settle.ServerLog)
 		}},
-		{Claim: "Something that the server needs broke down just then.", Weigh: func(f *facts.Facts, a facts.Admission) verdict.Weight {
+		{Claim: "Something that the server depends on broke at that moment.", Weigh: func(f *facts.Facts, a facts.Admission) verdict.Weight {
 			switch {
 			case a.Later != index.None:
 				return verdict.RuledOut("The first session still worked afterwards.")
@@ -99,7 +102,8 @@ var admitsOne = verdict.Pattern[facts.Admission]{
 	},
 }
 
-const stepRestart = "Restart the server, and probe it before any other client connects. A shared transport then serves the first request."
+const stepRestart = "Restart the server, and probe it before any other client connects. " +
+	"If the transport is shared, the first request will work and later ones will fail."
 
 func isCrash(r *diag.Request) bool { return r.Status == http.StatusInternalServerError }
 
@@ -125,7 +129,7 @@ var usedUp = verdict.Pattern[facts.Admission]{
 		}},
 	},
 	Tell: func(f *facts.Facts, a facts.Admission) verdict.Story {
-		return verdict.AboutRequest(f.Index, a.Refused[0], "always fails, with the answer of a transport that was used up")
+		return verdict.AboutRequest(f.Index, a.Refused[0], "always fails, in the way that a used-up shared transport does")
 	},
 }
 
@@ -144,7 +148,7 @@ var newestWins = verdict.Pattern[facts.Succession]{
 			return verdict.RuledOut("The newest session was never refused, however long it was in use.")
 		}},
 		{Cause: kind.NoSessionAffinity, Claim: "Each instance keeps its own sessions.", Weigh: func(*facts.Facts, facts.Succession) verdict.Weight {
-			return verdict.RuledOut("The newest session worked on every connection, and older ones on none.")
+			return verdict.RuledOut("The newest session worked on every connection, and the older sessions worked on none.")
 		}},
 	},
 	Tell: func(f *facts.Facts, s facts.Succession) verdict.Story {

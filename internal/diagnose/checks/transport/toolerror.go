@@ -15,9 +15,11 @@ var ToolError = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind:  kind.ToolError,
 		Title: "Tool calls ended in isError",
-		Meaning: "A tool's result has isError. That is how a tool rejects bad input, so a few are a warning. " +
-			"It is an error if a cause in the report accounts for them, if most calls of one tool fail, or in a probe.",
-		Cure: "Fix the cause. If none is named, look in the server's log for the tool's error. In a probe, check --tool and --args.",
+		Meaning: "A tool returned a result with isError set. Tools reject bad input in this way, so a few such results are only a warning. " +
+			"The finding is an error if most calls of one tool fail, or if a cause in the report explains the failures. " +
+			"It is always an error in a probe, which takes your arguments to be valid.",
+		Cure: "Fix the cause that the report names. If it names none, look in the server's log for the tool's error. " +
+			"If this was a probe, check the values of --tool and --args.",
 	},
 	Needs: []facts.Need{facts.Outcomes},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[int32]{
@@ -25,12 +27,12 @@ var ToolError = verdict.Check{
 		Observe: requestsThat(func(_ *facts.Facts, _ int32, r *diag.Request) bool { return r.Reason == diag.ToolError }),
 		Rivals: []verdict.Rival[int32]{
 			{Cause: kind.ToolError, Claim: "The tool is broken."},
-			{Nature: verdict.Innocent, Claim: "The tool rightly rejected its input.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
+			{Nature: verdict.Innocent, Claim: "The input was bad, and the tool was right to reject it.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
 				r := f.Request(i)
 				tool := f.FailuresOf(r).Tools[r.Tool]
 				switch {
 				case index.Has(r, index.Scripted):
-					return verdict.RuledOut("The probe was given the arguments as valid ones.")
+					return verdict.RuledOut("You gave the probe these arguments, so it takes them to be valid.")
 				case tool == nil:
 					return verdict.Open(settle.ServerLog)
 				case policy.Most(tool.Rate()):

@@ -15,9 +15,12 @@ var VersionRefused = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.VersionRefused, IsCause: true,
 		Title: "initialize is refused when it names a newer revision",
-		Meaning: "A server that lacks a client's revision should offer its own. This one answers with an error, so clients fail once they are upgraded. " +
-			"Some send Mcp-Protocol-Version with initialize, and some do not. It is a warning.",
-		Cure:  "Do not check Mcp-Protocol-Version on initialize, in the server or in a gateway. Answer with the newest revision that the server has.",
+		Meaning: "A client names its revision of the protocol in initialize. " +
+			"A server that does not speak that revision should offer one that it does speak. " +
+			"This server answers with an error instead, so clients may start to fail when they are upgraded. " +
+			"Only some clients send Mcp-Protocol-Version with initialize, so not all may be affected. The finding is a warning.",
+		Cure: "Do not check the Mcp-Protocol-Version header on initialize, either in the server or in a gateway. " +
+			"Answer with the newest revision that the server speaks.",
 		Ready: "In go-sdk, leave SupportedProtocolVersions unset.",
 	},
 	Needs: []facts.Need{facts.Probe},
