@@ -60,7 +60,7 @@ func (f *Facts) findLacks() {
 		f.lacks[AllSpans] = Lack{fmt.Sprintf("%.0f%% of the spans were sampled out or lost", 100*lost), f.StoreCalls > 0}
 	}
 	if len(f.Levels) < 2 {
-		f.lacks[LoadRun] = Lack{Reason: "it takes a load run, with mcpdiag probe --concurrency"}
+		f.lacks[LoadRun] = Lack{Reason: "only mcpdiag probe --concurrency shows it"}
 	}
 }
 
@@ -90,7 +90,7 @@ func (f *Facts) findRequestLacks() {
 		f.lacks[Bodies] = Lack{Reason: "the evidence does not show which response each request got"}
 	}
 	if !scripted {
-		f.lacks[Probe] = Lack{Reason: "it takes a run of mcpdiag probe"}
+		f.lacks[Probe] = Lack{Reason: "only mcpdiag probe shows it"}
 	}
 }
 

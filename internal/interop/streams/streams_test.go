@@ -77,7 +77,7 @@ var trials = map[string]trial{
 	// A request that arrives just as its session is closed loses its response.
 	"KeepAlive": {
 		goSDK{server: mcp.ServerOptions{KeepAlive: 1500 * time.Millisecond}}.start,
-		"session-expired-early (dropped-response )?session-not-found", `age of 1\.\d s, though in use, for lack of a GET stream`, `(?s)200 OK.*404 Not Found`,
+		"session-expired-early (dropped-response )?session-not-found", `age of 1\.\d s, while it was in use, for lack of a GET stream`, `(?s)200 OK.*404 Not Found`,
 	},
 	"SessionTimeout in its place": {server: goSDK{transport: mcp.StreamableHTTPOptions{SessionTimeout: 2 * time.Second}}.start},
 
