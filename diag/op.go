@@ -17,6 +17,7 @@ type Op struct {
 	Instance     Instance
 	Size         Size
 	TTL          Millis // the lifetime that the call gave the key; zero when unknown, unlimited or unchanged
+	Lag          Micros // of a write in a store's log: how long it took to reach the slowest replica; zero when unknown
 	Key          ID
 	Seq          uint64
 	Trace        trace.TraceID
@@ -58,6 +59,20 @@ func MillisOf(d time.Duration) Millis {
 
 // Duration converts m.
 func (m Millis) Duration() time.Duration { return time.Duration(m) * time.Millisecond }
+
+// Micros is a duration in microseconds.
+type Micros uint32
+
+// MicrosOf rounds d up, saturating at about 71 minutes.
+func MicrosOf(d time.Duration) Micros {
+	if d <= 0 {
+		return 0
+	}
+	return Micros(min((d-1)/time.Microsecond+1, math.MaxUint32))
+}
+
+// Duration converts m.
+func (m Micros) Duration() time.Duration { return time.Duration(m) * time.Microsecond }
 
 // OpKind names a store call.
 type OpKind uint8

@@ -66,6 +66,7 @@ const (
 	FromReplica    = "mcpdiag.from_replica"
 	Unreplicated   = "mcpdiag.unreplicated"
 	Inspection     = "mcpdiag.inspection"
+	ReplicaLag     = "mcpdiag.replica_lag_us"
 )
 
 // Attributes of a reading of a store's node.

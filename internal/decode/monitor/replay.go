@@ -136,6 +136,7 @@ func (s *store) replayReplica(replica *profile, skew time.Duration) {
 		s.evidence.Notify("%s is at least %s behind %s, which is taken for clock skew; pass --skew 0 if they share a clock",
 			replica.name, time.Duration(shift), s.primary.name)
 	}
+	s.noteArrivals(replica, shift)
 	// Assume that the replica was up to date when its log began.
 	held := newKeyspace()
 	for _, c := range s.primary.commands.All() {

@@ -33,7 +33,7 @@ func (b *Builder) Set(f Field, text []byte) {
 		op.Kind = diag.ParseOpKind(text)
 	case key:
 		op.Key = pseudonym(text)
-	case size, ttl, seq, client, status, bodySize, concurrency:
+	case size, ttl, replicaLag, seq, client, status, bodySize, concurrency:
 		b.SetNumber(f, intake.Integer(text))
 	case fingerprint:
 		op.Value = parseFingerprint(text)
@@ -147,6 +147,8 @@ func (s *Span) SetNumber(f Field, n int64) bool {
 		s.Op.Size = diag.SizeOf(n)
 	case ttl:
 		s.Op.TTL = diag.Millis(min(max(n, 0), math.MaxUint32))
+	case replicaLag:
+		s.Op.Lag = diag.Micros(min(max(n, 0), math.MaxUint32))
 	case seq:
 		s.Op.Seq = uint64(max(n, 0))
 	case client:

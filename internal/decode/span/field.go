@@ -27,6 +27,7 @@ const (
 	fromReplica
 	unreplicated
 	inspection
+	replicaLag
 	nodeRole
 	nodeLogged
 	nodeClockError
@@ -116,6 +117,8 @@ func FieldOf(name []byte) Field {
 		return unreplicated
 	case attr.Inspection:
 		return inspection
+	case attr.ReplicaLag:
+		return replicaLag
 	case attr.NodeRole:
 		return nodeRole
 	case attr.NodeLogged:
