@@ -35,8 +35,8 @@ func WithSkew(skew time.Duration) Option {
 	return func(c *config) { c.skew = &skew }
 }
 
-// WithSession keeps only the findings that the requests of one session show,
-// given its pseudonym. All of the history still serves as evidence.
+// WithSession keeps only the findings that the requests of one session show, given
+// its pseudonym, and adds that session's timeline. All of the history still serves as evidence.
 func WithSession(session diag.ID) Option {
 	return func(c *config) { c.session = session }
 }
@@ -57,7 +57,8 @@ func Analyze(h *diag.History, opts ...Option) *Report {
 	addStats(f, r)
 	r.NotChecked, r.Notices = notChecked(f, r.Findings), notices(f, r)
 	if c.session != 0 {
-		r.Notices = append(r.Notices, "the findings are those of session "+c.session.String()+" alone, and the totals are those of all the evidence")
+		r.Timeline = timeline(f.Index, c.session, found.ofSession)
+		r.Notices = append(r.Notices, "the findings cover only session "+c.session.String()+", but the totals and the rates cover the whole input")
 	}
 	r.Conclude()
 	return r
@@ -92,11 +93,11 @@ func notices(f *facts.Facts, r *Report) []string {
 			list = append(list, fmt.Sprintf(format, args...))
 		}
 	}
-	add(r.Summary.Missing > 0, "%d spans were sampled out, dropped or still open", r.Summary.Missing)
-	add(f.Contextless > 0, "%d store calls were made without their request's context, and %d of them were joined to a request by key and time",
+	add(r.Summary.Missing > 0, "%d spans are missing, because they were sampled out, were lost or had not ended yet", r.Summary.Missing)
+	add(f.Contextless > 0, "%d store calls were made without their request's context. mcpdiag found the request for %d of them from the key and the time",
 		f.Contextless, f.Rejoined)
-	add(f.Clocks.Spread() > 0, "values were read before they were written, so clocks that differ by about %s were corrected",
+	add(f.Clocks.Spread() > 0, "the clocks of the instances differ by about %s. mcpdiag saw values that were read before they were written, and corrected the times",
 		f.Clocks.Spread().Round(policy.ClockGrain))
-	add(r.Overall.Unknown > 0, "the evidence does not show how %d of %d requests ended", r.Overall.Unknown, r.Summary.Requests)
+	add(r.Overall.Unknown > 0, "the evidence does not show how %d of %d requests ended, so the failure rates leave them out", r.Overall.Unknown, r.Summary.Requests)
 	return list
 }

@@ -29,6 +29,8 @@ func (r *Report) Conclude() {
 	if r.NotChecked == nil {
 		r.NotChecked = []NotChecked{}
 	}
+	r.Controls = max(0, r.Summary.Requests-r.Overall.Failed.Total-r.Overall.Unknown)
+	r.describeExperiments()
 	r.Verdict, r.Headline = r.judge()
 }
 
@@ -47,19 +49,19 @@ func (r *Report) judge() (Verdict, string) {
 	case len(r.Errors()) > 0:
 		return Fault, fmt.Sprintf("%s: %s", r.Findings[0].Kind, r.Findings[0].Message)
 	case r.Summary.Damaged:
-		return Unknown, "the input is damaged; no fault shows in the part that could be read"
+		return Unknown, "the input is damaged, and the part that could be read shows no fault"
 	case r.Summary.Unfinished:
-		return Unknown, "the probe stopped early; no fault shows in the requests that it made"
+		return Unknown, "the probe stopped early, and the requests that it made show no fault"
 	case !r.Summary.HasEvidence():
 		return Unknown, fmt.Sprintf("the input holds no MCP request and no store call (spans read: %d)", r.Summary.Spans)
 	case unresolved >= 0 && misleading != "":
-		return Unknown, fmt.Sprintf("%s is possible but not proven, and %s", r.Findings[unresolved].Kind, misleading)
+		return Unknown, fmt.Sprintf("%s is possible but not proven. Also, %s", r.Findings[unresolved].Kind, misleading)
 	case unresolved >= 0:
 		return Unknown, fmt.Sprintf("%s is possible but not proven: %s", r.Findings[unresolved].Kind, r.Findings[unresolved].Message)
 	case misleading != "":
-		return Unknown, "no fault shows, but " + misleading
+		return Unknown, "no fault was found, but one could be hidden: " + misleading
 	case policy.Widespread(r.Overall.Failed):
-		return Unknown, fmt.Sprintf("%d of %d requests failed, and no finding makes that a fault", r.Overall.Failed.Count, r.Overall.Failed.Total)
+		return Unknown, fmt.Sprintf("%d of %d requests failed, but the evidence does not show that the server is at fault", r.Overall.Failed.Count, r.Overall.Failed.Total)
 	case r.Overall.Failed.Total == 0 && r.Summary.StoreOps == 0:
 		return Unknown, "the evidence does not show how any request ended"
 	}
@@ -69,12 +71,12 @@ func (r *Report) judge() (Verdict, string) {
 func (r *Report) healthyHeadline() string {
 	headline := "no fault found"
 	if len(r.Findings) > 0 {
-		headline += fmt.Sprintf(", with a warning of %s", r.Findings[0].Kind)
+		headline += fmt.Sprintf(", but there is a warning: %s", r.Findings[0].Kind)
 	}
 	// The store and the requests are the two halves of a recording. A probe makes up for the first with its experiments.
 	absent := r.reasonsNotChecked(func(n NotChecked) bool { return n.Kind == LostUpdate || n.Kind == ErrorResponse })
 	if absent != "" && len(r.Experiments) == 0 {
-		headline += "; " + absent
+		headline += ". Some checks could not run, because " + absent
 	}
 	return headline
 }

@@ -15,10 +15,11 @@ import (
 
 // tallies gathers rulings into one finding for each kind and confidence.
 type tallies struct {
-	facts    *facts.Facts
-	session  diag.ID // if set, the only one whose rulings count
-	byKind   map[tallyKey]*tally
-	involved map[int32]bool // the requests that any ruling concerns
+	facts     *facts.Facts
+	session   diag.ID // if set, the only one whose rulings count
+	byKind    map[tallyKey]*tally
+	involved  map[int32]bool    // the requests that have a part in any ruling
+	ofSession []*verdict.Ruling // all that count, if only one session's do
 }
 
 type tallyKey struct {
@@ -35,13 +36,20 @@ type tally struct {
 }
 
 func newTallies(f *facts.Facts, session diag.ID) *tallies {
-	return &tallies{f, session, map[tallyKey]*tally{}, map[int32]bool{}}
+	return &tallies{facts: f, session: session, byKind: map[tallyKey]*tally{}, involved: map[int32]bool{}}
 }
 
 func (all *tallies) add(r *verdict.Ruling) {
 	request := all.facts.Request(r.Actor)
-	if all.session != 0 && (request == nil || request.Session != all.session) && (r.Call == nil || r.Call.Key != all.session) {
-		return
+	all.involved[r.Actor] = true
+	if r.Other.Op != nil {
+		all.involved[r.Other.Actor] = true
+	}
+	if all.session != 0 {
+		if (request == nil || request.Session != all.session) && (r.Call == nil || r.Call.Key != all.session) {
+			return
+		}
+		all.ofSession = append(all.ofSession, r)
 	}
 	key := tallyKey{r.Kind, r.Confirmed}
 	t := all.byKind[key]
@@ -50,7 +58,7 @@ func (all *tallies) add(r *verdict.Ruling) {
 		all.byKind[key] = t
 	}
 	if request != nil {
-		t.requests[r.Actor], all.involved[r.Actor] = true, true
+		t.requests[r.Actor] = true
 	} else {
 		t.others += max(r.Count, 1)
 	}
@@ -139,7 +147,7 @@ func (all *tallies) finding(e *verdict.Check, t *tally) Finding {
 		Kind: e.Kind, Severity: Warning, Confidence: Suspected, Count: len(t.requests) + t.others,
 		Message: story.Message, Proof: story.Detail, Alternatives: append([]Kind{}, slices.Sorted(maps.Keys(t.alternatives))...),
 		Unresolved: t.witness.Gravity == verdict.Unresolved, Sizes: t.sizes,
-		Witness: lanes(all.facts.Index, story.Exhibits), Healthy: healthyLike(all.facts.Index, t.witness.Actor, all.involved),
+		Witness: lanes(all.facts.Index, blame(all.facts.Index, story.Exhibits, t.witness.Actor)), Healthy: all.healthyLike(t.witness.Actor, story.Exhibits),
 		Advice: Advice{Cure: e.Cure, Limits: e.Limits},
 	}
 	switch {
@@ -152,7 +160,7 @@ func (all *tallies) finding(e *verdict.Check, t *tally) Finding {
 		f.Severity = Error
 	}
 	if e.IsCause {
-		f.Explains = len(t.victims)
+		f.Explains, f.Shared = len(t.victims), all.shared(t)
 	}
 	f.Rates, f.Tools = all.rates(t.requests)
 	for _, rival := range story.Excluded {
@@ -175,6 +183,30 @@ func (all *tallies) finding(e *verdict.Check, t *tally) Finding {
 	}
 	f.Advice.Settle = strings.Join(steps, " ")
 	return f
+}
+
+// shared lists the other causes that account for some of a tally's victims, the largest share first.
+func (all *tallies) shared(t *tally) []Shared {
+	var list []Shared
+	for _, check := range checks.All {
+		for _, confidence := range []Confidence{Confirmed, Suspected} {
+			other := all.byKind[tallyKey{check.Kind, confidence == Confirmed}]
+			if other == nil || other == t || !check.IsCause {
+				continue
+			}
+			both := 0
+			for victim := range t.victims {
+				if other.victims[victim] {
+					both++
+				}
+			}
+			if both > 0 {
+				list = append(list, Shared{check.Kind, confidence, both})
+			}
+		}
+	}
+	slices.SortStableFunc(list, func(a, b Shared) int { return b.Count - a.Count })
+	return list
 }
 
 func newRival(w verdict.Weighed) Rival {

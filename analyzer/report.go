@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 	"github.com/mcpdiag/mcpdiag/internal/stats"
 )
@@ -22,14 +23,16 @@ type Report struct {
 	Diagnosis     *Diagnosis   `json:"diagnosis"` // the cause to fix first, or nil
 	Findings      []Finding    `json:"findings"`
 	Overall       Stats        `json:"overall"`
-	Methods       []Stats      `json:"methods,omitempty"`
-	Experiments   []Stats      `json:"experiments,omitempty"` // of a probe
-	Levels        []Level      `json:"levels,omitempty"`      // of a load run
-	OverTime      []Period     `json:"over_time,omitempty"`
+	// Controls counts the requests that a probe sent in order to be refused. No statistics include them.
+	Controls    int      `json:"control_requests,omitempty"`
+	Methods     []Stats  `json:"methods,omitempty"`
+	Experiments []Stats  `json:"experiments,omitempty"` // of a probe
+	Levels      []Level  `json:"levels,omitempty"`      // of a load run
+	OverTime    []Period `json:"over_time,omitempty"`
 	// Notices are about the evidence, and InputNotices about the files that it was read from.
 	Notices      []string `json:"notices,omitempty"`
 	InputNotices []string `json:"input_notices,omitempty"`
-	Timeline     []Lane   `json:"timeline,omitempty"` // of one session; see [Timeline]
+	Timeline     []Lane   `json:"timeline,omitempty"` // of one session; see [WithSession]
 }
 
 // NotChecked is a kind that the evidence could not have shown.
@@ -74,6 +77,8 @@ type Finding struct {
 	Message      string `json:"message"`
 	Alternatives []Kind `json:"alternatives"` // the causes still open
 	Explains     int    `json:"explains"`     // failed requests that a cause accounts for
+	// Shared lists the other causes that account for some of the same failed requests.
+	Shared []Shared `json:"explains_shared,omitempty"`
 	// Unresolved marks a warning that may well be a fault. It keeps the verdict from being OK.
 	Unresolved bool         `json:"unresolved,omitempty"`
 	Rates      []MethodRate `json:"rates,omitempty"`
@@ -85,8 +90,15 @@ type Finding struct {
 	Excluded []Rival `json:"excluded,omitempty"`
 	Open     []Rival `json:"open,omitempty"`
 	Witness  []Lane  `json:"witness,omitempty"`
-	Healthy  *Lane   `json:"healthy,omitempty"` // a request of the same method that went well
+	Healthy  *Lane   `json:"healthy,omitempty"` // a request of the same method that had no part in any finding
 	Advice   Advice  `json:"advice"`
+}
+
+// Shared says that another finding accounts for Count of the failed requests that this one does.
+type Shared struct {
+	Kind       Kind       `json:"kind"`
+	Confidence Confidence `json:"confidence"`
+	Count      int        `json:"count"`
 }
 
 // Rival is another explanation of a finding's witness.
@@ -123,9 +135,12 @@ func (r *Report) Errors() []Finding {
 func (r *Report) Ignore(kind Kind) {
 	n := r.Count(kind)
 	if n > 0 {
-		r.Notices = append(r.Notices, fmt.Sprintf("%s was found %d times and is ignored", kind, n))
+		r.Notices = append(r.Notices, fmt.Sprintf("%s is ignored, as you asked, and its count was %d", kind, n))
 	}
 	r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return f.Kind == kind })
+	for i := range r.Findings {
+		r.Findings[i].Shared = slices.DeleteFunc(r.Findings[i].Shared, func(s Shared) bool { return s.Kind == kind })
+	}
 	r.Conclude()
 }
 
@@ -162,6 +177,7 @@ type MethodRate struct {
 // Stats describes a group of requests.
 type Stats struct {
 	Name            string        `json:"name"`
+	About           string        `json:"about,omitempty"` // what an experiment does
 	Failed          Rate          `json:"failed"`
 	Dropped         int           `json:"dropped"`
 	Misrouted       int           `json:"misrouted"`
@@ -181,14 +197,6 @@ type Failure struct {
 	Outcome string `json:"outcome"`
 	Status  int    `json:"status,omitempty"` // of HTTP; zero if there was none, or it is not known
 	Count   int    `json:"count"`
-}
-
-// Level is one concurrency of a load run.
-type Level struct {
-	Concurrency int     `json:"concurrency"`
-	Throughput  float64 `json:"requests_per_second"` // that succeeded
-	Overall     Stats   `json:"overall"`
-	Methods     []Stats `json:"methods"`
 }
 
 // Period is a slice of time.
@@ -213,8 +221,11 @@ type Lane struct {
 	Untimed   bool          `json:"untimed,omitempty"` // the times give the order only
 	Start     time.Duration `json:"start_ns"`
 	End       time.Duration `json:"end_ns"`
+	Role      Role          `json:"role,omitempty"` // Guilty, where a finding points at the request and not at a call
 	Note      string        `json:"note,omitempty"`
-	Calls     []Call        `json:"calls,omitempty"`
+	// Stream is how the response arrived, if it was slow, had progress events or did not end well.
+	Stream *diag.Stream `json:"stream,omitempty"`
+	Calls  []Call       `json:"calls,omitempty"`
 }
 
 // Call is a store call in a lane.
@@ -222,17 +233,19 @@ type Call struct {
 	Op    string        `json:"op"`
 	Size  int           `json:"size"` // -1 when there is no value
 	Flags []string      `json:"flags,omitempty"`
+	Node  string        `json:"node,omitempty"` // primary or replica, for a call from the store's own log
 	Start time.Duration `json:"start_ns"`
 	End   time.Duration `json:"end_ns"`
 	Role  Role          `json:"role,omitempty"`
 	Note  string        `json:"note,omitempty"`
 }
 
-// Role marks the two calls that contradict each other.
+// Role marks what matters in a witness.
 type Role = verdict.Role
 
 // The roles.
 const (
-	Guilty = verdict.Guilty // the call that went wrong
-	Missed = verdict.Missed // the write that it did not see
+	Guilty = verdict.Guilty // the call or the request that went wrong
+	Missed = verdict.Missed // the write that the guilty call did not see
+	Misled = verdict.Misled // the read that got the guilty write in place of the missed one
 )

@@ -138,19 +138,6 @@ func addStats(f *facts.Facts, report *Report) {
 	report.Levels, report.OverTime = levels(f), overTime(f, start, end)
 }
 
-func levels(f *facts.Facts) []Level {
-	var list []Level
-	for _, level := range f.Levels {
-		overall, methods := group{}, groups{}
-		for i, r := range f.Each(level.Requests) {
-			overall.add(f, i, r)
-			methods.named(r.Label()).add(f, i, r)
-		}
-		list = append(list, Level{level.Concurrency, math.Round(level.Throughput*10) / 10, overall.stats("all"), methods.stats()})
-	}
-	return list
-}
-
 func overTime(f *facts.Facts, start, end diag.Time) []Period {
 	width := (end-start)/periods + 1
 	if end <= start || width <= 0 {

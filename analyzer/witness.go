@@ -7,12 +7,36 @@ import (
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
 
 // maxHealthyCalls bounds the request shown for comparison.
 const maxHealthyCalls = 8
+
+// longSilence is the pause in a stream from which a picture should show it.
+const longSilence = 500 * time.Millisecond
+
+// blame makes sure that a witness points at something. Where its story marks no call, that
+// is the request which the ruling is about, or else the first that failed, or else the first.
+func blame(x *index.Index, exhibits []verdict.Exhibit, actor int32) []verdict.Exhibit {
+	if slices.ContainsFunc(exhibits, func(e verdict.Exhibit) bool { return e.Role == Guilty && (e.Op != nil || e.Actor != index.None) }) {
+		return exhibits
+	}
+	for _, fits := range []func(int32) bool{
+		func(i int32) bool { return i == actor },
+		func(i int32) bool { return facts.Failed(x.Request(i)) },
+		func(int32) bool { return true },
+	} {
+		at := slices.IndexFunc(exhibits, func(e verdict.Exhibit) bool { return e.Op == nil && x.Request(e.Actor) != nil && fits(e.Actor) })
+		if at >= 0 {
+			exhibits[at].Role = Guilty
+			break
+		}
+	}
+	return exhibits
+}
 
 // lanes sorts exhibits into one lane per actor, in order of time.
 func lanes(x *index.Index, exhibits []verdict.Exhibit) []Lane {
@@ -31,11 +55,13 @@ func lanes(x *index.Index, exhibits []verdict.Exhibit) []Lane {
 		}
 		lane := &lanes[i]
 		if e.Op == nil {
-			lane.Note = e.Note
+			if lane.Role == "" {
+				lane.Role, lane.Note = e.Role, e.Note
+			}
 			continue
 		}
 		shown[e.Op] = true
-		c := Call{Op: e.Kind.String(), Size: int(e.Size), Flags: (e.Flags &^ derivedFlags(e.Op)).Names(), Role: e.Role, Note: e.Note}
+		c := Call{Op: e.Kind.String(), Size: int(e.Size), Flags: (e.Flags &^ derivedFlags(e.Op)).Names(), Node: nodeOf(e.Op), Role: e.Role, Note: e.Note}
 		c.Start, c.End = time.Duration(e.Start), time.Duration(e.End)
 		if e.Is(diag.Untimed) {
 			c.Start += time.Duration(e.Seq)
@@ -61,6 +87,17 @@ func lanes(x *index.Index, exhibits []verdict.Exhibit) []Lane {
 	return lanes
 }
 
+// nodeOf names the node whose log shows a call.
+func nodeOf(op *diag.Op) string {
+	switch {
+	case op.Is(diag.FromReplica):
+		return "replica"
+	case op.Is(diag.Connection):
+		return "primary"
+	}
+	return ""
+}
+
 // derivedFlags are those that only some encodings of a timed call carry.
 func derivedFlags(op *diag.Op) diag.OpFlags {
 	if op.Is(diag.Untimed) {
@@ -73,9 +110,14 @@ func derivedFlags(op *diag.Op) diag.OpFlags {
 func newLane(r *diag.Request, op *diag.Op) Lane {
 	if r == nil {
 		lane := Lane{Method: "(no request)", Instance: op.Instance.String(), Start: time.Duration(op.Start), End: time.Duration(op.End)}
-		if op.Trace.IsValid() {
+		switch {
+		case op.Is(diag.Inspection):
+			lane.Method = "(the probe)"
+		case op.Is(diag.FromReplica) && op.Mutates():
+			lane.Method = "(replication)"
+		case op.Trace.IsValid():
 			lane.TraceID = op.Trace.String()
-		} else if op.Is(diag.Connection) {
+		case op.Is(diag.Connection):
 			lane.Method = "(connection)"
 		}
 		return lane
@@ -87,6 +129,9 @@ func newLane(r *diag.Request, op *diag.Op) Lane {
 	}
 	if r.Reason == diag.ToolError {
 		lane.Outcome = r.Reason.String()
+	}
+	if r.Stream != nil && (r.Stream.Progress > 0 || r.Stream.Silence >= longSilence || r.Stream.Ending == diag.Broken) {
+		lane.Stream = r.Stream
 	}
 	if r.Session != 0 {
 		lane.Session = r.Session.String()
@@ -115,31 +160,30 @@ func exhibitsOf(x *index.Index, requests []int32, key diag.ID) []verdict.Exhibit
 	return exhibits
 }
 
-// healthyLike returns the nearest request of the same method and tool in which no check found anything.
-func healthyLike(x *index.Index, actor int32, involved map[int32]bool) *Lane {
-	model := x.Request(actor)
+// healthyLike returns the request of the same method and tool that is nearest to a witness, and above
+// suspicion. One that succeeded may still have done the harm, so it must have no part in any ruling.
+func (all *tallies) healthyLike(actor int32, witness []verdict.Exhibit) *Lane {
+	f := all.facts
+	model := f.Request(actor)
 	if model == nil || model.Method == "" {
 		return nil
 	}
+	hasPart := func(i int32, r *diag.Request) bool {
+		return all.involved[i] || f.Overlapped(i) || index.Has(r, index.Together) ||
+			slices.ContainsFunc(witness, func(e verdict.Exhibit) bool { return e.Actor == i })
+	}
 	best, nearest := index.None, time.Duration(math.MaxInt64)
-	for i, r := range x.All() {
+	for i, r := range f.All() {
 		away := r.Start.Sub(model.Start).Abs()
-		closer := away < nearest || away == nearest && best != index.None && x.Compare(i, best) < 0
-		if closer && r.Outcome == diag.OK && r.Reason == 0 && r.Method == model.Method && r.Tool == model.Tool && !involved[i] {
+		closer := away < nearest || away == nearest && best != index.None && f.Compare(i, best) < 0
+		if closer && r.Outcome == diag.OK && r.Reason == 0 && r.Method == model.Method && r.Tool == model.Tool && !hasPart(i, r) {
 			best, nearest = i, away
 		}
 	}
 	if best == index.None {
 		return nil
 	}
-	lane := lanes(x, exhibitsOf(x, []int32{best}, 0))[0]
+	lane := lanes(f.Index, exhibitsOf(f.Index, []int32{best}, 0))[0]
 	lane.Calls = lane.Calls[:min(len(lane.Calls), maxHealthyCalls)]
 	return &lane
-}
-
-// Timeline returns every request and store call of one session, given its
-// pseudonym, in order of time.
-func Timeline(h *diag.History, session diag.ID) []Lane {
-	x := index.New(h)
-	return lanes(x, exhibitsOf(x, x.Sessions()[session], session))
 }

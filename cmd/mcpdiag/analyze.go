@@ -85,7 +85,5 @@ func (f *analyzeFlags) timeline(cmd *cobra.Command, e *evidence) error {
 		e.tell(cmd)
 		return errors.New("no request or store call in the input belongs to that session")
 	}
-	r := e.analyze(cmd, analyzer.WithSession(session))
-	r.Timeline = lanes
-	return f.deliver(cmd, r)
+	return f.deliver(cmd, e.analyze(cmd, analyzer.WithSession(session)))
 }

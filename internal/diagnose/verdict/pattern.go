@@ -6,6 +6,7 @@ package verdict
 import (
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
 )
 
@@ -49,6 +50,8 @@ type Observation struct {
 	Actor int32
 	// Victims are the failed requests that it would account for.
 	Victims []int32
+	// Other is the store call of another request that took part, if there is one. That request is no healthy example.
+	Other index.Call
 	// Call is the store call whose key, time and size place it, if there is one.
 	Call *diag.Op
 	// Harmed says that a client suffered, which a harmless rival cannot explain.

@@ -13,7 +13,8 @@ import (
 type Story struct {
 	// Message is one line, and Detail says in sentences what the witness shows.
 	Message, Detail string
-	Exhibits        []Exhibit
+	// Exhibits make the witness. If none is marked as Guilty, the observation's actor is.
+	Exhibits []Exhibit
 	// Cure, if set, replaces the cure and the limits of the finding's kind, because this witness calls for another.
 	Cure string
 }
@@ -25,13 +26,14 @@ type Exhibit struct {
 	Note string
 }
 
-// Role marks the two calls that contradict each other.
+// Role marks what matters in a witness.
 type Role string
 
 // The roles.
 const (
-	Guilty Role = "guilty" // the call that went wrong
-	Missed Role = "missed" // the write that it did not see
+	Guilty Role = "guilty" // the call or the request that went wrong
+	Missed Role = "missed" // the write that the guilty call did not see
+	Misled Role = "misled" // the read that got the guilty write in place of the missed one
 )
 
 // Show makes an exhibit of a call. One of no call is left out of the witness.
