@@ -2,14 +2,16 @@ package decode_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -23,21 +25,28 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/redistest"
 )
 
-// cappedJaeger answers with at most limit of the traces that have a span in the window.
+// cappedJaeger answers with at most limit of the traces that have a span in the
+// window. Like Jaeger on Cassandra, it leaves the window's bounds out.
 func cappedJaeger(t *testing.T, s spans, limit int) string {
 	traces := byTrace(s)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		from, to := must(strconv.ParseInt(r.FormValue("start"), 10, 64)), must(strconv.ParseInt(r.FormValue("end"), 10, 64))
+		bound := func(name string) time.Time { return must(time.Parse(time.RFC3339Nano, r.FormValue(name))) }
+		from, to := bound("query.start_time_min"), bound("query.start_time_max")
 		within := func(span tracetest.SpanStub) bool {
-			return from <= span.StartTime.UnixMicro() && span.StartTime.UnixMicro() <= to
+			start := span.StartTime.Truncate(time.Microsecond)
+			return start.After(from) && start.Before(to)
 		}
 		var found []spans
 		for _, members := range traces {
-			if len(found) < limit && r.URL.Path == "/base/api/traces" && r.FormValue("service") == "mcp" && slices.ContainsFunc(members, within) {
+			if len(found) < limit && r.URL.Path == "/base/api/v3/traces" && r.FormValue("query.service_name") == "mcp" && slices.ContainsFunc(members, within) {
 				found = append(found, members)
 			}
 		}
-		_, _ = w.Write(jaeger(slices.Concat(found...)))
+		if found == nil {
+			http.Error(w, `{"error":{"httpCode":404,"message":"No traces found"}}`, http.StatusNotFound)
+			return
+		}
+		fmt.Fprintf(w, `{"result":%s}`, bytes.TrimSpace(otlpLine(slices.Concat(found...))))
 	}))
 	t.Cleanup(server.Close)
 	return server.URL + "/base"
@@ -97,25 +106,50 @@ func freeAddress() string {
 	return listener.Addr().String()
 }
 
-func TestRealJaeger(t *testing.T) {
-	if _, err := exec.LookPath("jaeger-all-in-one"); err != nil {
-		t.Skip("jaeger-all-in-one is not installed")
+const jaegerConfig = `
+service:
+  extensions: [jaeger_storage, jaeger_query]
+  pipelines: {traces: {receivers: [otlp], exporters: [jaeger_storage_exporter]}}
+  telemetry: {metrics: {level: none}}
+extensions:
+  jaeger_storage: {backends: {spans: {memory: {max_traces: %d}}}}
+  jaeger_query: {storage: {traces: spans}, max_clock_skew_adjust: 1h, http: {endpoint: %q}, grpc: {endpoint: %q}}
+receivers: {otlp: {protocols: {http: {endpoint: %q}}}}
+exporters: {jaeger_storage_exporter: {trace_storage: spans}}
+`
+
+// startJaeger runs Jaeger 2 until the test ends, and returns the addresses of its query API and its receiver.
+func startJaeger(t *testing.T, maxTraces int) (query, receiver string) {
+	program, err := exec.LookPath(cmp.Or(os.Getenv("MCPDIAG_TEST_JAEGER"), "jaeger"))
+	if err != nil && os.Getenv("CI") == "true" {
+		t.Fatal("jaeger is not installed, and CI=true")
+	} else if err != nil {
+		t.Skip("jaeger is not installed")
 	}
-	query, receiver := freeAddress(), freeAddress()
-	cmd := exec.Command("jaeger-all-in-one", "--query.http-server.host-port", query, "--collector.otlp.http.host-port", receiver, "--collector.queue-size", "100000")
-	for _, name := range []string{"admin.http", "query.grpc-server", "collector.otlp.grpc", "collector.grpc-server", "collector.http-server"} {
-		cmd.Args = append(cmd.Args, "--"+name+".host-port", freeAddress())
-	}
+	query, receiver = freeAddress(), freeAddress()
+	config := filepath.Join(t.TempDir(), "jaeger.yaml")
+	must(0, os.WriteFile(config, fmt.Appendf(nil, jaegerConfig, maxTraces, query, freeAddress(), receiver), 0o600))
+	cmd := exec.Command(program, "--config", config)
 	cmd.Env = []string{"OTEL_TRACES_SAMPLER=always_off", "OTEL_EXPORTER_OTLP_ENDPOINT=http://" + receiver}
 	must(0, cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
+	return query, receiver
+}
 
-	// More traces than one query asks for.
+func TestRealJaeger(t *testing.T) {
+	t.Run("more traces than one query asks for", func(t *testing.T) {
+		roundTripJaeger(t, 100_000, "replica-lag", "parallel-calls", "healthy", "redis-out-of-memory", "replica-stall")
+	})
+	t.Run("a store smaller than the first search depth", func(t *testing.T) { roundTripJaeger(t, 600, "replica-lag") })
+}
+
+func roundTripJaeger(t *testing.T, maxTraces int, incidents ...string) {
+	query, receiver := startJaeger(t, maxTraces)
 	var s spans
-	for _, name := range []string{"replica-lag", "parallel-calls", "healthy", "redis-out-of-memory", "replica-stall"} {
+	for _, name := range incidents {
 		s = append(s, incident(name)...)
 	}
 	for i := range s {
@@ -126,11 +160,16 @@ func TestRealJaeger(t *testing.T) {
 		response, err := http.Post("http://"+receiver+"/v1/traces", "application/x-protobuf", bytes.NewReader(body))
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	})
-	var got *analyzer.Report
-	redistest.Await(t, "all the spans to come back", func() bool {
-		r, err := readJaeger("http://"+query, "mcp", s)
-		got = analyzer.Analyze(r.History())
-		return err == nil && r.Damage == nil && got.Summary.Requests == want.Summary.Requests && got.Summary.StoreOps == want.Summary.StoreOps
-	})
-	wantDigest(t, got, digest(want))
+	r, err := readJaeger("http://"+query, "mcp", s)
+	if err != nil || r.Damage != nil {
+		t.Fatalf("%v, damage %v", err, r.Damage)
+	}
+	wantDigest(t, analyzer.Analyze(r.History()), digest(want))
+
+	if r, err := readJaeger("http://"+query, "other", s); err != nil || !told(r, "no traces") {
+		t.Errorf("an unknown service: %v, notices %q", err, r.Notices)
+	}
+	if _, err := readJaeger("http://"+query+"/wrong", "mcp", s); err == nil || !strings.Contains(err.Error(), "base path") {
+		t.Errorf("a wrong base path: %v", err)
+	}
 }

@@ -1,6 +1,7 @@
 package jaeger
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,13 +14,17 @@ import (
 	"github.com/go-faster/jx"
 
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
-	"github.com/mcpdiag/mcpdiag/internal/decode/jsonval"
 	"github.com/mcpdiag/mcpdiag/internal/decode/limit"
 )
 
 const (
-	tracesPerQuery = 1000 // traces asked for in one query
-	maxQueries     = 5000
+	firstDepth = 1000 // traces asked for in one query, unless Jaeger refuses that many
+	maxQueries = 5000
+)
+
+var (
+	errNotJaeger = errors.New("the reply is not from Jaeger's query API, /api/v3/traces; check the port and the base path")
+	errTooDeep   = errors.New("the query API refuses every search depth")
 )
 
 // query reads a window through an API that caps each reply, and does not say at what.
@@ -29,20 +34,24 @@ type query struct {
 	client    *http.Client
 	endpoint  *url.URL
 	service   string
+	depth     int
 	queries   int
 	largest   int // no reply has held more traces; the cap is no lower
 	missed    bool
 	oversized int // replies past limit.Record
 }
 
-// Fetch gets a service's traces from one time to another through the query API
-// at base, and passes each reply to read.
+// Fetch gets a service's traces from one time to another through version 3 of
+// the query API at base, and passes each reply to read.
 func Fetch(ctx context.Context, e *intake.Evidence, base, service string, from, to time.Time, read func(reply []byte)) error {
 	endpoint, err := url.Parse(base)
 	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
 		return errors.New("--jaeger needs a URL such as http://localhost:16686")
 	}
-	q := &query{evidence: e, read: read, client: &http.Client{Timeout: time.Minute}, endpoint: endpoint.JoinPath("api", "traces"), service: service}
+	q := &query{
+		evidence: e, read: read, client: &http.Client{Timeout: time.Minute},
+		endpoint: endpoint.JoinPath("api", "v3", "traces"), service: service, depth: firstDepth,
+	}
 	if err := q.window(ctx, from.UnixMicro(), to.UnixMicro()); err != nil {
 		return fmt.Errorf("jaeger at %s: %w", endpoint.Host, err)
 	}
@@ -61,6 +70,10 @@ func (q *query) window(ctx context.Context, from, to int64) error {
 		return nil
 	}
 	body, n, err := q.get(ctx, from, to)
+	for errors.Is(err, errTooDeep) && q.depth > 1 {
+		q.depth /= 2
+		body, n, err = q.get(ctx, from, to)
+	}
 	var tooLarge *http.MaxBytesError
 	full := n > 1 && n >= q.largest || errors.As(err, &tooLarge) && q.mayShrink()
 	if err != nil && !full {
@@ -87,13 +100,25 @@ func (q *query) mayShrink() bool {
 	return q.oversized <= 8
 }
 
+// parameters widens the window by a microsecond at each end. Jaeger refuses
+// equal bounds, and some of its stores leave the bounds out.
+func (q *query) parameters(from, to int64) url.Values {
+	stamp := func(micros int64) []string { return []string{time.UnixMicro(micros).UTC().Format(time.RFC3339Nano)} }
+	depth := []string{strconv.Itoa(q.depth)}
+	return url.Values{
+		"query.service_name":   {q.service},
+		"query.start_time_min": stamp(from - 1),
+		"query.start_time_max": stamp(to + 1),
+		"query.search_depth":   depth,
+		"query.num_traces":     depth,    // Jaeger 2.12 and older know only this name
+		"query.raw_traces":     {"true"}, // or else Jaeger may shift spans to correct for clocks
+	}
+}
+
 func (q *query) get(ctx context.Context, from, to int64) (body []byte, traces int, err error) {
 	q.queries++
 	target := *q.endpoint
-	target.RawQuery = url.Values{
-		"service": {q.service}, "limit": {strconv.Itoa(tracesPerQuery)}, "raw": {"true"},
-		"start": {strconv.FormatInt(from, 10)}, "end": {strconv.FormatInt(to, 10)},
-	}.Encode()
+	target.RawQuery = q.parameters(from, to).Encode()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return nil, 0, err
@@ -103,26 +128,65 @@ func (q *query) get(ctx context.Context, from, to int64) (body []byte, traces in
 		return nil, 0, errors.Unwrap(err) // the rest repeats the URL, which may hold credentials
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, 0, fmt.Errorf("the query API answered HTTP %d", response.StatusCode)
-	}
 	if body, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, limit.Record)); err != nil {
 		return nil, 0, err
 	}
-	isReply := false
-	err = jx.DecodeBytes(body).ObjBytes(func(j *jx.Decoder, key []byte) error {
-		list := string(key)
-		isReply = isReply || list == "data"
-		return jsonval.Objects(j, func(j *jx.Decoder) error {
-			if list == "data" {
-				traces++
-			}
-			q.missed = q.missed || list == "errors"
-			return j.Skip()
-		})
-	})
-	if err != nil || !isReply {
-		return nil, 0, errors.New("the reply is not from Jaeger's query API")
+	if response.StatusCode != http.StatusOK {
+		return nil, 0, refusal(response.StatusCode, body)
 	}
-	return body, traces, nil
+	traces, err = countTraces(body)
+	return body, traces, err
+}
+
+// refusal returns the error that a status other than 200 stands for. An empty window is none.
+func refusal(status int, body []byte) error {
+	var message []byte
+	_ = visit(jx.DecodeBytes(body), []string{"error", "message"}, func(text []byte) { message = bytes.ToLower(text) })
+	switch {
+	case status == http.StatusNotFound && bytes.Contains(message, []byte("trace")):
+		return nil
+	case status == http.StatusNotFound:
+		return fmt.Errorf("HTTP 404: %w", errNotJaeger)
+	case bytes.Contains(message, []byte("depth")): // the memory store allows no more than its max_traces
+		return errTooDeep
+	}
+	return fmt.Errorf("the query API answered HTTP %d", status)
+}
+
+// countTraces counts distinct ids, because a reply merges all of its traces into
+// one document. Older releases of Jaeger 1 send a document for each trace.
+func countTraces(reply []byte) (int, error) {
+	ids := map[string]bool{}
+	path := []string{"result", "resourceSpans", anyKey, "spans", "traceId"}
+	for j := jx.DecodeBytes(reply); j.Next() != jx.Invalid; {
+		if err := visit(j, path, func(id []byte) { ids[string(id)] = true }); err != nil {
+			return 0, errNotJaeger
+		}
+	}
+	if len(ids) == 0 && len(reply) > 0 && !bytes.Contains(reply, []byte(`"result"`)) {
+		return 0, errNotJaeger
+	}
+	return len(ids), nil
+}
+
+const anyKey = "*"
+
+// visit calls found for each string at the end of a path of keys. The path leads through arrays.
+func visit(j *jx.Decoder, path []string, found func(text []byte)) error {
+	switch kind := j.Next(); {
+	case kind == jx.Array:
+		return j.Arr(func(j *jx.Decoder) error { return visit(j, path, found) })
+	case kind == jx.Object && len(path) > 0:
+		return j.ObjBytes(func(j *jx.Decoder, key []byte) error {
+			if path[0] != anyKey && path[0] != string(key) {
+				return j.Skip()
+			}
+			return visit(j, path[1:], found)
+		})
+	case kind == jx.String && len(path) == 0:
+		text, err := j.StrBytes()
+		found(text)
+		return err
+	}
+	return j.Skip()
 }
