@@ -70,12 +70,13 @@ func (e *evidence) analyze(cmd *cobra.Command, opts ...analyzer.Option) *analyze
 		opts = append(opts, analyzer.WithSkew(e.Skew))
 	}
 	r := analyzer.Analyze(e.History(), opts...)
+	saved := e.savedReports()
 	switch {
-	case len(e.Saved) == 1 && !r.Summary.HasEvidence() && len(e.Damage) == 0:
-		e.Saved[0].Conclude()
-		return e.Saved[0]
-	case len(e.Saved) > 0:
-		e.Notices = append(e.Notices, "left out "+report.Count(len(e.Saved), "JSON report")+"; give one by itself, or use mcpdiag compare")
+	case len(saved) == 1 && !r.Summary.HasEvidence() && len(e.Damage) == 0:
+		saved[0].Conclude()
+		return saved[0]
+	case len(saved) > 0:
+		e.Notices = append(e.Notices, "left out "+report.Count(len(saved), "JSON report")+"; give one by itself, or use mcpdiag compare")
 	}
 	if !r.Summary.HasEvidence() {
 		what := "nothing in a known format"
@@ -91,6 +92,19 @@ func (e *evidence) analyze(cmd *cobra.Command, opts ...analyzer.Option) *analyze
 	}
 	r.Conclude()
 	return r
+}
+
+// savedReports opens the inputs that were JSON reports. One that cannot be opened is damage.
+func (e *evidence) savedReports() (reports []*analyzer.Report) {
+	for _, saved := range e.Saved {
+		r := new(analyzer.Report)
+		if err := saved.Decode(r, analyzer.FormatVersion); err != nil {
+			e.Damage = append(e.Damage, err)
+		} else {
+			reports = append(reports, r)
+		}
+	}
+	return reports
 }
 
 // analyzeFiles is the whole way from paths to a report.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/internal/decode"
+	"github.com/mcpdiag/mcpdiag/internal/decode/saved"
 )
 
 func TestSameFindingsInEveryFormat(t *testing.T) {
@@ -127,8 +129,8 @@ func TestSavedReportWithItsKeysInAnyOrder(t *testing.T) {
 		must(0, json.Unmarshal(text, &sorted))
 		for _, input := range [][]byte{text, reversed(text), pretty(must(json.Marshal(sorted)))} {
 			r := read(input)
-			if len(r.Saved) != 1 || r.Damage != nil || !bytes.Equal(must(json.Marshal(r.Saved[0])), text) {
-				t.Errorf("%.40q: %d reports, damage %v", input, len(r.Saved), r.Damage)
+			if got, err := openReport(r); err != nil || !bytes.Equal(must(json.Marshal(got)), text) {
+				t.Errorf("%.40q: %v", input, err)
 			}
 		}
 	}
@@ -138,14 +140,36 @@ func TestSavedReportWithItsKeysInAnyOrder(t *testing.T) {
 	}
 }
 
-func TestSavedReport(t *testing.T) {
-	r := read(fmt.Appendf(nil, `{"format_version":%d,"summary":{"requests":3}}`, analyzer.FormatVersion))
-	if len(r.Saved) != 1 || r.Saved[0].Summary.Requests != 3 || r.Damage != nil {
-		t.Errorf("saved %v, damage %v", r.Saved, r.Damage)
+func openReport(r *decode.Reader) (report analyzer.Report, err error) {
+	if len(r.Saved) != 1 || r.Damage != nil {
+		return report, fmt.Errorf("%d reports, damage %v", len(r.Saved), r.Damage)
 	}
-	for _, bad := range []string{`{"format_version":99}`, `{"format_version":1,"summary":`} {
-		if r := read([]byte(bad)); len(r.Damage) != 1 || r.Saved != nil {
-			t.Errorf("%s: saved %v, damage %v", bad, r.Saved, r.Damage)
+	err = r.Saved[0].Decode(&report, analyzer.FormatVersion)
+	return report, err
+}
+
+func TestSavedReport(t *testing.T) {
+	got, err := openReport(read(fmt.Appendf(nil, `{"format_version":%d,"summary":{"requests":3}}`, analyzer.FormatVersion)))
+	if err != nil || got.Summary.Requests != 3 {
+		t.Errorf("got %v, %v", got.Summary, err)
+	}
+	for bad, want := range map[string]string{
+		`{"format_version":99}`:             "format version 99",
+		`{"format_version":1,"summary":`:    "damaged",
+		`{"format_version":1,"summary":[]}`: "damaged",
+	} {
+		if _, err := openReport(read([]byte(bad))); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", bad, err, want)
+		}
+	}
+}
+
+// A long report may show any one of its members alone in the input's head.
+func TestEveryMemberOfAReportIsKnown(t *testing.T) {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[analyzer.Report]()) {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name != "" && name != "-" && !saved.Sniff([]byte(`{"`+name+`":[`)) {
+			t.Errorf("add %s to saved.reportKeys", name)
 		}
 	}
 }

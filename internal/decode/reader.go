@@ -13,11 +13,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
 	"github.com/mcpdiag/mcpdiag/internal/decode/jaeger"
 	"github.com/mcpdiag/mcpdiag/internal/decode/monitor"
+	"github.com/mcpdiag/mcpdiag/internal/decode/saved"
 	"github.com/mcpdiag/mcpdiag/internal/decode/span"
 )
 
@@ -30,7 +30,7 @@ type Reader struct {
 
 	intake.Evidence
 	// Saved holds the inputs that were JSON reports.
-	Saved []*analyzer.Report
+	Saved []*saved.Report
 
 	redis monitor.Logs
 }

@@ -1,4 +1,5 @@
-// Package saved reads the JSON reports that mcpdiag has written.
+// Package saved recognizes the JSON reports that mcpdiag has written. It does
+// not know their Go type, so that the analyzer can import the decoders.
 package saved
 
 import (
@@ -6,12 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
-	"strings"
+	"slices"
 
 	"github.com/go-faster/jx"
 
-	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
 	"github.com/mcpdiag/mcpdiag/internal/decode/limit"
 )
@@ -21,13 +20,41 @@ const itemBytes = 1 << 10
 
 var errDamaged = errors.New("a damaged JSON report") // the parser's message may quote the input
 
+// reportKeys are the members of a report.
+var reportKeys = []string{
+	"format_version", "verdict", "headline", "not_checked", "summary", "diagnosis", "findings", "overall",
+	"methods", "experiments", "levels", "over_time", "notices", "input_notices", "timeline",
+}
+
+// Report is the text of a report, which is valid JSON within the limits.
+type Report struct {
+	// Input names the file.
+	Input string
+	text  []byte
+}
+
+// Decode fills report, if the text has that format version.
+func (r Report) Decode(report any, version int) error {
+	var stated struct {
+		Version int `json:"format_version"`
+	}
+	err := json.Unmarshal(r.text, &stated)
+	switch {
+	case err == nil && stated.Version != version:
+		return fmt.Errorf("%s: a report of format version %d, and this mcpdiag reads version %d", r.Input, stated.Version, version)
+	case err != nil || json.Unmarshal(r.text, report) != nil:
+		return fmt.Errorf("%s: %w", r.Input, errDamaged)
+	}
+	return nil
+}
+
 // Sniff reports whether an input is a report, with its keys in any order. The
 // version may lie beyond the head, and then all the keys so far must be a report's.
 func Sniff(head []byte) bool {
 	hasVersion, ours, others := false, 0, 0
 	err := jx.DecodeBytes(head).ObjBytes(func(j *jx.Decoder, key []byte) error {
 		hasVersion = hasVersion || string(key) == "format_version"
-		if isReportKey(string(key)) {
+		if slices.Contains(reportKeys, string(key)) {
 			ours++
 		} else {
 			others++
@@ -38,17 +65,8 @@ func Sniff(head []byte) bool {
 	return hasVersion && (ours > 1 || others == 0) || unfinished && ours > 0 && others == 0
 }
 
-func isReportKey(key string) bool {
-	for _, field := range reflect.VisibleFields(reflect.TypeFor[analyzer.Report]()) {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name == key && name != "" {
-			return true
-		}
-	}
-	return false
-}
-
 // Read reads one report.
-func Read(in *intake.Input, r io.Reader) (*analyzer.Report, error) {
+func Read(in *intake.Input, r io.Reader) (*Report, error) {
 	var text json.RawMessage
 	limited := &io.LimitedReader{R: r, N: limit.Line}
 	switch err := json.NewDecoder(limited).Decode(&text); {
@@ -64,15 +82,7 @@ func Read(in *intake.Input, r io.Reader) (*analyzer.Report, error) {
 	if err := in.Reserve(int64(len(text) + items*itemBytes)); err != nil {
 		return nil, err
 	}
-	report := new(analyzer.Report)
-	err := json.Unmarshal(text, report)
-	switch {
-	case report.FormatVersion != analyzer.FormatVersion:
-		return nil, fmt.Errorf("a report of format version %d, and this mcpdiag reads version %d", report.FormatVersion, analyzer.FormatVersion)
-	case err != nil:
-		return nil, errDamaged
-	}
-	return report, nil
+	return &Report{in.Name, text}, nil
 }
 
 // countItems counts the items of all the lists in a value, and fails past the limit.
