@@ -23,6 +23,8 @@ type History struct {
 	Readings List[Reading]
 	// Spans counts the spans that were read, MCP or not.
 	Spans int
+	// Census stands in for the spans that the source left out.
+	Census Census
 }
 
 // Link is an edge of a trace.
@@ -60,6 +62,7 @@ func (h *History) Take(other *History) {
 	h.Owners.take(&other.Owners)
 	h.WatchedKeys.take(&other.WatchedKeys)
 	h.Readings.take(&other.Readings)
+	h.Census.take(&other.Census)
 	h.Spans += other.Spans
 	other.Spans = 0
 }

@@ -74,3 +74,22 @@ func (s *Series) Has(seq uint64) bool {
 
 // Missing counts the numbers between First and Last that no span carries.
 func (s *Series) Missing() int { return int(min(s.Last-s.First+1-uint64(s.Count), math.MaxInt32)) }
+
+// fullBlock serves for every block that a run covers.
+var fullBlock = block{math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64}
+
+// AddRun adds the numbers of a census. Spans may carry some of them too.
+func (all *Numbers) AddRun(run diag.Run) {
+	all.add(run.Instance, run.First.Seq, run.From)
+	all.add(run.Instance, run.Last.Seq, run.Until)
+	s := all.Of[run.Instance]
+	for seq := run.First.Seq + 1; seq < run.Last.Seq; {
+		if seq%blockBits == 0 && run.Last.Seq-seq >= blockBits && s.blocks[seq/blockBits] == nil {
+			s.blocks[seq/blockBits] = &fullBlock
+			s.Count, seq = s.Count+int(blockBits), seq+blockBits
+			continue
+		}
+		all.add(run.Instance, seq, run.From)
+		seq++
+	}
+}

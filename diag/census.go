@@ -1,0 +1,127 @@
+package diag
+
+import "time"
+
+// Census stands in for spans that a source has found to be in order, and has
+// left out of a history. It holds what an analysis would have learned from
+// them. The zero value stands for no spans.
+//
+// A history with a census holds each session and each key whole or not at all,
+// except for the keys in Excerpts.
+type Census struct {
+	// Spans counts the spans that were left out, and Calls the store calls on
+	// the keys that were, excerpts included. Neither counts a repeat.
+	Spans, Calls int
+	// Excerpts holds the keys of which the history has only some calls. Those
+	// calls came along with their requests, and are compared with nothing.
+	Excerpts map[ID]bool
+	// Runs holds sequence numbers that spans carried, whether left out or not.
+	Runs []Run
+
+	// Each of these describes all the requests that were left out. None of them failed.
+	Cohorts   []Cohort
+	Visits    []Visit
+	Arrivals  []Arrivals
+	Latencies []Latency
+
+	// These describe the keys that were left out.
+	Keys      []KeyCounts
+	Exchanges []Exchange
+	Delays    []Delay
+}
+
+// Run is consecutive sequence numbers of one instance.
+type Run struct {
+	Instance    Instance
+	First, Last Numbered
+	// From and Until are when the earliest and the latest of them were given.
+	From, Until Time
+}
+
+// Numbered is a span's sequence number and times. A request is numbered as it
+// starts, so both of its times are its start.
+type Numbered struct {
+	Seq        uint64
+	Start, End Time
+}
+
+// Cohort counts requests that are alike.
+type Cohort struct {
+	// Like has their instance, method, tool, verb and result. Its ID and Session
+	// say only whether they had one.
+	Like Request
+	// Overlapped says that each ran alongside another request of its session.
+	Overlapped bool
+	Count      int
+}
+
+// Visit counts requests whose sessions began in the same place.
+type Visit struct {
+	// Like has their instance, verb and result, and the method if that is initialize.
+	Like Request
+	// First served the first request of their sessions. Home was the first to
+	// accept one, and is zero if none did.
+	First, Home Instance
+	Count       int
+}
+
+// Arrivals counts the requests that one instance began to serve in a stretch of time.
+type Arrivals struct {
+	Instance Instance
+	// From and Until are the starts of the first and the last of them.
+	From, Until Time
+	Count       int
+	// Oldest is when the oldest session began that was accepted again in that time, or zero.
+	Oldest Time
+}
+
+// Latency counts the requests of one method that took about the same time.
+type Latency struct {
+	Label string // as from [Request.Label]
+	Took  time.Duration
+	Count int
+}
+
+// Wrapper is one wrapped store of one instance.
+type Wrapper struct {
+	Instance Instance
+	Store    Store
+}
+
+// KeyCounts counts the keys whose first call went through one wrapper.
+type KeyCounts struct {
+	Wrapper Wrapper
+	// Written keys had a write. Of those, Opaque ones had one whose value is
+	// unknown, and Inherited ones were found before it.
+	Written, Opaque, Inherited int
+	// Looked keys were read after a write, and Matched ones then returned its value.
+	Looked, Matched int
+	Deleted         int
+	// Hits counts the reads that found one of the keys after a write.
+	Hits int
+}
+
+// Exchange says that a value which one wrapper wrote was read through another.
+type Exchange struct{ Writer, Reader Wrapper }
+
+// Delay is the time from the start of a write to the end of a read of its
+// value on another instance, each by its own clock. No other write had that value.
+type Delay struct {
+	Writer, Reader Instance
+	Seq            uint64 // of the read
+	Took           time.Duration
+}
+
+func (c *Census) take(other *Census) {
+	c.Spans, c.Calls = c.Spans+other.Spans, c.Calls+other.Calls
+	for key := range other.Excerpts {
+		if c.Excerpts == nil {
+			c.Excerpts = map[ID]bool{}
+		}
+		c.Excerpts[key] = true
+	}
+	c.Runs, c.Cohorts, c.Visits = append(c.Runs, other.Runs...), append(c.Cohorts, other.Cohorts...), append(c.Visits, other.Visits...)
+	c.Arrivals, c.Latencies = append(c.Arrivals, other.Arrivals...), append(c.Latencies, other.Latencies...)
+	c.Keys, c.Exchanges, c.Delays = append(c.Keys, other.Keys...), append(c.Exchanges, other.Exchanges...), append(c.Delays, other.Delays...)
+	*other = Census{}
+}
