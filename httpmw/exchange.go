@@ -36,7 +36,7 @@ type exchange struct {
 	untyped     bool // net/http will guess the content type from the first bytes
 	taken       bool // the connection was hijacked
 	cured       cure
-	shownUpTo   uint64 // Seq of the last call in the header
+	shown       int // how many calls the header stands for
 	contentType string
 	values      [2]string // of the two headers, to spare allocations
 	seen        wire.Exchange
@@ -64,7 +64,7 @@ func (x *exchange) commit(status int, body []byte) {
 		x.contentType = types[0]
 	}
 	// Only a span reports isError, which takes reading the result to its end.
-	x.seen.SetResponse(status, x.contentType, header, method == "tools/call" && x.span.IsRecording())
+	x.seen.SetResponse(status, x.contentType, header, method == "tools/call" && x.mayExport())
 	if wire.Encoded(header) {
 		x.seen.Blind = diag.Compressed
 	} else {
@@ -88,7 +88,7 @@ func (x *exchange) setHeaders(header http.Header) {
 	}
 	var room [4]diag.Entry
 	if line := x.visibleCalls(room[:0]); len(line) > 0 {
-		x.shownUpTo = line[len(line)-1].Seq
+		x.shown = countCalls(line)
 		x.values[0] = line.String()
 		header[diag.HeaderName] = x.values[0:1:1]
 	}
@@ -178,11 +178,11 @@ func (x *exchange) finish(r *http.Request, panicked bool) {
 		}
 	})
 	x.recorder.Settle()
-	if x.reported || x.span.IsRecording() {
+	if x.reported || x.mayExport() {
 		x.report(x.describe(panicked))
 	}
 	if x.span != nil {
-		x.span.End()
+		x.span.finish()
 	}
 	if x.audience != nobody && !x.taken && !panicked {
 		x.sendLate(r)

@@ -23,38 +23,60 @@ import (
 //
 // Put it outside any middleware that loads or saves sessions, and inside any
 // that compresses.
-func NewHandler(next http.Handler, opts ...Option) http.Handler {
-	h := &handler{next: next, config: handlerConfig(opts)}
-	if h.meters == nil {
-		h.meters = otel.GetMeterProvider()
+func NewHandler(next http.Handler, opts ...Option) http.Handler { return NewMiddleware(opts...)(next) }
+
+// NewMiddleware is [NewHandler] for a router that takes middleware as a function.
+// The handlers that it returns share what they learn about sessions, so a router
+// may call it for each route, or for each request.
+func NewMiddleware(opts ...Option) func(http.Handler) http.Handler {
+	m := &middleware{config: handlerConfig(opts)}
+	if m.meters == nil {
+		m.meters = otel.GetMeterProvider()
 	}
-	h.tracer = attr.NewTracer(h.tracers)
-	h.counter = newCounter(h.meters)
-	return h
+	m.tracer = attr.NewTracer(m.tracers)
+	m.counter = newCounter(m.meters)
+	m.filtered = capture.NewFiltered(m.source, m.sample)
+	capture.SetHandlerSample(m.sample)
+	return func(next http.Handler) http.Handler { return &handler{m, next} }
+}
+
+type middleware struct {
+	config
+	tracer   attr.Tracer
+	counter  *counter
+	layouts  capture.Layouts
+	filtered *capture.Recorder // of the requests that a filter rejects
 }
 
 type handler struct {
-	config
-	next    http.Handler
-	tracer  attr.Tracer
-	counter *counter
-	layouts capture.Layouts
+	*middleware
+	next http.Handler
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{handler: h, outer: r.Context(), seq: h.source.Next(), recorder: capture.NewRecorder(h.source, h.compact)}
+	if h.filtersOut(r) {
+		inner := r.WithContext(capture.NewContext(r.Context(), h.filtered))
+		defer handBack(r, inner)
+		h.next.ServeHTTP(w, inner)
+		return
+	}
+	x := &exchange{handler: h, outer: r.Context(), recorder: capture.NewRecorder(h.source, h.compact)}
 	x.w = writer{next: w, in: x, body: &x.body}
 	x.audience, x.wantsStream = h.audienceOf(r), acceptsStream(r)
 	x.seen.SetRequest(r.Method, r.URL, r.Header)
-	x.recorder.SetHandler(&h.layouts, x)
+	x.recorder.SetHandler(&h.layouts, x, h.sample)
+	if h.sample == 0 || x.seen.Session != "" && h.sample.Holds(x.seen.Session) {
+		x.seq = x.recorder.Number()
+	}
 	x.recorder.SetSession(x.seen.Session)
 	x.enterRoute(r)
-	x.ctx = layer[exchange]{capture.NewContext(x.outer, x.recorder), x}
+	ctx := x.outer
 	if !h.tracer.Idle() {
-		x.span = newLazySpan(x, r.Header)
+		x.span = &lazySpan{exchange: x, ambient: h.extract(ctx, r.Header)}
 		x.recorder.SetSpan(x.span)
-		x.ctx.Context = trace.ContextWithSpan(x.ctx.Context, x.span)
+		ctx = trace.ContextWithSpan(x.span.ambient, x.span)
 	}
+	x.ctx = layer[exchange]{capture.NewContext(ctx, x.recorder), x}
 
 	inner := r.WithContext(&x.ctx)
 	x.body.seen, x.reported = &x.seen.Request, h.reporters != nil || h.counter.enabled(x.outer)

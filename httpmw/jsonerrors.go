@@ -26,14 +26,14 @@ import (
 //
 // JSON, event streams, redirects and the 202 to a notification pass untouched.
 // [NewHandler] records the original outcome, inside or outside. Of the options,
-// only [WithLogger] applies.
+// only [WithLogger] and [WithFilter] apply.
 func JSONErrors(next http.Handler, opts ...Option) http.Handler {
-	logger := guardConfig(opts).logger
+	c := guardConfig(opts)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		g := &guard{r: r}
 		g.w, g.ctx = writer{next: w, in: g, body: &g.body}, layer[guard]{r.Context(), g}
 		g.seen.SetRequest(r.Method, r.URL, r.Header)
-		if r.Method != http.MethodPost && !g.seen.IsMCP() {
+		if r.Method != http.MethodPost && !g.seen.IsMCP() || c.filtersOut(r) {
 			next.ServeHTTP(w, r)
 			return
 		}
@@ -51,7 +51,7 @@ func JSONErrors(next http.Handler, opts ...Option) http.Handler {
 				panic(cause)
 			}
 			// The value may quote a key or a session, so only its type is logged.
-			cmp.Or(logger, slog.Default()).ErrorContext(r.Context(), "MCP handler panicked",
+			cmp.Or(c.logger, slog.Default()).ErrorContext(r.Context(), "MCP handler panicked",
 				"type", fmt.Sprintf("%T", cause), "stack", string(debug.Stack()))
 		}()
 		next.ServeHTTP(g.w.expose(), inner)

@@ -6,11 +6,20 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 )
 
+// countCalls counts the calls of a line, with those that it leaves out.
+func countCalls(line diag.Line) int {
+	n := len(line)
+	for i := range line {
+		n += line[i].Omitted
+	}
+	return n
+}
+
 // sendLate shows the calls again if some came after the header was set.
 func (x *exchange) sendLate(r *http.Request) {
 	var room [4]diag.Entry
 	calls := x.visibleCalls(room[:0])
-	if len(calls) == 0 || calls[len(calls)-1].Seq <= x.shownUpTo {
+	if countCalls(calls) <= x.shown {
 		return
 	}
 	line, header, status := calls.String(), x.w.Header(), x.seen.Response.Status()

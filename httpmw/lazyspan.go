@@ -4,7 +4,9 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/propagation"
@@ -23,17 +25,37 @@ type lazySpan struct {
 	exchange *exchange
 	ambient  context.Context // holds the parent that HTTP gave
 	once     sync.Once
+	started  atomic.Bool
 	span     trace.Span
 	early    bool // it started before the message was seen
+
+	keptOnce  sync.Once
+	kept      trace.Span // see KeptSpan
+	keptApart bool       // kept is not span
 }
 
-// newLazySpan reads the header at once, since the handler may change it.
-func newLazySpan(x *exchange, header http.Header) *lazySpan {
-	ctx := x.outer
-	if header["Traceparent"] != nil && !trace.SpanContextFromContext(ctx).IsValid() {
-		ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(header))
+// extract adds what the header says about the trace to ctx, unless outer middleware has done so.
+func (c *config) extract(ctx context.Context, header http.Header) context.Context {
+	carrier := propagation.HeaderCarrier(header)
+	switch {
+	case trace.SpanContextFromContext(ctx).IsValid():
+		return ctx
+	case c.propagators != nil:
+		return c.propagators.Extract(ctx, carrier)
 	}
-	return &lazySpan{exchange: x, ambient: ctx}
+	ctx = otel.GetTextMapPropagator().Extract(ctx, carrier)
+	if header["Traceparent"] != nil && !trace.SpanContextFromContext(ctx).IsValid() {
+		ctx = propagation.TraceContext{}.Extract(ctx, carrier)
+	}
+	return ctx
+}
+
+// parentIn returns the span that the message names, if the handler heeds it.
+func (c *config) parentIn(m *wire.Message) trace.SpanContext {
+	if c.ignoreMeta {
+		return trace.SpanContext{}
+	}
+	return callspan.Parent(m)
 }
 
 func (s *lazySpan) real() trace.Span {
@@ -41,21 +63,46 @@ func (s *lazySpan) real() trace.Span {
 	return s.span
 }
 
+// ifStarted returns nil if nothing has used the span yet.
+func (s *lazySpan) ifStarted() trace.Span {
+	if !s.started.Load() {
+		return nil
+	}
+	return s.real()
+}
+
 func (s *lazySpan) start() {
 	x := s.exchange
 	m := x.body.message()
+	if x.ignoreMeta {
+		m.Traceparent = ""
+	}
 	s.early = m.Method == ""
 	s.span = callspan.Start(s.ambient, x.tracer.Tracer, x.seen.Verb, &m, x.recorder.Start())
+	s.started.Store(true)
 }
 
-// amend gives a span that started early its name, and a link to the parent
-// that it missed.
-func (s *lazySpan) amend(m *wire.Message) {
-	if span := s.real(); s.early && m.Method != "" {
-		span.SetName(callspan.Name(s.exchange.seen.Verb, m))
-		if parent := callspan.Parent(m); parent.IsValid() {
-			span.AddLink(trace.Link{SpanContext: parent})
-		}
+// finish ends the span. If nothing has used it, it is never started.
+func (s *lazySpan) finish() {
+	s.once.Do(func() {
+		s.span = trace.SpanFromContext(trace.ContextWithSpanContext(s.ambient, trace.SpanContextFromContext(s.ambient)))
+	})
+	if s.early {
+		s.amend()
+	}
+	s.span.End()
+}
+
+// amend gives a span that started early its name, and a link to the parent that it missed.
+func (s *lazySpan) amend() {
+	x := s.exchange
+	m := x.body.message()
+	if m.Method == "" {
+		return
+	}
+	s.span.SetName(callspan.Name(x.seen.Verb, &m))
+	if parent := x.parentIn(&m); parent.IsValid() {
+		s.span.AddLink(trace.Link{SpanContext: parent})
 	}
 }
 

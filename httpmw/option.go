@@ -1,14 +1,17 @@
 package httpmw
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"log/slog"
 	"net/http"
 	"os"
+	"slices"
 
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -26,16 +29,20 @@ const tokenVariable = "MCPDIAG_TOKEN"
 type Option func(*config)
 
 type config struct {
-	tracers    trace.TracerProvider
-	meters     metric.MeterProvider
-	source     *capture.Source
-	admit      []func(*http.Request) bool
-	restricted bool // a request that is not admitted gets no header
-	reporters  []Reporter
-	logger     *slog.Logger
-	compact    bool
-	comment    bool
-	upstream   bool
+	tracers     trace.TracerProvider
+	meters      metric.MeterProvider
+	propagators propagation.TextMapPropagator // nil for the global ones
+	ignoreMeta  bool                          // the propagators do not read traceparent, so neither does the handler in params._meta
+	filters     []Filter
+	sample      capture.Sample
+	source      *capture.Source
+	admit       []func(*http.Request) bool
+	restricted  bool // a request that is not admitted gets no header
+	reporters   []Reporter
+	logger      *slog.Logger
+	compact     bool
+	comment     bool
+	upstream    bool
 }
 
 func newConfig(opts []Option) config {
@@ -59,6 +66,7 @@ func handlerConfig(opts []Option) config {
 	if token := os.Getenv(tokenVariable); token != "" {
 		c.admit = append(c.admit, holdsToken(token))
 	}
+	c.sample = cmp.Or(capture.SampleFromEnvironment(), c.sample)
 	return c
 }
 
@@ -66,9 +74,9 @@ func handlerConfig(opts []Option) config {
 // metric, so it has no use for a provider, and no objection to one.
 func guardConfig(opts []Option) config {
 	c := newConfig(opts)
-	if c.restricted || c.compact || c.comment || c.upstream || c.reporters != nil || c.source != capture.Process() {
+	if c.restricted || c.compact || c.comment || c.upstream || c.reporters != nil || c.sample != 0 || c.source != capture.Process() {
 		panic("httpmw: JSONErrors records nothing and sets no diagnostic header: " +
-			"give it WithLogger alone, and pass the other options to NewHandler")
+			"give it only WithLogger and WithFilter, and pass the other options to NewHandler")
 	}
 	return c
 }
@@ -81,6 +89,32 @@ func WithTracerProvider(provider trace.TracerProvider) Option {
 // WithMeterProvider replaces the global meter provider.
 func WithMeterProvider(provider metric.MeterProvider) Option {
 	return func(c *config) { c.meters = provider }
+}
+
+// WithPropagators names the formats in which a request's header gives its parent
+// span and its baggage. By default the handler reads those of the global
+// propagators, and then W3C's traceparent. If the given propagators do not read
+// traceparent, the handler ignores it in params._meta as well.
+func WithPropagators(propagators propagation.TextMapPropagator) Option {
+	return func(c *config) {
+		c.propagators = propagators
+		c.ignoreMeta = propagators != nil && !slices.Contains(propagators.Fields(), "traceparent")
+	}
+}
+
+// Filter reports whether a request is to be handled by the middleware.
+type Filter = func(*http.Request) bool
+
+// WithFilter lets a request pass untouched unless every filter accepts it, as
+// otelhttp's option does. Use it for health checks. Such a request gets no span,
+// header, log or metric, and its store reads are not recorded. Its changes to a
+// store still get spans, because they explain what other requests read.
+func WithFilter(filter Filter) Option {
+	return func(c *config) { c.filters = append(c.filters, filter) }
+}
+
+func (c *config) filtersOut(r *http.Request) bool {
+	return slices.ContainsFunc(c.filters, func(accepts Filter) bool { return !accepts(r) })
 }
 
 // WithSource makes the handler an instance of its own, for a process that

@@ -45,18 +45,13 @@ func (x *exchange) report(request diag.Request) {
 		var room [4]diag.Entry
 		line = x.recorder.Line(room[:0])
 	}
-	if x.span.IsRecording() {
-		x.annotate(&request, line)
-	}
+	ids := x.export(&request, line)
 	isMCP := x.looksLikeMCP()
 	if isMCP {
 		x.counter.add(&x.ctx, &request)
 	}
 	if x.reporters != nil && (isMCP || line.Suspicious()) && callspan.Suspicious(&request, line) {
-		if x.span.IsRecording() {
-			ids := x.span.SpanContext()
-			request.Trace, request.Span = ids.TraceID(), ids.SpanID()
-		}
+		request.Trace, request.Span = ids.TraceID(), ids.SpanID()
 		for _, report := range x.reporters {
 			report(&x.ctx, request, append(diag.Line(nil), line...))
 		}

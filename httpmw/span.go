@@ -1,17 +1,34 @@
 package httpmw
 
 import (
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/attr"
 	"github.com/mcpdiag/mcpdiag/internal/callspan"
+	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
-// annotate sets the attributes of the finished request.
-func (x *exchange) annotate(request *diag.Request, line diag.Line) {
-	span, m := x.span.real(), x.body.message()
-	x.span.amend(&m)
+// mayExport reports whether a span may yet describe the request.
+func (x *exchange) mayExport() bool { return x.samplesByKey() || x.span.IsRecording() }
+
+// export describes the ended request in a span, if it gets one, and returns that span's ids.
+func (x *exchange) export(request *diag.Request, line diag.Line) trace.SpanContext {
+	switch {
+	case x.samplesByKey():
+		return x.exportSampled(request, line)
+	case !x.span.IsRecording():
+		return trace.SpanContext{}
+	}
+	m := x.body.message()
+	x.annotate(x.span.real(), request, &m, line)
+	return x.span.SpanContext()
+}
+
+// annotate sets the attributes of the ended request.
+func (x *exchange) annotate(span trace.Span, request *diag.Request, m *wire.Message, line diag.Line) {
 	ending := callspan.Ending{
-		Request: request, Message: &m, Failure: &x.seen.Response.Failure,
+		Request: request, Message: m, Failure: &x.seen.Response.Failure,
 		ContentType: x.contentType, Version: x.seen.Version, Compact: x.compact,
 	}
 	switch {

@@ -123,7 +123,7 @@ func (c *Call) End(err error) {
 	if receipt == capture.Carried || receipt == capture.Muted || o.tracer.Idle() {
 		return
 	}
-	if parent, sampled := c.parent(receipt); sampled {
+	if parent, wanted := c.parent(receipt); wanted {
 		c.emitWhenSettled(parent, receipt, err, took)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
@@ -15,7 +16,14 @@ import (
 )
 
 // parent returns the context under which the call's span starts.
-func (c *Call) parent(receipt capture.Receipt) (_ context.Context, sampled bool) {
+func (c *Call) parent(receipt capture.Receipt) (_ context.Context, wanted bool) {
+	if c.recorder.Filtered() {
+		if trace.SpanContextFromContext(c.ctx).IsValid() {
+			return c.ctx, true
+		}
+		// A call with no parent would pass for one whose context was lost.
+		return trace.ContextWithSpanContext(c.ctx, attr.NewSpanContext()), true
+	}
 	if receipt == capture.Unrecorded && c.recorder != nil {
 		// The context outlived its request, whose span must not adopt the call.
 		return trace.ContextWithSpanContext(c.ctx, trace.SpanContext{}), true
@@ -26,10 +34,13 @@ func (c *Call) parent(receipt capture.Receipt) (_ context.Context, sampled bool)
 	if span == nil {
 		return c.ctx, true
 	}
+	if c.recorder.SampleFor(&c.key) != 0 {
+		return trace.ContextWithSpan(c.ctx, span.KeptSpan()), true
+	}
 	if !span.IsRecording() && span.SpanContext().IsValid() && !span.SpanContext().IsSampled() {
 		return nil, false
 	}
-	if trace.SpanFromContext(c.ctx) == span {
+	if trace.SpanFromContext(c.ctx) == trace.Span(span) {
 		return c.ctx, true
 	}
 	return trace.ContextWithSpan(c.ctx, span), true
@@ -52,8 +63,14 @@ func (c *Call) emitWhenSettled(parent context.Context, receipt capture.Receipt, 
 }
 
 func (c *Call) emit(parent context.Context, receipt capture.Receipt, err error, took time.Duration) {
-	e := c.entry
-	_, span := c.observer.tracer.Start(parent, spanNames[e.Kind], clientKind, trace.WithTimestamp(c.start))
+	e, sample := c.entry, c.recorder.SampleFor(&c.key)
+	var span trace.Span
+	if sample == 0 {
+		_, span = c.observer.tracer.Start(parent, spanNames[e.Kind], clientKind, trace.WithTimestamp(c.start))
+	} else {
+		span = c.observer.tracer.StartKept(parent, spanNames[e.Kind], clientKind, trace.WithTimestamp(c.start))
+		span.SetAttributes(attribute.Float64(attr.Share, float64(sample)))
+	}
 	if span.IsRecording() {
 		c.recorder.Publish(&c.key, c.session, &e)
 		list := make(attr.List, 0, 10).Text(attr.Op, e.Kind.String()).ID(attr.Key, e.Key).

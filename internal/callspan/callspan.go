@@ -18,12 +18,13 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
-var serverKind = trace.WithSpanKind(trace.SpanKindServer)
+// Kind is the kind of an exchange's span.
+var Kind = trace.WithSpanKind(trace.SpanKindServer)
 
 // Start begins the span of an exchange. The parent that the message names comes
 // first, and the one in ctx then becomes a link.
 func Start(ctx context.Context, tracer trace.Tracer, verb diag.Verb, m *wire.Message, at time.Time) trace.Span {
-	opts := []trace.SpanStartOption{serverKind, trace.WithTimestamp(at)}
+	opts := []trace.SpanStartOption{Kind, trace.WithTimestamp(at)}
 	if parent := Parent(m); parent.IsValid() {
 		if ambient := trace.SpanContextFromContext(ctx); ambient.IsValid() && ambient.SpanID() != parent.SpanID() {
 			opts = append(opts, trace.WithLinks(trace.Link{SpanContext: ambient}))

@@ -5,6 +5,9 @@ import "strings"
 // minRandom is the length of the shortest id that counts as random.
 const minRandom = 16
 
+// base32Length is the length of the ids that go-sdk issues.
+const base32Length = 26
+
 // strongID reports whether a session id is long enough to be beyond guessing.
 // It is for text that is known to be a session id, since a long word passes too.
 func strongID(id string) bool {
@@ -25,14 +28,14 @@ func namesSession(prefix string) bool {
 // of the kind that MCP's SDKs issue: a version 4 UUID, with or without its dashes, or 26
 // characters of base32.
 func isNamedSessionKey(key string) bool {
-	const uuid, bareUUID, base32 = 36, 32, 26
-	for _, length := range [...]int{uuid, bareUUID, base32} {
+	const uuid, bareUUID = 36, 32
+	for _, length := range [...]int{uuid, bareUUID, base32Length} {
 		start := len(key) - length
 		if start <= 0 || !isSeparator(key[start-1]) || !namesSession(key[:start]) {
 			continue
 		}
 		id := key[start:]
-		if length == base32 {
+		if length == base32Length {
 			return tailLength(id, isBase32) == length
 		}
 		digits := strings.ReplaceAll(id, "-", "")

@@ -31,9 +31,15 @@ type Recorder struct {
 	source  *Source
 	compact bool
 	start   time.Time
+	// hasHandler says that sample is a handler's choice, even if it is zero.
+	hasHandler bool
+	sample     Sample
+	filtered   bool // the handler's filter rejected the request
 
 	mu           sync.Mutex
 	closed       bool
+	sealed       bool // the request's span is final
+	kept         Kept
 	session      session
 	line         diag.Line // where Store is the same for stores that hold the same data
 	notes        []note    // one per entry of line
@@ -43,7 +49,7 @@ type Recorder struct {
 	issuer       Issuer // nil once the session is settled
 	deferred     []func()
 	attached     any
-	span         trace.Span
+	span         RequestSpan
 }
 
 // note is what the recorder knows about a call and never shows.
@@ -70,6 +76,16 @@ var muted = &Recorder{closed: true}
 // Mute returns a context for the calls that mcpdiag makes for itself. No
 // wrapper or hook records them.
 func Mute(ctx context.Context) context.Context { return NewContext(ctx, muted) }
+
+// NewFiltered returns the recorder of the requests that a handler does not trace.
+// It drops their reads. A change to a key must still leave a span, or the reads
+// of other requests could not be explained.
+func NewFiltered(source *Source, sample Sample) *Recorder {
+	return &Recorder{source: source, hasHandler: true, sample: sample, filtered: true, closed: true}
+}
+
+// Filtered reports whether the recorder is from [NewFiltered].
+func (r *Recorder) Filtered() bool { return r != nil && r.filtered }
 
 // Start returns the time at which the recorder was made.
 func (r *Recorder) Start() time.Time { return r.start }
@@ -107,10 +123,39 @@ func (r *Recorder) Source() *Source {
 	return r.source
 }
 
-// SetHandler shares what the handler knows of its sessions' keys, and lets spans
-// wait for [Recorder.Settle]. It comes before any other call.
-func (r *Recorder) SetHandler(layouts *Layouts, issuer Issuer) {
-	r.session.layouts, r.issuer = layouts, issuer
+// SetHandler shares the handler's sample and what it knows of its sessions' keys,
+// and lets spans wait for [Recorder.Settle]. It comes before any other call.
+func (r *Recorder) SetHandler(layouts *Layouts, issuer Issuer, sample Sample) {
+	r.session.layouts, r.issuer, r.sample, r.hasHandler = layouts, issuer, sample, true
+}
+
+// Number gives the request its sequence number, and returns it. It comes before
+// any store call. Without it, a sampled request is numbered once it is known to be kept.
+func (r *Recorder) Number() uint64 {
+	if r.kept.Seq == 0 {
+		r.kept.Seq = r.Source().Next()
+	}
+	return r.kept.Seq
+}
+
+// Kept is how much of a request is exported.
+type Kept struct {
+	// Seq is the request's number, or zero if the request is not exported.
+	Seq uint64
+	// Calls counts the calls on keys in the sample, and LeftOut the others.
+	Calls, LeftOut int
+}
+
+// Seal settles what is exported of the request: later calls belong to no request.
+// The request is kept if keep is set, or if any of its calls is.
+func (r *Recorder) Seal(keep bool) Kept {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if keep {
+		r.Number()
+	}
+	r.sealed = true
+	return r.kept
 }
 
 // SetSession names the session id that the request carried.
@@ -171,8 +216,15 @@ func (r *Recorder) Session() diag.ID {
 	return r.session.pseudonym
 }
 
+// RequestSpan is the span that a request's handler finds in its context.
+type RequestSpan interface {
+	trace.Span
+	// KeptSpan returns the parent of the calls that a [Sample] keeps.
+	KeptSpan() trace.Span
+}
+
 // SetSpan names the request's span, which becomes the parent of its calls'.
-func (r *Recorder) SetSpan(span trace.Span) {
+func (r *Recorder) SetSpan(span RequestSpan) {
 	if r.lock() {
 		r.span = span
 		r.mu.Unlock()
@@ -180,7 +232,7 @@ func (r *Recorder) SetSpan(span trace.Span) {
 }
 
 // Span returns the request's span, or nil.
-func (r *Recorder) Span() trace.Span {
+func (r *Recorder) Span() RequestSpan {
 	if !r.lock() {
 		return nil
 	}
@@ -209,25 +261,40 @@ const (
 	Unrecorded Receipt = iota // there is no request, or it has ended
 	Recorded                  // the call belongs to the request, and needs a span
 	Carried                   // the request's span carries the call
-	Muted                     // the call is mcpdiag's own
+	Muted                     // the call gets no span: it is mcpdiag's own, filtered, or outside the sample
 )
 
 // Add records a finished call on key. It fills in the key's ID, the store, the
 // instance, the sequence number and the flags that follow from earlier calls.
 // Session is the id of the key's session, or empty if the caller does not know it.
 func (r *Recorder) Add(key *Key, session string, e *diag.Entry) Receipt {
-	if r == muted {
+	if r == muted || r.Filtered() && !e.Mutates() && e.TTL == 0 {
 		return Muted
 	}
 	source, store := r.Source(), key.store
 	e.Key, e.Store, e.Instance = key.ID, store.number, source.Instance()
 	store.witness(e)
 	n := note{key: key.Name, session: session, store: store, public: store.public != nil && store.public(key.Name)}
-	if !r.lock() {
+	sample := r.SampleFor(key)
+	keep := sample == 0 || sample.Holds(key.Name)
+	open := r.lock()
+	if open {
+		defer r.mu.Unlock()
+	}
+	switch inRequest := open && !r.sealed; {
+	case !inRequest && !keep:
+		return Muted
+	case !inRequest:
 		e.Seq = source.Next()
 		return Unrecorded
+	case !keep:
+		r.kept.LeftOut++
+		e.Flags |= r.append(*e, n)
+		return Muted
+	case r.hasHandler:
+		r.Number() // a request's number comes before those of its calls
 	}
-	defer r.mu.Unlock()
+	r.kept.Calls++
 	e.Seq = source.Next()
 	e.Flags |= r.append(*e, n)
 	if !r.compact || len(r.carried) == maxCarried {

@@ -7,8 +7,8 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 )
 
-// Source numbers the requests and calls of one instance, sampled or not, so
-// that a gap in the numbers shows missing evidence.
+// Source numbers the requests and calls of one instance, so that a gap in the
+// numbers shows missing evidence. Only what a [Sample] leaves out gets no number.
 type Source struct {
 	instance diag.Instance
 	name     string

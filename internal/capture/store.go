@@ -38,13 +38,14 @@ type Store struct {
 	canonical func(value []byte) []byte
 	cookies   bool
 	secret    *secret
+	sample    Sample // for calls in a process that has no handler
 }
 
-// NewStore numbers a store, and reads the secret from the environment.
+// NewStore numbers a store, and reads the secret and the sample from the environment.
 func NewStore(c *StoreConfig) *Store {
 	return &Store{
 		identity: identify(c), namespace: c.Namespace, prefixes: c.SessionPrefixes, public: c.Public,
-		canonical: c.Canonical, cookies: c.Cookies, secret: secretFromEnvironment(),
+		canonical: c.Canonical, cookies: c.Cookies, secret: secretFromEnvironment(), sample: SampleFromEnvironment(),
 	}
 }
 

@@ -13,6 +13,8 @@ import (
 const (
 	CallTool = "tools/call"
 	listen   = "subscriptions/listen"
+	// Cancellation makes it right to leave a call unanswered.
+	Cancellation = "notifications/cancelled"
 )
 
 // Message is the envelope of one JSON-RPC message.
