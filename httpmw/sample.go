@@ -18,13 +18,13 @@ import (
 // whatever the tracer provider's sampler decides about the rest of the trace.
 // Failed requests are always exported. Headers, logs and metrics cover every request.
 //
-// The share is above 0 and at most 1, or the option panics. The environment
+// The share is from 0.0001 to 1, or the option panics. The environment
 // variable MCPDIAG_SAMPLE sets it too, and takes precedence.
 func WithKeySampling(share float64) Option {
-	if !capture.Sample(share).Valid() {
-		panic("httpmw: WithKeySampling takes a share from 0.000001 to 1, such as 0.1 for one key in ten")
+	if capture.SampleOf(share) == 0 {
+		panic("httpmw: WithKeySampling takes a share from 0.0001 to 1, such as 0.1 for one key in ten")
 	}
-	return func(c *config) { c.sample = capture.Sample(share) }
+	return func(c *config) { c.sample = capture.SampleOf(share) }
 }
 
 // samplesByKey reports whether the handler, and not the tracer provider, decides which spans to export.

@@ -21,11 +21,13 @@ const SampleVariable = "MCPDIAG_SAMPLE"
 // sampling by key off, and leaves the choice to the tracer provider.
 type Sample float64
 
-// smallestSample is well above the resolution of a rank.
-const smallestSample = 1e-6
-
-// Valid reports whether s is a share that can be kept.
-func (s Sample) Valid() bool { return s >= smallestSample && s <= 1 }
+// SampleOf rounds a fraction as [diag.Share] does. It returns zero if the fraction is out of range.
+func SampleOf(fraction float64) Sample {
+	if fraction >= diag.SmallestShare && fraction <= 1 {
+		return Sample(diag.ShareOf(fraction).Fraction())
+	}
+	return 0
+}
 
 // SampleFromEnvironment returns the share in [SampleVariable], or zero. A bad
 // value must not stop a server, so it goes to OpenTelemetry's error handler.
@@ -39,11 +41,11 @@ func SampleFromEnvironment() Sample {
 	if isPercent {
 		share /= 100
 	}
-	if err != nil || !Sample(share).Valid() {
-		otel.Handle(fmt.Errorf("mcpdiag: %s=%q is ignored: give a share from 0.000001 to 1, such as 0.1 or 10%%", SampleVariable, text))
+	if err != nil || SampleOf(share) == 0 {
+		otel.Handle(fmt.Errorf("mcpdiag: %s=%q is ignored: give a share from 0.0001 to 1, such as 0.1 or 10%%", SampleVariable, text))
 		return 0
 	}
-	return Sample(share)
+	return SampleOf(share)
 }
 
 // Holds reports whether a key or a session id is in the sample. The answer
