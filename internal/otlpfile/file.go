@@ -182,3 +182,28 @@ func (f *File) Close() error {
 	}
 	return err
 }
+
+// Regular reports whether the file keeps what is written, as a device or a pipe does not.
+func (f *File) Regular() bool { return f.lock != nil }
+
+// From returns the file's content from an offset to its present end.
+func (f *File) From(offset int64) (*io.SectionReader, error) {
+	info, err := f.file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return io.NewSectionReader(f.file, offset, max(0, info.Size()-offset)), nil
+}
+
+// Cut removes everything from an offset on, which the caller has put elsewhere.
+// What is left counts as earlier.
+func (f *File) Cut(offset int64) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := f.file.Truncate(offset); err != nil {
+		return err
+	}
+	f.earlier, f.written = offset, 0
+	f.sum.Reset()
+	return nil
+}
