@@ -21,9 +21,11 @@ func newAnalyze() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "analyze [FILE|DIR|-]...",
 		Short: "Diagnose exported traces, curl output, logs or Redis MONITOR output",
-		Long: `Analyze tells the format of each input by its content: OTLP (JSON or protobuf), Jaeger, Zipkin, Tempo,
-stdouttrace, HAR, curl -i and -v output, logs with X-Mcp-Diag lines, and redis-cli MONITOR output,
-plain or compressed. With no argument it reads standard input.`,
+		Long: `Analyze finds the cause in a recording that you already have. With no argument, it reads standard input.
+
+It reads traces from OTLP, Jaeger, Zipkin, Tempo and stdouttrace. It also reads HAR files, the output of
+curl -i or -v, logs with X-Mcp-Diag lines, and the output of redis-cli MONITOR. It recognizes each format
+by its content. Any input may be compressed with gzip or zstd.`,
 		Example: `  mcpdiag analyze traces.jsonl
   curl -si -d @request.json -H 'Content-Type: application/json' localhost:8080/mcp | mcpdiag analyze
   mcpdiag analyze monitor-primary.log monitor-replica.log

@@ -20,7 +20,7 @@ const largeInput = 32 << 20
 type evidence struct{ decode.Reader }
 
 func registerSkew(cmd *cobra.Command, skew *time.Duration) {
-	cmd.Flags().DurationVar(skew, "skew", analyzer.DefaultSkew, "state how far the clocks of two instances can differ; 0 if they run on one host")
+	cmd.Flags().DurationVar(skew, "skew", analyzer.DefaultSkew, "the most by which the clocks of two instances can differ; pass 0 if they run on one host")
 	cmd.Flags().Lookup("skew").DefValue = "0s" // the default states nothing, so the help shows none
 }
 

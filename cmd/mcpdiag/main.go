@@ -40,9 +40,10 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "mcpdiag",
 		Short: "Name the cause when an MCP server fails intermittently",
-		Long: `mcpdiag names the cause when an MCP server loses replies or sessions, shows the proof and points to the cure.
+		Long: `mcpdiag finds out why an MCP server loses replies or sessions. It names the cause, shows the proof and
+points to the cure. If you do not know where to begin, run mcpdiag probe with the server's URL.
 
-Exit status: 0, no fault; 1, a fault; 2, the job could not be done.`,
+The exit status is 0 if there is no fault, 1 if there is a fault, and 2 if the job could not be done.`,
 		Example: `  mcpdiag demo
   mcpdiag probe http://localhost:8080/mcp
   mcpdiag analyze traces.jsonl`,

@@ -30,10 +30,13 @@ func newProbe() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "probe URL",
 		Short: "Diagnose a live MCP server, in any language, from its URL",
-		Long: `Probe sends contrasting experiments for up to a minute: one at a time and in parallel, small replies and
-large, paced and hurried, kept and fresh connections. It calls no tool unless you name one, and deletes the
-sessions that it opens. --slow-tool and --hold find what buffers or cuts streams, and what ends sessions.
---calls makes it a deploy gate, and --concurrency a load run.`,
+		Long: `Probe acts as a client of your server, and tries to make it fail. It sends requests in different ways,
+and finds the cause from which of them fail. That takes up to about a minute.
+
+It calls no tool unless you name one, and it deletes the sessions that it opens.
+
+If streams stop or sessions end early, add --slow-tool or --hold. If state goes missing between calls,
+add --scenario. To check a deploy, use --calls. To find the load at which requests fail, use --concurrency.`,
 		Example: `  mcpdiag probe http://localhost:8080/mcp
   mcpdiag probe https://example.com/mcp --header 'Authorization: env:MCP_AUTH'
   mcpdiag probe http://localhost:8080/mcp --calls 40 --tool search --args '{"query":"a"}' --quiet
@@ -45,22 +48,22 @@ sessions that it opens. --slow-tool and --hold find what buffers or cuts streams
 	}
 	f.register(cmd)
 	flags, c := cmd.Flags(), &f.config
-	flags.StringVar(&c.Tool, "tool", "", "call the tool of this `NAME`, hundreds of times unless --calls says otherwise")
+	flags.StringVar(&c.Tool, "tool", "", "also call the tool `NAME`; it is called hundreds of times unless you pass --calls")
 	flags.StringVar(&f.args, "args", "", "the tool's arguments, as a `JSON` object, env:VARIABLE or @file")
-	flags.StringVar(&c.SlowTool, "slow-tool", "", "call the long-running tool of this `NAME` a few times, to find streams that are buffered or cut")
+	flags.StringVar(&c.SlowTool, "slow-tool", "", "call the slow tool `NAME` a few times, to find streams that are held back or cut")
 	flags.StringVar(&f.slowArgs, "slow-args", "", "the slow tool's arguments, as a `JSON` object, env:VARIABLE or @file")
 	flags.DurationVar(&c.Hold, "hold", 0, "keep sessions and streams open this long, to find the timers that end them")
 	flags.StringVar(&f.scenario, "scenario", "", "make the calls that `FILE` lists, and check their results")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "send a `HEADER`: 'Name: value', 'Name: env:VARIABLE', 'Name: @file' or @file")
-	flags.IntVar(&c.Calls, "calls", 0, "make `N` calls of the tool, or of tools/list, or N runs of the scenario, in place of the experiments")
-	flags.IntSliceVar(&c.Concurrency, "concurrency", nil, "run a load test at each of these `LEVELS`")
+	flags.IntVar(&c.Calls, "calls", 0, "skip the experiments, and run the tool, the scenario or tools/list `N` times")
+	flags.IntSliceVar(&c.Concurrency, "concurrency", nil, "run a load test with each of these `NUMBERS` of workers, such as 1,8,32")
 	flags.BoolVar(&c.SharedSession, "shared-session", false, "put all workers of a load test on one session")
 	flags.StringVar(&f.tolerance, "max-failure-rate", "0", "exit 0 if no more than this `SHARE` of calls fails, as 0.05 or 5%")
-	flags.StringVar(&c.Revision, "protocol", "", "speak this `REVISION` (default: find out)")
+	flags.StringVar(&c.Revision, "protocol", "", "speak only this `REVISION` of MCP (default: ask the server)")
 	flags.DurationVar(&c.Timeout, "timeout", probe.DefaultTimeout, "the time limit of one request")
 	flags.DurationVar(&c.Budget, "budget", probe.DefaultBudget, "fit the experiments into about this time")
-	flags.DurationVar(&c.MaxTime, "max-time", 0, "break the run off after this time (default 10m, or twice the budget, plus --hold)")
-	flags.StringVar(&f.save, "save", "", "keep the run as traces in `FILE`")
+	flags.DurationVar(&c.MaxTime, "max-time", 0, "stop the run after this time (default: 10m or twice --budget, whichever is longer, plus --hold)")
+	flags.StringVar(&f.save, "save", "", "save the run in `FILE`, for analyze or compare")
 	registerRedis(cmd, c)
 	complete(cmd, "protocol", probe.Revisions)
 	return cmd

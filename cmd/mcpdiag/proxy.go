@@ -39,8 +39,9 @@ func newProxy() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "proxy --target URL",
 		Short: "Watch a real client's traffic to a server, and analyze it on Ctrl-C",
-		Long: `Proxy passes requests and streams on unchanged, prints a line for each exchange that fails, and analyzes
-them all on Ctrl-C. Point the client at the proxy's address, with the target's path.`,
+		Long: `Proxy stands between a real client and your server, and records what passes. Point the client at the
+proxy's address, with the same path as the target. The proxy prints a line for each request that fails.
+Press Ctrl-C to get the report.`,
 		Example: `  mcpdiag proxy --target http://localhost:8080/mcp
   mcpdiag proxy --target https://example.com/mcp --save traffic.jsonl --json-errors
   mcpdiag proxy --target http://localhost:8080/mcp --serialize`,
@@ -54,7 +55,7 @@ them all on Ctrl-C. Point the client at the proxy's address, with the target's p
 	cmd.Flags().StringVar(&f.export, "export", "", "also send the traces to the OTLP/HTTP receiver at `URL`")
 	cmd.Flags().BoolVar(&f.jsonErrors, "json-errors", false, "turn error pages and lost replies into JSON-RPC errors")
 	cmd.Flags().BoolVar(&f.serialize, "serialize", false, "let one request of a session through at a time")
-	cmd.Flags().DurationVar(&f.maxWait, "max-wait", proxy.DefaultMaxWait, "the longest that --serialize holds a request back")
+	cmd.Flags().DurationVar(&f.maxWait, "max-wait", proxy.DefaultMaxWait, "the longest time for which --serialize holds a request back")
 	cobra.CheckErr(cmd.MarkFlagRequired("target"))
 	return cmd
 }
