@@ -48,11 +48,19 @@ func (r *Reader) unwrap(in *intake.Input, src io.Reader, layers int) error {
 	if f := sniff(binaryFormats, head); f != nil {
 		return f.read(source{r, in, content})
 	}
-	content, head = peek(transform.NewReader(content, unicode.BOMOverride(transform.Nop)), textHead)
+	src = content
+	if hasByteOrderMark(head) {
+		src = transform.NewReader(content, unicode.BOMOverride(transform.Nop))
+	}
+	content, head = peek(src, textHead)
 	if f := sniff(textFormats, head); f != nil {
 		return f.read(source{r, in, content})
 	}
 	return readText(source{r, in, content})
+}
+
+func hasByteOrderMark(head []byte) bool {
+	return bytes.HasPrefix(head, []byte("\ufeff")) || bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff"))
 }
 
 func sniff(formats []format, head []byte) *format {

@@ -2,10 +2,7 @@
 package clickhouse
 
 import (
-	"github.com/go-faster/jx"
-
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
-	"github.com/mcpdiag/mcpdiag/internal/decode/jsonval"
 	"github.com/mcpdiag/mcpdiag/internal/decode/span"
 )
 
@@ -20,9 +17,7 @@ var JSON = span.Dialect{
 		"SpanKind":       span.Kind,
 		"StatusCode":     span.Status,
 		"Timestamp":      span.StartTime,
-		"Duration":       duration,
+		"Duration":       span.DurationNanos,
 		"SpanAttributes": span.AttributeMap,
 	},
 }
-
-func duration(b *span.Builder, j *jx.Decoder) error { return jsonval.Integer(j, &b.Duration, 1) }

@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-faster/jx"
-
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
 	"github.com/mcpdiag/mcpdiag/internal/decode/jsonval"
@@ -42,14 +40,16 @@ func (m *message) emptied() message {
 	return message{header: m.header, text: m.text[:0], name: m.name, value: m.value}
 }
 
-func (e *entry) read(j *jx.Decoder) error {
+func (e *entry) read(j *jsonval.Scanner) error {
 	*e = entry{request: e.request.emptied(), response: e.response.emptied()}
-	return j.ObjBytes(func(j *jx.Decoder, key []byte) error {
+	return j.Object(func(j *jsonval.Scanner, key []byte) error {
 		switch string(key) {
 		case "startedDateTime":
-			return span.ReadTime(j, &e.start)
+			text, err := j.Text()
+			e.start = span.ParseTime(text)
+			return err
 		case "time":
-			text, err := jsonval.Text(j)
+			text, err := j.Text()
 			millis, _ := strconv.ParseFloat(string(text), 64)
 			e.took = time.Duration(max(millis, 0) * float64(time.Millisecond))
 			return err
@@ -64,19 +64,19 @@ func (e *entry) read(j *jx.Decoder) error {
 	})
 }
 
-func (e *entry) readFailure(j *jx.Decoder) error {
-	if j.Next() != jx.String {
+func (e *entry) readFailure(j *jsonval.Scanner) error {
+	if j.Next() != jsonval.String {
 		return j.Skip()
 	}
-	return jsonval.String(j, &e.failure)
+	return jsonval.ReadString(j, &e.failure)
 }
 
-func (e *entry) readRequest(j *jx.Decoder, key []byte) error {
+func (e *entry) readRequest(j *jsonval.Scanner, key []byte) error {
 	switch string(key) {
 	case "method":
-		return jsonval.String(j, &e.method)
+		return jsonval.ReadString(j, &e.method)
 	case "url":
-		return jsonval.String(j, &e.url)
+		return jsonval.ReadString(j, &e.url)
 	case "headers":
 		return jsonval.Objects(j, e.request.readField)
 	case "postData":
@@ -85,10 +85,10 @@ func (e *entry) readRequest(j *jx.Decoder, key []byte) error {
 	return j.Skip()
 }
 
-func (e *entry) readResponse(j *jx.Decoder, key []byte) error {
+func (e *entry) readResponse(j *jsonval.Scanner, key []byte) error {
 	switch string(key) {
 	case "status":
-		return jsonval.Integer(j, &e.status, 1)
+		return jsonval.ReadInteger(j, &e.status)
 	case "_error":
 		return e.readFailure(j)
 	case "headers":
@@ -99,15 +99,15 @@ func (e *entry) readResponse(j *jx.Decoder, key []byte) error {
 	return j.Skip()
 }
 
-func (m *message) readField(j *jx.Decoder) error {
+func (m *message) readField(j *jsonval.Scanner) error {
 	m.fields++
 	m.name, m.value = m.name[:0], m.value[:0]
-	err := j.ObjBytes(func(j *jx.Decoder, key []byte) error {
+	err := j.Object(func(j *jsonval.Scanner, key []byte) error {
 		switch string(key) {
 		case "name":
-			return jsonval.Bytes(j, &m.name)
+			return jsonval.ReadBytes(j, &m.name)
 		case "value":
-			return jsonval.Bytes(j, &m.value)
+			return jsonval.ReadBytes(j, &m.value)
 		}
 		return j.Skip()
 	})
@@ -115,16 +115,16 @@ func (m *message) readField(j *jx.Decoder) error {
 	return err
 }
 
-func (m *message) readContent(j *jx.Decoder, key []byte) error {
+func (m *message) readContent(j *jsonval.Scanner, key []byte) error {
 	switch string(key) {
 	case "text":
-		return jsonval.Body(j, &m.text)
+		return jsonval.ReadBody(j, &m.text)
 	case "mimeType":
-		return jsonval.String(j, &m.mimeType)
+		return jsonval.ReadString(j, &m.mimeType)
 	case "encoding":
-		return jsonval.String(j, &m.encoding)
+		return jsonval.ReadString(j, &m.encoding)
 	case "size":
-		return jsonval.Integer(j, &m.size, 1)
+		return jsonval.ReadInteger(j, &m.size)
 	}
 	return j.Skip()
 }

@@ -7,8 +7,6 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/go-faster/jx"
-
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
 	"github.com/mcpdiag/mcpdiag/internal/decode/jsonval"
@@ -21,9 +19,9 @@ var format = &intake.Format{Name: "HAR", Strict: true}
 // JSON is the format.
 var JSON = span.Dialect{Lists: map[string]span.Reader{"entries": readEntries}}
 
-func readEntries(b *span.Builder, j *jx.Decoder) error {
+func readEntries(b *span.Builder, j *jsonval.Scanner) error {
 	e := newEntry()
-	return jsonval.Objects(j, func(j *jx.Decoder) error {
+	return jsonval.Objects(j, func(j *jsonval.Scanner) error {
 		if err := e.read(j); err != nil {
 			return err
 		}
@@ -120,7 +118,7 @@ func (e *entry) describeCall(path string, r *diag.Request) bool {
 	summary := wire.Summary{Unsettled: e.status == 0, Failed: e.status >= http.StatusBadRequest}
 	if summary.Failed {
 		// A body that is not JSON gives no code, and the call has failed all the same.
-		_ = jsonval.Member(jx.DecodeBytes(body), "code", func(j *jx.Decoder) error { return jsonval.Integer(j, &summary.Code, 1) })
+		_ = jsonval.Member(jsonval.Scan(body), "code", func(j *jsonval.Scanner) error { return jsonval.ReadInteger(j, &summary.Code) })
 	}
 	r.Outcome, r.Reason = summary.Judge(r)
 	return true

@@ -63,6 +63,9 @@ func (b *Batch) Step() error {
 	return b.Flush()
 }
 
+// Tick counts a step in a place where the decoder cannot stop. A later Step tells it to.
+func (b *Batch) Tick() { _ = b.Step() }
+
 // Scanned counts the work of a slow scan of n bytes.
 func (b *Batch) Scanned(n int) { b.steps += n / scanBytes }
 

@@ -37,6 +37,8 @@ type Evidence struct {
 	Damage []error
 	// MaxMemory replaces limit.Memory unless it is zero.
 	MaxMemory int64
+	// ParseAll turns off the learning of JSON layouts, which must change nothing but the speed.
+	ParseAll bool
 
 	mu      sync.Mutex // held by decoders, for the fields of the Evidence and of its inputs
 	formats []string

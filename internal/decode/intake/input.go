@@ -36,6 +36,9 @@ func (e *Evidence) Open(name string) *Input {
 	return &Input{Name: name, Number: e.inputs, evidence: e}
 }
 
+// ParsesAll returns [Evidence.ParseAll].
+func (in *Input) ParsesAll() bool { return in.evidence.ParseAll }
+
 // Place is a line of text or a record of a binary file, from 1. The zero value is the whole input.
 type Place struct {
 	Unit   string

@@ -8,9 +8,8 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/go-faster/jx"
-
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
+	"github.com/mcpdiag/mcpdiag/internal/decode/jsonval"
 	"github.com/mcpdiag/mcpdiag/internal/decode/logs"
 	"github.com/mcpdiag/mcpdiag/internal/decode/span"
 )
@@ -27,8 +26,8 @@ type Dialects struct {
 }
 
 type member struct {
-	read  span.Reader
-	marks *intake.Format // the format that this member gives away, if any
+	read span.Reader
+	mark span.Setter // notes the format that this member gives away, if any
 }
 
 // Join indexes dialects. Those that share a key must read it in the same way.
@@ -37,9 +36,9 @@ func Join(dialects ...span.Dialect) *Dialects {
 	for _, d := range dialects {
 		maps.Copy(all.lists, d.Lists)
 		for key, read := range d.Members {
-			m := member{read, all.members[key].marks}
+			m := member{read, all.members[key].mark}
 			if key == d.Mark {
-				m.marks = d.Format
+				m.mark = func(b *span.Builder, _ []byte) { b.Format = d.Format }
 			}
 			all.members[key] = m
 		}
@@ -64,6 +63,7 @@ func (all *Dialects) Sniff(head []byte) bool {
 type Decoder struct {
 	span.Builder
 	dialects *Dialects
+	scanner  jsonval.Scanner
 	damaged  bool // the block in hand has damage
 }
 
@@ -75,72 +75,130 @@ func (all *Dialects) NewDecoder(in *intake.Input) *Decoder {
 }
 
 // value decodes a record, or something inside its envelope.
-func (d *Decoder) value(j *jx.Decoder, depth int) error {
+func (d *Decoder) value(j *jsonval.Scanner) error {
 	switch kind := j.Next(); {
-	case depth > maxEnvelopes:
-	case kind == jx.Array:
+	case j.Depth() > maxEnvelopes:
+	case kind == jsonval.Array:
 		if err := d.Step(); err != nil {
 			return err
 		}
-		return j.Arr(func(j *jx.Decoder) error { return d.value(j, depth+1) })
-	case kind == jx.Object:
-		return d.object(j, depth)
+		return j.Array(d.value)
+	case kind == jsonval.Object:
+		err := d.Record(j, "any object", func(_ *span.Builder, j *jsonval.Scanner) error {
+			return j.Object(func(j *jsonval.Scanner, key []byte) error { return d.member(j, key, nil) })
+		})
+		if err != nil {
+			return err
+		}
+		return endObject(&d.Builder)
 	}
 	return j.Skip()
 }
 
-// object finds out by its keys what an object is: an envelope, a list of
-// records, one span, or a log record.
-func (d *Decoder) object(j *jx.Decoder, depth int) error {
+// member reads a member of an object. Its keys tell what the object is: an
+// envelope, a list of records, one span, or a log record. Begin, if it is not
+// nil, is called before anything is put into the span in hand.
+func (d *Decoder) member(j *jsonval.Scanner, key []byte, begin func()) error {
 	b := &d.Builder
-	var format *intake.Format
-	logged := false
-	b.Begin()
-	err := j.ObjBytes(func(j *jx.Decoder, key []byte) error {
-		if m, known := d.dialects.members[string(key)]; known {
-			if m.marks != nil {
-				format = m.marks
-			}
-			return m.read(b, j)
+	m, known := d.dialects.members[string(key)]
+	var f span.Field
+	if !known {
+		f = span.FieldOf(key)
+		if f == 0 || f.IsTag() {
+			return d.nested(j, key)
 		}
-		if f := span.FieldOf(key); f != 0 && !f.IsTag() {
-			logged = true
-			return span.Attribute(b, j, f)
-		}
-		return d.nested(j, key, depth)
-	})
+	}
+	if begin != nil {
+		begin()
+	}
+	if !known {
+		b.Do(j, markAsLogged)
+		return span.Attribute(b, j, f)
+	}
+	if m.mark != nil {
+		b.Do(j, m.mark)
+	}
+	return m.read(b, j)
+}
+
+func markAsLogged(b *span.Builder, _ []byte) { b.Logged = true }
+
+// endObject files the object in hand, if it is a span or a log record.
+func endObject(b *span.Builder) error {
 	switch {
-	case err != nil:
-		return err
-	case logged && logs.End(b, b.HeaderCalls()):
-	case format != nil && (b.Op.Span.IsValid() || b.Ours()):
-		b.Saw(format)
+	case b.Logged && logs.End(b, b.HeaderCalls()):
+	case b.Format != nil && (b.Op.Span.IsValid() || b.Ours()):
+		b.Saw(b.Format)
 		return b.End()
 	}
 	return b.Step()
 }
 
 // nested decodes a member that is no part of the span in hand, and may hold records of its own.
-func (d *Decoder) nested(j *jx.Decoder, key []byte, depth int) error {
-	list := d.dialects.lists[string(key)]
-	isEnvelope := string(key) == "data" || string(key) == "traces"
-	switch kind := j.Next(); {
-	case kind == jx.String: // a message, which may be a whole line of another log
-		text, err := j.StrBytes()
-		if err != nil || bytes.IndexByte(text, '(') < 0 {
-			return err
-		}
-		defer d.putBack(d.SetAside())
-		logs.ReadLine(&d.Builder, text)
-		return d.Step()
-	case list != nil:
-		defer d.putBack(d.SetAside())
-		return list(&d.Builder, j)
-	case isEnvelope || kind == jx.Object:
-		defer d.putBack(d.SetAside())
-		return d.value(j, depth+1)
+func (d *Decoder) nested(j *jsonval.Scanner, key []byte) error {
+	kind := j.Next()
+	if kind == jsonval.String {
+		return message(&d.Builder, j)
 	}
-	return j.Skip()
+	list := d.dialects.lists[string(key)]
+	switch {
+	case list != nil:
+	case j.Depth() > maxEnvelopes:
+		return j.Skip()
+	case kind == jsonval.Object:
+		return d.innerObject(j)
+	case kind != jsonval.Array || string(key) != "data" && string(key) != "traces":
+		return j.Skip()
+	}
+	j.DropSketch()
+	d.SetAside()
+	defer d.PutBack()
+	if list != nil {
+		return list(&d.Builder, j)
+	}
+	return d.value(j)
 }
 
-func (d *Decoder) putBack(outer span.Span) { d.Span = outer }
+// message reads a string, which may be a whole line of another log.
+var message = span.Scalar(func(b *span.Builder, text []byte) {
+	if bytes.IndexByte(text, '(') >= 0 {
+		b.SetAside()
+		logs.ReadLine(b, text)
+		b.PutBack()
+		b.Tick()
+	}
+})
+
+// innerObject reads an object that is a member of another. Most have nothing
+// for a span, and then the outer one need not be set aside.
+func (d *Decoder) innerObject(j *jsonval.Scanner) error {
+	begun := false
+	begin := func() {
+		if !begun {
+			begun = true
+			d.Do(j, beginInner)
+		}
+	}
+	err := j.Object(func(j *jsonval.Scanner, key []byte) error { return d.member(j, key, begin) })
+	switch {
+	case begun && err != nil:
+		d.PutBack()
+	case begun:
+		d.Do(j, endInner)
+	default:
+		d.Do(j, tick)
+	}
+	return err
+}
+
+func beginInner(b *span.Builder, _ []byte) {
+	b.SetAside()
+	b.Begin()
+}
+
+func endInner(b *span.Builder, _ []byte) {
+	_ = endObject(b) // a later step finds the input refused too
+	b.PutBack()
+}
+
+func tick(b *span.Builder, _ []byte) { b.Tick() }

@@ -7,17 +7,14 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/go-faster/jx"
-
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
+	"github.com/mcpdiag/mcpdiag/internal/decode/jsonval"
 	"github.com/mcpdiag/mcpdiag/internal/decode/limit"
 	"github.com/mcpdiag/mcpdiag/internal/decode/logs"
 )
 
 var (
-	errNotJSON    = errors.New("not valid JSON")
 	errNoStart    = errors.New("not valid JSON: a span without its beginning; if spans are indented, remove the other output")
-	errNesting    = fmt.Errorf("JSON nested more than %d deep", limit.Nesting)
 	errLongString = fmt.Errorf("a line or string longer than %d MiB", limit.Line>>20)
 
 	newline = []byte{'\n'}
@@ -54,7 +51,7 @@ func (d *Decoder) Lines(block []byte, number int, last bool) {
 		case opensJSON(line):
 			d.records(line, at)
 		case !d.OtherOutput(line, at.Last):
-			d.Stray(at, errNotJSON)
+			d.Stray(at, jsonval.ErrSyntax)
 		}
 		if d.Step() != nil {
 			return
@@ -64,16 +61,13 @@ func (d *Decoder) Lines(block []byte, number int, last bool) {
 
 // records decodes a line that holds nothing but JSON.
 func (d *Decoder) records(line []byte, at intake.Place) {
-	j := jx.GetDecoder()
-	defer jx.PutDecoder(j)
-	j.ResetBytes(line)
-	err := d.value(j, 0)
-	for err == nil && j.Next() != jx.Invalid {
-		err = d.value(j, 0)
+	j := &d.scanner
+	j.Reset(line, nil)
+	err := d.value(j)
+	for err == nil && !j.AtEnd() {
+		err = d.value(j)
 	}
-	if err == nil && j.Skip() != io.EOF { //nolint:errorlint // jx returns it bare at the end of the input
-		err = errNotJSON
-	}
+	j.Marks = 0 // a line is short enough to count by its records
 	if err != nil {
 		d.syntaxError(at, cmp.Or(checkNesting(line), err))
 	}
@@ -108,18 +102,15 @@ func (d *Decoder) OtherOutput(line []byte, last bool) bool {
 	return true
 }
 
-// syntaxError reports a record that does not parse. The parser's own message
-// may quote the input, so it is not passed on.
+// syntaxError reports a record that does not parse.
 func (d *Decoder) syntaxError(at intake.Place, err error) {
 	switch {
 	case d.Input.Refused():
 		err = intake.ErrRefused
-	case errors.Is(err, errNesting) || errors.Is(err, errLongString):
+	case errors.Is(err, jsonval.ErrNesting) || errors.Is(err, errLongString):
 		d.Input.Stop()
-	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
+	case errors.Is(err, io.ErrUnexpectedEOF):
 		err = fmt.Errorf("the record ends early: %w", io.ErrUnexpectedEOF)
-	default:
-		err = errNotJSON
 	}
 	d.problem(at, err)
 }

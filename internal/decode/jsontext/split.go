@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io"
 
-	"github.com/go-faster/jx"
-
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
 )
 
@@ -26,13 +24,14 @@ type splitter struct {
 	unread []byte // the end of block
 	line   int    // the number of the line at which unread begins
 	pool   *intake.Pool[*Decoder]
+	record stream // the one being streamed
 }
 
 // Read decodes a text of JSON records, which may be mixed with other output.
 func (all *Dialects) Read(in *intake.Input, src io.Reader) error {
 	s := &splitter{src: src, line: 1, pool: intake.NewPool(func() *Decoder { return all.NewDecoder(in) })}
 	defer s.pool.Close()
-	inline, parser := all.NewDecoder(in), jx.Decode(nil, pieceSize)
+	inline := all.NewDecoder(in)
 	s.fill(firstBlock)
 	for !in.Stopped() && (len(s.unread) > 0 || s.err == nil) {
 		in.CaughtUp()
@@ -41,7 +40,7 @@ func (all *Dialects) Read(in *intake.Input, src io.Reader) error {
 		lines := s.take(n)
 		if multiline || n == 0 && len(s.unread) >= maxBlock {
 			inline.Lines(lines, first, false)
-			s.streamRecord(inline, parser)
+			s.streamRecord(inline)
 			if err := inline.Flush(); err != nil {
 				return err
 			}
@@ -66,9 +65,9 @@ func (all *Dialects) Read(in *intake.Input, src io.Reader) error {
 // fill moves what is unread to a new block and reads on. It returns the old block.
 func (s *splitter) fill(size int) (old []byte) {
 	old, s.block = s.block, append(s.pool.Buffer(size), s.unread...)
-	for len(s.block) < cap(s.block) && s.err == nil {
+	for len(s.block) < size && s.err == nil {
 		var n int
-		n, s.err = s.src.Read(s.block[len(s.block):cap(s.block)])
+		n, s.err = s.src.Read(s.block[len(s.block):size])
 		s.block = s.block[:len(s.block)+n]
 	}
 	s.unread = s.block

@@ -3,127 +3,133 @@ package jsontext
 import (
 	"bytes"
 	"cmp"
-	"io"
-
-	"github.com/go-faster/jx"
 
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
+	"github.com/mcpdiag/mcpdiag/internal/decode/jsonval"
 	"github.com/mcpdiag/mcpdiag/internal/decode/limit"
 )
 
-// pieceSize is how much the parser gets at once, and so how closely damage is located.
+// pieceSize is the unit in which a streamed record is given up. Its damage is
+// reported at the start of a piece, and the search for the next record begins at the end.
 const pieceSize = 4 << 10
 
 // streamRecord decodes the record at the start of what is unread.
-func (s *splitter) streamRecord(d *Decoder, j *jx.Decoder) {
+func (s *splitter) streamRecord(d *Decoder) {
 	start := bytes.TrimLeft(s.unread, " \t\r\ufeff")
 	s.take(len(s.unread) - len(start))
 	d.Line = s.line
-	record := &recordReader{splitter: s, decoder: d}
 	firstLine, _, _ := bytes.Cut(start, newline)
-	err := errLongString
-	if opensJSON(bytes.TrimSpace(firstLine)) {
-		j.Reset(record)
-		err = d.value(j, 0)
-	}
-	if err == nil || d.Input.Stopped() {
+	if !opensJSON(bytes.TrimSpace(firstLine)) {
+		d.syntaxError(intake.Place{Unit: "near line", Number: d.Line}, errLongString)
 		return
 	}
-	// The parser stopped within the last piece that it was given.
-	at := intake.Place{Unit: "near line", Number: max(d.Line, s.line-record.lines), Last: record.ranOut}
+	record, j := &s.record, &d.scanner
+	*record = stream{splitter: s, decoder: d}
+	j.Reset(s.unread, record)
+	err := d.value(j)
+	if err == nil || d.Input.Stopped() {
+		record.take(j.Pos())
+		return
+	}
+	at := record.giveUp()
 	d.syntaxError(at, cmp.Or(record.err, err))
 	if !d.Input.Stopped() {
 		s.skipToRecord()
 	}
 }
 
-// recordReader reads one JSON value, and leaves what follows it unread.
-type recordReader struct {
+// stream is the source of one record. The scanner's window is what the splitter has not read.
+type stream struct {
 	splitter *splitter
 	decoder  *Decoder
-	extent
-	held   int  // bytes of a value that the decoder keeps whole
-	lines  int  // in the last piece
-	ranOut bool // the parser asked for more, and the input has ended
-}
-
-func (r *recordReader) Read(p []byte) (int, error) {
-	s := r.splitter
-	if len(s.unread) == 0 && s.err == nil && !r.ended {
-		s.pool.Recycle(s.fill(blockSize))
-	}
-	if r.ended || r.err != nil || len(s.unread) == 0 || r.decoder.Input.Stopped() {
-		r.ranOut = !r.ended && len(s.unread) == 0
-		return 0, io.EOF
-	}
-	piece := s.unread[:min(len(s.unread), len(p), pieceSize)]
-	line := s.line
-	n := copy(p, s.take(r.scan(piece)))
-	r.lines = s.line - line
-	r.decoder.Scanned(r.marks)
-	r.marks = 0
-	if err := r.decoder.Step(); err != nil {
-		return 0, err
-	}
-	r.held += n
-	if !r.decoder.Holding {
-		r.held = 0
-	}
-	if max(r.token, r.held) > limit.Line {
-		r.err = errLongString
-	}
-	return n, nil
-}
-
-// extent finds the end of a JSON value by its brackets and quotes.
-type extent struct {
-	depth    int
-	inString bool
-	escaped  bool
-	token    int // roughly the bytes since the last closing bracket or quote
-	marks    int // the quotes and opening brackets met, as a measure of the parser's work
-	ended    bool
+	fresh    int  // where the bytes begin that the last Slide added
+	blank    int  // the bytes passed since the last closing bracket or quote
+	ranOut   bool // the scanner asked for more, and the input has ended
 	err      error
 }
 
-var landmarks = [256]bool{'"': true, '\\': true, '{': true, '}': true, '[': true, ']': true}
+// take moves past bytes that have been decoded, and counts the work.
+func (r *stream) take(n int) {
+	d := r.decoder
+	r.splitter.take(n)
+	d.Scanned(d.scanner.Marks)
+	d.scanner.Marks = 0
+	d.Tick()
+}
 
-// scan returns how much of piece belongs to the value.
-func (e *extent) scan(piece []byte) int {
-	i := 0
-	if e.escaped {
-		e.escaped, i = false, 1
+// Slide implements [jsonval.Source].
+func (r *stream) Slide(n int) (window []byte, moved bool) {
+	s, in := r.splitter, r.decoder.Input
+	if s.err != nil {
+		r.ranOut = true
+		return nil, false
 	}
-	e.token += len(piece)
-	for ; i < len(piece); i++ {
-		switch c := piece[i]; {
-		case !landmarks[c]:
+	r.blank += n
+	if last := bytes.LastIndexAny(s.unread[:n], `"]}`); last >= 0 {
+		r.blank = n - last
+	}
+	_ = r.decoder.Flush() // Stopped tells of a limit
+	if max(r.blank, len(s.unread)-n) > limit.Line {
+		r.err = errLongString
+	}
+	if r.err != nil || in.Stopped() {
+		return nil, false
+	}
+	in.CaughtUp()
+	r.take(n)
+	r.fresh = len(s.unread)
+	// A long string doubles the window, up to the limit.
+	add := min(max(blockSize-r.fresh, r.fresh), limit.Line+pieceSize-r.fresh)
+	s.pool.Recycle(s.fill(r.fresh + add - add%pieceSize))
+	return s.unread, true
+}
+
+// giveUp moves to the end of the piece in which the scanner has failed, or of
+// the record if that comes first. It returns the place of the damage.
+func (r *stream) giveUp() intake.Place {
+	s, j := r.splitter, &r.decoder.scanner
+	pos, fault := min(j.Pos(), len(s.unread)), min(j.Fault(), len(s.unread)-1)
+	start := r.fresh + max(fault-r.fresh, 0)/pieceSize*pieceSize
+	at := intake.Place{Unit: "near line", Number: s.line + bytes.Count(s.unread[:start], newline), Last: r.ranOut}
+	rest := extent{depth: j.Depth()}
+	r.take(pos + rest.scan(s.unread[pos:max(pos, min(start+pieceSize, len(s.unread)))]))
+	r.err = cmp.Or(r.err, rest.err)
+	return at
+}
+
+// extent finds the end of a damaged JSON value by its brackets and quotes.
+type extent struct {
+	depth int
+	err   error
+}
+
+// scan returns how much of text belongs to the value. Text must not begin within a string.
+func (e *extent) scan(text []byte) int {
+	inString := false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
 		case c == '\\':
 			i++
-			e.escaped = i == len(piece)
 		case c == '"':
-			e.inString, e.token = !e.inString, 0
-			e.marks++
-		case e.inString:
+			inString = !inString
+		case inString:
 		case c == '{' || c == '[':
 			e.depth++
-			e.marks++
 			if e.depth > limit.Nesting {
-				e.err = errNesting
+				e.err = jsonval.ErrNesting
 				return i + 1
 			}
-		default:
-			e.depth, e.token = e.depth-1, 0
+		case c == '}' || c == ']':
+			e.depth--
 			if e.depth == 0 {
-				e.ended = true
 				return i + 1
 			}
 		}
 	}
-	return len(piece)
+	return len(text)
 }
 
-// checkNesting returns errNesting if a line is nested past the limit.
+// checkNesting returns an error if a line is nested past the limit.
 func checkNesting(line []byte) error {
 	var e extent
 	for len(line) > 0 && e.err == nil {

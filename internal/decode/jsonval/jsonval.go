@@ -1,20 +1,20 @@
-// Package jsonval reads JSON values leniently. A value of an unexpected type,
-// such as null for a list, is skipped.
+// Package jsonval reads JSON values. [Scanner] checks the syntax, and [Layouts]
+// spares it the records that are written like earlier ones.
+//
+// The functions are lenient. They skip a value of an unexpected type, such as null for a list.
 package jsonval
 
 import (
-	"github.com/go-faster/jx"
-
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
 )
 
 // Objects calls each for the objects of an array.
-func Objects(j *jx.Decoder, each func(*jx.Decoder) error) error {
-	if j.Next() != jx.Array {
+func Objects(j *Scanner, each func(*Scanner) error) error {
+	if j.Next() != Array {
 		return j.Skip()
 	}
-	return j.Arr(func(j *jx.Decoder) error {
-		if j.Next() != jx.Object {
+	return j.Array(func(j *Scanner) error {
+		if j.Next() != Object {
 			return j.Skip()
 		}
 		return each(j)
@@ -22,16 +22,16 @@ func Objects(j *jx.Decoder, each func(*jx.Decoder) error) error {
 }
 
 // Members calls each for the members of an object.
-func Members(j *jx.Decoder, each func(*jx.Decoder, []byte) error) error {
-	if j.Next() != jx.Object {
+func Members(j *Scanner, each func(*Scanner, []byte) error) error {
+	if j.Next() != Object {
 		return j.Skip()
 	}
-	return j.ObjBytes(each)
+	return j.Object(each)
 }
 
 // Member calls decode for one member of an object.
-func Member(j *jx.Decoder, name string, decode func(*jx.Decoder) error) error {
-	return Members(j, func(j *jx.Decoder, key []byte) error {
+func Member(j *Scanner, name string, decode func(*Scanner) error) error {
+	return Members(j, func(j *Scanner, key []byte) error {
 		if string(key) != name {
 			return j.Skip()
 		}
@@ -39,67 +39,36 @@ func Member(j *jx.Decoder, name string, decode func(*jx.Decoder) error) error {
 	})
 }
 
-var trueText, falseText = []byte("true"), []byte("false")
-
-// Text returns a scalar as text that is valid until the next read. Of a list
-// it returns the last string; of null or an object, nothing.
-func Text(j *jx.Decoder) ([]byte, error) {
-	switch j.Next() {
-	case jx.String:
-		return j.StrBytes()
-	case jx.Number:
-		return j.Num()
-	case jx.Bool:
-		b, err := j.Bool()
-		if b {
-			return trueText, err
-		}
-		return falseText, err
-	case jx.Array:
-		var last []byte
-		err := j.Arr(func(j *jx.Decoder) error {
-			if j.Next() != jx.String {
-				return j.Skip()
-			}
-			text, err := j.StrBytes()
-			last = append(last[:0], text...)
-			return err
-		})
-		return last, err
-	default:
-		return nil, j.Skip()
-	}
-}
-
-// maxValue is how much String and Bytes keep of a scalar.
+// maxValue is how much ReadString and ReadBytes keep of a scalar.
 const maxValue = 1 << 20
 
-// String reads a scalar into s.
-func String(j *jx.Decoder, s *string) error {
-	text, err := Text(j)
+// ReadString reads a scalar into s.
+func ReadString(j *Scanner, s *string) error {
+	text, err := j.Text()
 	*s = string(text[:min(len(text), maxValue)])
 	return err
 }
 
-// Bytes reads a scalar into b, and reuses its memory.
-func Bytes(j *jx.Decoder, b *[]byte) error {
-	text, err := Text(j)
+// ReadBytes reads a scalar into b, and reuses its memory.
+func ReadBytes(j *Scanner, b *[]byte) error {
+	text, err := j.Text()
 	*b = append((*b)[:0], text[:min(len(text), maxValue)]...)
 	return err
 }
 
-// Body reads a string of any length into b, and reuses its memory.
-func Body(j *jx.Decoder, b *[]byte) (err error) {
-	if j.Next() != jx.String {
+// ReadBody reads a string of any length into b, and reuses its memory.
+func ReadBody(j *Scanner, b *[]byte) error {
+	if j.Next() != String {
 		return j.Skip()
 	}
-	*b, err = j.StrAppend((*b)[:0])
+	content, _, err := j.rawString(true)
+	*b = unescape((*b)[:0], content)
 	return err
 }
 
-// Integer reads a count of units into n. The number may be written as a string.
-func Integer[T ~int64](j *jx.Decoder, n *T, unit T) error {
-	text, err := Text(j)
-	*n = T(intake.Integer(text)) * unit
+// ReadInteger reads into n. The number may be written as a string.
+func ReadInteger(j *Scanner, n *int64) error {
+	text, err := j.Text()
+	*n = intake.Integer(text)
 	return err
 }

@@ -3,8 +3,6 @@
 package otlp
 
 import (
-	"github.com/go-faster/jx"
-
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
 	"github.com/mcpdiag/mcpdiag/internal/decode/jsonval"
 	"github.com/mcpdiag/mcpdiag/internal/decode/span"
@@ -22,33 +20,39 @@ var JSON = span.Dialect{
 	},
 }
 
-func skip(_ *span.Builder, j *jx.Decoder) error { return j.Skip() }
+func skip(_ *span.Builder, j *jsonval.Scanner) error { return j.Skip() }
 
-func jsonResources(b *span.Builder, j *jx.Decoder) error {
+func jsonResources(b *span.Builder, j *jsonval.Scanner) error {
 	b.Saw(jsonFormat)
-	return jsonval.Objects(j, func(j *jx.Decoder) error {
+	return jsonval.Objects(j, func(j *jsonval.Scanner) error {
 		if err := b.Step(); err != nil {
 			return err
 		}
-		return j.ObjBytes(func(j *jx.Decoder, key []byte) error {
+		return j.Object(func(j *jsonval.Scanner, key []byte) error {
 			switch string(key) {
 			case "scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans":
-				return jsonval.Objects(j, func(j *jx.Decoder) error { return jsonScope(b, j) })
+				return jsonval.Objects(j, func(j *jsonval.Scanner) error { return jsonScope(b, j) })
 			}
 			return j.Skip()
 		})
 	})
 }
 
-func jsonScope(b *span.Builder, j *jx.Decoder) error {
-	return jsonval.Member(j, "spans", func(j *jx.Decoder) error {
-		return jsonval.Objects(j, func(j *jx.Decoder) error { return jsonSpan(b, j) })
+func jsonScope(b *span.Builder, j *jsonval.Scanner) error {
+	return jsonval.Member(j, "spans", func(j *jsonval.Scanner) error {
+		return jsonval.Objects(j, func(j *jsonval.Scanner) error { return jsonSpan(b, j) })
 	})
 }
 
-func jsonSpan(b *span.Builder, j *jx.Decoder) error {
-	b.Begin()
-	err := j.ObjBytes(func(j *jx.Decoder, key []byte) error {
+func jsonSpan(b *span.Builder, j *jsonval.Scanner) error {
+	if err := b.Record(j, jsonFormat.Name, jsonMembers); err != nil {
+		return err
+	}
+	return b.End()
+}
+
+func jsonMembers(b *span.Builder, j *jsonval.Scanner) error {
+	return j.Object(func(j *jsonval.Scanner, key []byte) error {
 		switch string(key) {
 		case "traceId", "trace_id":
 			return span.TraceID(b, j)
@@ -59,33 +63,30 @@ func jsonSpan(b *span.Builder, j *jx.Decoder) error {
 		case "kind":
 			return span.Kind(b, j)
 		case "startTimeUnixNano", "start_time_unix_nano":
-			return jsonval.Integer(j, &b.Op.Start, 1)
+			return span.StartNanos(b, j)
 		case "endTimeUnixNano", "end_time_unix_nano":
-			return jsonval.Integer(j, &b.Op.End, 1)
+			return span.EndNanos(b, j)
 		case "attributes":
 			return span.AttributeList(b, j, jsonValue)
 		case "status":
-			return jsonval.Member(j, "code", func(j *jx.Decoder) error { return span.Status(b, j) })
+			return jsonval.Member(j, "code", func(j *jsonval.Scanner) error { return span.Status(b, j) })
 		}
 		return j.Skip()
 	})
-	if err != nil {
-		return err
-	}
-	return b.End()
 }
 
 // jsonValue reads an AnyValue. Of an array, the last element counts.
-func jsonValue(b *span.Builder, j *jx.Decoder, f span.Field) error {
-	return jsonval.Members(j, func(j *jx.Decoder, key []byte) error {
+func jsonValue(b *span.Builder, j *jsonval.Scanner, f span.Field) error {
+	return jsonval.Members(j, func(j *jsonval.Scanner, key []byte) error {
 		switch string(key) {
 		case "stringValue":
-			text, err := j.StrBytes()
-			b.Set(f, text)
-			return err
+			if j.Next() != jsonval.String {
+				_, err := j.Quoted()
+				return err
+			}
 		case "arrayValue", "array_value":
-			return jsonval.Member(j, "values", func(j *jx.Decoder) error {
-				return jsonval.Objects(j, func(j *jx.Decoder) error { return jsonValue(b, j, f) })
+			return jsonval.Member(j, "values", func(j *jsonval.Scanner) error {
+				return jsonval.Objects(j, func(j *jsonval.Scanner) error { return jsonValue(b, j, f) })
 			})
 		}
 		return span.Attribute(b, j, f)

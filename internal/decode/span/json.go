@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"time"
 
-	"github.com/go-faster/jx"
 	"github.com/zeebo/xxh3"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -15,11 +14,9 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/decode/jsonval"
 )
 
-// Microsecond is the unit of time in Jaeger and Zipkin.
-const Microsecond = diag.Time(time.Microsecond)
-
-// A Reader reads the next JSON value into a builder.
-type Reader func(*Builder, *jx.Decoder) error
+// A Reader reads the next JSON value into a builder. Within a [Builder.Record], it
+// must change the builder only through [Scalar], [Attribute] and [Builder.Do].
+type Reader func(*Builder, *jsonval.Scanner) error
 
 // Dialect is a JSON format. It is known by the keys of its objects, so that
 // formats can share a file, and can sit in an envelope.
@@ -37,39 +34,43 @@ type Dialect struct {
 	MayHavePrefix bool
 }
 
-// TraceID reads the span's trace id.
-func TraceID(b *Builder, j *jx.Decoder) error { return ReadID(j, b.Op.Trace[:]) }
-
-// ID reads the span's own id.
-func ID(b *Builder, j *jx.Decoder) error { return ReadID(j, b.Op.Span[:]) }
-
-// ParentID reads the id of the span's parent.
-func ParentID(b *Builder, j *jx.Decoder) error { return ReadID(j, b.Op.Parent[:]) }
-
-// StartTime reads the span's start from a date and time.
-func StartTime(b *Builder, j *jx.Decoder) error { return ReadTime(j, &b.Op.Start) }
-
-// EndTime reads the span's end from a date and time.
-func EndTime(b *Builder, j *jx.Decoder) error { return ReadTime(j, &b.Op.End) }
-
-// Kind reads the span's kind.
-func Kind(b *Builder, j *jx.Decoder) error {
-	text, err := jsonval.Text(j)
-	b.SetKind(text)
-	return err
+// Scalar returns a reader that hands the text of a value to set.
+func Scalar(set Setter) Reader {
+	return func(b *Builder, j *jsonval.Scanner) error {
+		text, err := j.Value()
+		b.note(j, effect{set: set, hasValue: true})
+		set(b, text)
+		return err
+	}
 }
 
-// Status reads the span's status code.
-func Status(b *Builder, j *jx.Decoder) error {
-	text, err := jsonval.Text(j)
-	b.SetStatus(text)
-	return err
+// The readers of a span's own members.
+var (
+	TraceID  = Scalar(func(b *Builder, text []byte) { ParseID(b.Op.Trace[:], text) })
+	ID       = Scalar(func(b *Builder, text []byte) { ParseID(b.Op.Span[:], text) })
+	ParentID = Scalar(func(b *Builder, text []byte) { ParseID(b.Op.Parent[:], text) })
+	Kind     = Scalar(func(b *Builder, text []byte) { b.SetKind(text) })
+	Status   = Scalar(func(b *Builder, text []byte) { b.SetStatus(text) })
+
+	StartTime = Scalar(func(b *Builder, text []byte) { b.Op.Start = ParseTime(text) })
+	EndTime   = Scalar(func(b *Builder, text []byte) { b.Op.End = ParseTime(text) })
+
+	StartNanos    = Scalar(func(b *Builder, text []byte) { b.Op.Start = count(text, time.Nanosecond) })
+	EndNanos      = Scalar(func(b *Builder, text []byte) { b.Op.End = count(text, time.Nanosecond) })
+	DurationNanos = Scalar(func(b *Builder, text []byte) { b.Duration = count(text, time.Nanosecond) })
+
+	StartMicros    = Scalar(func(b *Builder, text []byte) { b.Op.Start = count(text, time.Microsecond) })
+	DurationMicros = Scalar(func(b *Builder, text []byte) { b.Duration = count(text, time.Microsecond) })
+)
+
+func count(text []byte, unit time.Duration) diag.Time {
+	return diag.Time(intake.Integer(text)) * diag.Time(unit)
 }
 
 // Object returns a reader of some members of an object.
 func Object(members map[string]Reader) Reader {
-	return func(b *Builder, j *jx.Decoder) error {
-		return jsonval.Members(j, func(j *jx.Decoder, key []byte) error {
+	return func(b *Builder, j *jsonval.Scanner) error {
+		return jsonval.Members(j, func(j *jsonval.Scanner, key []byte) error {
 			if read := members[string(key)]; read != nil {
 				return read(b, j)
 			}
@@ -79,38 +80,44 @@ func Object(members map[string]Reader) Reader {
 }
 
 // Attribute reads a plain value into a field.
-func Attribute(b *Builder, j *jx.Decoder, f Field) error {
+func Attribute(b *Builder, j *jsonval.Scanner, f Field) error {
 	if f == 0 {
 		return j.Skip()
 	}
-	text, err := jsonval.Text(j)
+	text, err := j.Value()
+	b.note(j, effect{field: f, hasValue: true})
 	b.Set(f, text)
 	return err
 }
 
 // AttributeMap reads {"name": value, ...}.
-func AttributeMap(b *Builder, j *jx.Decoder) error {
-	return jsonval.Members(j, func(j *jx.Decoder, name []byte) error { return Attribute(b, j, FieldOf(name)) })
+func AttributeMap(b *Builder, j *jsonval.Scanner) error {
+	return jsonval.Members(j, func(j *jsonval.Scanner, name []byte) error { return Attribute(b, j, FieldOf(name)) })
 }
 
 // AttributeList reads [{"key": name, "value": ...}, ...] with its members in
 // either order. Value reads the value of a field.
-func AttributeList(b *Builder, j *jx.Decoder, value func(*Builder, *jx.Decoder, Field) error) error {
+func AttributeList(b *Builder, j *jsonval.Scanner, value func(*Builder, *jsonval.Scanner, Field) error) error {
 	var f Field
-	var named bool
-	member := func(j *jx.Decoder, key []byte) error {
+	var named, deferred bool
+	member := func(j *jsonval.Scanner, key []byte) error {
 		switch string(key) {
 		case "key":
-			name, err := j.StrBytes()
+			name, err := j.Quoted()
 			f, named = FieldOf(name), true
-			if len(b.early) == 0 || f == 0 || err != nil {
+			if !deferred || err != nil {
 				return err
 			}
-			b.earlyReader.ResetBytes(b.early)
-			return value(b, &b.earlyReader, f)
+			b.early.Rewind()
+			if f == 0 {
+				return b.early.Skip()
+			}
+			return value(b, &b.early, f)
 		case "value":
 			if !named {
-				return b.keepEarly(j)
+				kept, err := j.Defer(&b.early)
+				deferred = deferred || kept
+				return err
 			}
 			if f != 0 {
 				return value(b, j, f)
@@ -118,46 +125,24 @@ func AttributeList(b *Builder, j *jx.Decoder, value func(*Builder, *jx.Decoder, 
 		}
 		return j.Skip()
 	}
-	if j.Next() != jx.Array {
+	if j.Next() != jsonval.Array {
 		return j.Skip()
 	}
-	return j.Arr(func(j *jx.Decoder) error {
-		named, b.early = false, b.early[:0]
-		return j.ObjBytes(member)
+	return j.Array(func(j *jsonval.Scanner) error {
+		named, deferred = false, false
+		return j.Object(member)
 	})
 }
 
-// keepEarly saves a value until its name is known. One that is far longer than any field is dropped.
-func (b *Builder) keepEarly(j *jx.Decoder) error {
-	const longest = 4 << 20
-	b.Holding = true
-	raw, err := j.Raw()
-	b.Holding = false
-	if len(raw) <= longest {
-		b.early = append(b.early[:0], raw...)
-	}
-	return err
-}
-
-// ReadTime reads RFC 3339, or the same with a space and no zone. Anything else is zero.
-func ReadTime(j *jx.Decoder, t *diag.Time) error {
-	text, err := jsonval.Text(j)
-	*t = 0
+// ParseTime reads RFC 3339, or the same with a space and no zone. Anything else is zero.
+func ParseTime(text []byte) diag.Time {
 	for _, layout := range []string{time.RFC3339Nano, time.DateTime} {
 		parsed, err := time.Parse(layout, string(text))
 		if err == nil && parsed.Year() > 1970 {
-			*t = diag.TimeOf(parsed)
-			break
+			return diag.TimeOf(parsed)
 		}
 	}
-	return err
-}
-
-// ReadID reads a trace or span id.
-func ReadID(j *jx.Decoder, id []byte) error {
-	text, err := jsonval.Text(j)
-	ParseID(id, text)
-	return err
+	return 0
 }
 
 // ParseID fills in a trace or span id. The length of the text tells hex from base64.

@@ -6,10 +6,11 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/go-faster/jx"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
+	"github.com/mcpdiag/mcpdiag/internal/decode/jsonval"
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
@@ -23,6 +24,12 @@ type Span struct {
 	IsClient bool
 	// Failed says that the span's status is error.
 	Failed bool
+	// Format is the format that the span's members have given away, if it was in doubt.
+	Format *intake.Format
+	// Logged says that attributes stood among the members, as in a log record.
+	Logged bool
+	// Parents is for formats that list several candidates.
+	Parents []Reference
 
 	request diag.Request
 	summary wire.Summary
@@ -30,6 +37,12 @@ type Span struct {
 	seen    uint64 // a bit for each Field
 	// Text that is interpreted once the whole span is known.
 	session, header, compact, rpcMethod []byte
+}
+
+// Reference names another span.
+type Reference struct {
+	Trace trace.TraceID
+	Span  trace.SpanID
 }
 
 // Has reports whether the span has an attribute.
@@ -45,14 +58,15 @@ func (s *Span) Ours() bool { return s.seen&(1<<firstShared-1) != 0 }
 type Builder struct {
 	intake.Batch
 	Span
-	// Holding is set while a whole JSON value is being kept in memory.
-	Holding bool
 
 	// The last content type, which the next span mostly repeats.
 	contentType  string
 	contentClass diag.Content
-	early        []byte     // an attribute's JSON value that came before its name
-	earlyReader  jx.Decoder // of early
+
+	outer   []Span          // the spans that were set aside
+	early   jsonval.Scanner // an attribute's JSON value that came before its name
+	layouts jsonval.Layouts[[]effect]
+	effects []effect // of the record whose layout is being learned
 }
 
 // Begin starts a span.
@@ -62,15 +76,23 @@ func (b *Builder) Begin() {
 	s.Op, s.request, s.summary = diag.Op{}, diag.Request{}, wire.Summary{}
 	s.node = diag.Reading{}
 	s.Duration, s.IsClient, s.Failed, s.seen = 0, false, false, 0
+	s.Format, s.Logged, s.Parents = nil, false, s.Parents[:0]
 	s.session, s.header, s.compact, s.rpcMethod = s.session[:0], s.header[:0], s.compact[:0], s.rpcMethod[:0]
 	s.Op.Size, s.request.BodySize = diag.NoSize, diag.NoSize
 }
 
-// SetAside returns the span in hand, so that others can be built before the caller puts it back.
-func (b *Builder) SetAside() Span {
-	outer := b.Span
-	b.session, b.header, b.compact, b.rpcMethod = nil, nil, nil, nil
-	return outer
+// SetAside keeps the span in hand until PutBack, so that others can be built meanwhile.
+func (b *Builder) SetAside() {
+	n := len(b.outer)
+	b.outer = slices.Grow(b.outer, 1)[:n+1]
+	b.Span, b.outer[n] = b.outer[n], b.Span // swapping lets each level reuse its memory
+}
+
+// PutBack returns to the span that was last set aside.
+func (b *Builder) PutBack() {
+	n := len(b.outer) - 1
+	b.Span, b.outer[n] = b.outer[n], b.Span
+	b.outer = b.outer[:n]
 }
 
 // End files the span in hand. The decoder must stop at an error.

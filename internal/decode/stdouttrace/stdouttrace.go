@@ -2,8 +2,6 @@
 package stdouttrace
 
 import (
-	"github.com/go-faster/jx"
-
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
 	"github.com/mcpdiag/mcpdiag/internal/decode/jsonval"
 	"github.com/mcpdiag/mcpdiag/internal/decode/span"
@@ -28,17 +26,17 @@ var JSON = span.Dialect{
 
 // attributes reads a list of {"Key": name, "Value": {"Type": ..., "Value": ...}}.
 // From version 1.48, each item is {name: value} instead.
-func attributes(b *span.Builder, j *jx.Decoder) error {
-	return jsonval.Objects(j, func(j *jx.Decoder) error {
+func attributes(b *span.Builder, j *jsonval.Scanner) error {
+	return jsonval.Objects(j, func(j *jsonval.Scanner) error {
 		var f span.Field
-		return j.ObjBytes(func(j *jx.Decoder, key []byte) error {
+		return j.Object(func(j *jsonval.Scanner, key []byte) error {
 			switch string(key) {
 			case "Key":
-				name, err := jsonval.Text(j)
+				name, err := j.Text()
 				f = span.FieldOf(name)
 				return err
 			case "Value":
-				return jsonval.Member(j, "Value", func(j *jx.Decoder) error { return span.Attribute(b, j, f) })
+				return jsonval.Member(j, "Value", func(j *jsonval.Scanner) error { return span.Attribute(b, j, f) })
 			}
 			return span.Attribute(b, j, span.FieldOf(key))
 		})

@@ -2,8 +2,6 @@
 package zipkin
 
 import (
-	"github.com/go-faster/jx"
-
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
 	"github.com/mcpdiag/mcpdiag/internal/decode/jsonval"
 	"github.com/mcpdiag/mcpdiag/internal/decode/span"
@@ -18,23 +16,19 @@ var JSON = span.Dialect{
 		"id":        span.ID,
 		"parentId":  span.ParentID,
 		"kind":      span.Kind,
-		"timestamp": start,
-		"duration":  duration,
+		"timestamp": span.StartMicros,
+		"duration":  span.DurationMicros,
 		"tags":      tags,
 	},
 }
 
-func start(b *span.Builder, j *jx.Decoder) error {
-	return jsonval.Integer(j, &b.Op.Start, span.Microsecond)
-}
-
-func duration(b *span.Builder, j *jx.Decoder) error {
-	return jsonval.Integer(j, &b.Duration, span.Microsecond)
-}
-
-func tags(b *span.Builder, j *jx.Decoder) error {
-	return jsonval.Members(j, func(j *jx.Decoder, name []byte) error {
-		b.Failed = b.Failed || string(name) == "error" // whatever its value, even none
+func tags(b *span.Builder, j *jsonval.Scanner) error {
+	return jsonval.Members(j, func(j *jsonval.Scanner, name []byte) error {
+		if string(name) == "error" { // whatever its value, even none
+			b.Do(j, fail)
+		}
 		return span.Attribute(b, j, span.FieldOf(name))
 	})
 }
+
+func fail(b *span.Builder, _ []byte) { b.Failed = true }
