@@ -1,6 +1,7 @@
 // Server is a minimal MCP server with a wrapped session store and handler. It
 // sends its spans to "mcpdiag collect" on localhost:4318, or to where
-// OTEL_EXPORTER_OTLP_ENDPOINT says, and flushes them on Ctrl-C.
+// OTEL_EXPORTER_OTLP_ENDPOINT says, and flushes them on Ctrl-C. With
+// MCPDIAG_SAMPLE=0.1 it sends those of one session in ten.
 //
 //	go run ./cmd/mcpdiag collect
 //	go run ./examples/server
@@ -9,7 +10,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -21,11 +21,8 @@ import (
 	"syscall"
 	"time"
 
-	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-
 	"github.com/mcpdiag/mcpdiag/httpmw"
+	"github.com/mcpdiag/mcpdiag/httpmw/otelsetup"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
@@ -46,16 +43,11 @@ func main() {
 
 // run serves until ctx ends.
 func run(ctx context.Context, listener net.Listener) error {
-	var opts []otlptracehttp.Option
-	if cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"), os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT")) == "" {
-		opts = append(opts, otlptracehttp.WithInsecure()) // the default is localhost:4318 over TLS
-	}
-	exporter, err := otlptracehttp.New(ctx, opts...)
+	// A server that has OpenTelemetry already leaves this out.
+	stopTracing, err := otelsetup.Start()
 	if err != nil {
 		return err
 	}
-	tracers := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter))
-	otel.SetTracerProvider(tracers)
 
 	// These two lines are the whole integration.
 	store := storewrap.Wrap(new(memoryStore))
@@ -74,5 +66,5 @@ func run(ctx context.Context, listener net.Listener) error {
 	// The server stops first, so that the last requests' spans are in the flush.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	return errors.Join(err, server.Shutdown(ctx), tracers.Shutdown(ctx))
+	return errors.Join(err, server.Shutdown(ctx), stopTracing(ctx))
 }

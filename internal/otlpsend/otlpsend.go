@@ -7,14 +7,13 @@ package otlpsend
 
 import (
 	"bytes"
-	"cmp"
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -32,15 +31,25 @@ const (
 // NewExporter returns an exporter that posts each batch to endpoint, with the
 // headers in OTEL_EXPORTER_OTLP_TRACES_HEADERS or OTEL_EXPORTER_OTLP_HEADERS.
 func NewExporter(endpoint string) (*otlptrace.Exporter, error) {
+	c, err := newClient(endpoint)
+	if err != nil {
+		return nil, err
+	}
+	return otlptrace.NewUnstarted(c), nil
+}
+
+func newClient(endpoint string) (*client, error) {
 	if _, err := url.Parse(endpoint); err != nil {
 		return nil, errors.New("the receiver's address is not a URL") // err may quote a password
 	}
-	header, err := parseHeaders(cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_HEADERS"), os.Getenv("OTEL_EXPORTER_OTLP_HEADERS")))
+	header, err := parseHeaders(setting("HEADERS"))
 	if err != nil {
 		return nil, err
 	}
 	header.Set("Content-Type", "application/x-protobuf")
-	return otlptrace.NewUnstarted(client{endpoint, header}), nil
+	// A redirect would hand the headers to another host.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &client{endpoint: endpoint, header: header, patience: patience, http: http.Client{CheckRedirect: stay}}, nil
 }
 
 func parseHeaders(list string) (http.Header, error) {
@@ -59,20 +68,23 @@ func parseHeaders(list string) (http.Header, error) {
 type client struct {
 	endpoint string
 	header   http.Header
+	gzip     bool
+	patience time.Duration
+	http     http.Client
 }
 
-// direct follows no redirect, which would hand the headers to another host.
-var direct = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+func (*client) Start(context.Context) error { return nil }
+func (*client) Stop(context.Context) error  { return nil }
 
-func (client) Start(context.Context) error { return nil }
-func (client) Stop(context.Context) error  { return nil }
-
-func (c client) UploadTraces(ctx context.Context, spans []*tracepb.ResourceSpans) error {
+func (c *client) UploadTraces(ctx context.Context, spans []*tracepb.ResourceSpans) error {
 	batch, err := proto.Marshal(&tracepb.TracesData{ResourceSpans: spans}) // an export request has the same encoding
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	if c.gzip {
+		batch = compress(batch)
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.patience)
 	defer cancel()
 	for wait := firstWait; ; wait *= 2 {
 		status, header, err := c.post(ctx, batch)
@@ -92,19 +104,27 @@ func (c client) UploadTraces(ctx context.Context, spans []*tracepb.ResourceSpans
 	}
 }
 
-func (c client) post(ctx context.Context, batch []byte) (status int, header http.Header, err error) {
+func (c *client) post(ctx context.Context, batch []byte) (status int, header http.Header, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.endpoint, bytes.NewReader(batch))
 	if err != nil {
 		return 0, nil, err
 	}
 	request.Header = c.header.Clone()
-	response, err := direct.Do(request)
+	response, err := c.http.Do(request)
 	if err != nil {
 		return 0, nil, err
 	}
 	defer response.Body.Close()
 	_, _ = io.CopyN(io.Discard, response.Body, 64<<10) // so that the connection is used again
 	return response.StatusCode, response.Header, nil
+}
+
+func compress(batch []byte) []byte {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, _ = w.Write(batch) // a Buffer never fails
+	_ = w.Close()
+	return packed.Bytes()
 }
 
 // retryable reports whether OTLP asks a client to send the batch again.
