@@ -67,9 +67,13 @@ func (f *Facts) findLacks() {
 func (f *Facts) findRequestLacks() {
 	var unseen stats.Tally // among the calls that are due an answer
 	var judged, bodies, refusals, scripted bool
-	for _, r := range f.All() {
+	for _, class := range f.Classes() {
+		r := class.Sample
 		if r.Verb <= diag.POST && r.Method != "subscriptions/listen" && !r.Is(diag.Transcript) {
-			unseen.Add(r.Outcome == 0)
+			unseen.Total += class.Count
+			if r.Outcome == 0 {
+				unseen.Count += class.Count
+			}
 		}
 		judged = judged || r.Outcome != 0
 		bodies = bodies || r.Outcome != 0 && !r.Is(diag.Foreign)

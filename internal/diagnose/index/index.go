@@ -6,10 +6,10 @@ package index
 import (
 	"cmp"
 	"iter"
+	"maps"
 	"math"
 	"slices"
 
-	"github.com/zeebo/xxh3"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -47,13 +47,17 @@ type Index struct {
 	RequestFlags diag.RequestFlags
 	CallFlags    diag.OpFlags
 
-	requests          []*diag.Request // by position in History.Requests; nil for a repeat, or where merged into another view
-	briefs            []brief         // by request
+	// edited stands in for History.Requests once a request is left out or replaced. It holds nil for
+	// a repeat, and for a request that was merged into another view.
+	edited            []*diag.Request
+	briefs            []brief // by request
+	classes           *classes
 	scripted, notable []int32
 	headers           map[int32][]*diag.Op // by request: the calls that only its header shows
 	actorOf           []int32              // by position in History.Ops
 	actors            int
-	byKey, keyEnds    []int32 // the timed calls key by key, and where each key ends
+	keyCalls          []keyCalls // by the number of a key
+	previous          []int32    // by position in History.Ops: the timed call before it with the same key
 	sessionOfKey      map[diag.ID]diag.ID
 	storeClock        diag.Time // how far a store's log is ahead of the requests
 	sessions          map[diag.ID][]int32
@@ -66,31 +70,36 @@ type Index struct {
 	byTrace map[trace.TraceID]int32       // made on first use
 }
 
-// brief is what the scan of the calls needs of a request. It spares a cache miss for each call.
+// keyCalls is the end of the chain of a key's timed calls.
+type keyCalls struct{ last, count int32 }
+
+// brief is what most passes need of a request, in a small part of its memory.
 type brief struct {
-	handler uint16 // a hash of the method and the tool
-	// firstKey is some bits of the key of its first call, and firstCall that call's number less the request's.
+	class int32
+	// firstKey is some bits of the key of its first timed call, and firstCall is that
+	// call's number less the request's, plus one. It is zero if there is no such call.
 	firstKey, firstCall uint16
-	outcome             diag.Outcome
-	hasCalls            bool // it has timed calls
 }
+
+func (b brief) hasCalls() bool { return b.firstCall != 0 }
 
 // addCall takes note of one of the request's timed calls.
 func (b *brief) addCall(op *diag.Op, r *diag.Request) {
-	key, call := uint16(op.Key), uint16(min(op.Seq-r.Seq, math.MaxUint16))
-	if !b.hasCalls || call < b.firstCall || call == b.firstCall && key < b.firstKey {
+	key, call := uint16(op.Key), uint16(min(op.Seq-r.Seq, math.MaxUint16-1)+1)
+	if !b.hasCalls() || call < b.firstCall || call == b.firstCall && key < b.firstKey {
 		b.firstKey, b.firstCall = key, call
 	}
-	b.hasCalls = true
 }
 
-// site returns the site of the request's first call on a key. A session is
+// site returns the site of an actor's first call on a key. A session is
 // mostly loaded before anything else, so its key gets sites of its own.
-func (b brief) site(key diag.ID) uint16 {
-	if b.hasCalls && b.firstKey != uint16(key) {
-		return ^b.handler
+func (x *Index) site(actor int32, key diag.ID) uint16 {
+	b := x.brief(actor)
+	handler := x.classes.list[b.class].handler
+	if b.hasCalls() && b.firstKey != uint16(key) {
+		return ^handler
 	}
-	return b.handler
+	return handler
 }
 
 // Call is a store call with its actor. The zero value is no call.
@@ -101,7 +110,7 @@ type Call struct {
 
 // New indexes h, and does not change it.
 func New(h *diag.History) *Index {
-	x := &Index{History: h, spans: newSpanIndex(&h.Requests), keys: newTable(), headers: map[int32][]*diag.Op{}}
+	x := &Index{History: h, spans: newSpanIndex(&h.Requests), classes: newClasses(), keys: newTable(), headers: map[int32][]*diag.Op{}}
 	x.addRequests()
 	if x.RequestFlags&(diag.ClientView|diag.Foreign) != 0 {
 		x.mergeViews()
@@ -109,7 +118,6 @@ func New(h *diag.History) *Index {
 	x.rejoin(x.linkCalls())
 	x.shortlist()
 	x.listTraffic()
-	x.groupByKey()
 	x.keys, x.spans, x.merged, x.parents, x.byTrace = nil, nil, nil, nil, nil
 	return x
 }
@@ -117,13 +125,27 @@ func New(h *diag.History) *Index {
 // All iterates over the MCP requests.
 func (x *Index) All() iter.Seq2[int32, *diag.Request] {
 	return func(yield func(int32, *diag.Request) bool) {
-		for i, r := range x.requests {
-			if r != nil && !r.Is(diag.NotMCP) && !yield(int32(i), r) {
+		for i, b := range x.briefs {
+			if b.class != uncounted && !yield(int32(i), x.request(int32(i))) {
 				return
 			}
 		}
 	}
 }
+
+// Classes iterates over the classes of the MCP requests, with their numbers.
+func (x *Index) Classes() iter.Seq2[int32, *Class] {
+	return func(yield func(int32, *Class) bool) {
+		for i := range x.classes.list {
+			if x.classes.list[i].Count > 0 && !yield(int32(i), &x.classes.list[i]) {
+				return
+			}
+		}
+	}
+}
+
+// ClassOf returns the number of a request's class.
+func (x *Index) ClassOf(request int32) int32 { return x.briefs[request].class }
 
 // Scripted iterates over the requests that have the trait [Scripted].
 func (x *Index) Scripted() iter.Seq2[int32, *diag.Request] { return x.Each(x.scripted) }
@@ -135,7 +157,7 @@ func (x *Index) Notable() iter.Seq2[int32, *diag.Request] { return x.Each(x.nota
 func (x *Index) Each(positions []int32) iter.Seq2[int32, *diag.Request] {
 	return func(yield func(int32, *diag.Request) bool) {
 		for _, i := range positions {
-			if !yield(i, x.requests[i]) {
+			if !yield(i, x.request(i)) {
 				return
 			}
 		}
@@ -155,10 +177,28 @@ func (x *Index) Calls() iter.Seq[Call] {
 
 // Request returns an actor's request, or nil.
 func (x *Index) Request(actor int32) *diag.Request {
-	if actor < 0 || int(actor) >= len(x.requests) {
+	if actor < 0 || int(actor) >= len(x.briefs) {
 		return nil
 	}
-	return x.requests[actor]
+	return x.request(actor)
+}
+
+func (x *Index) request(i int32) *diag.Request {
+	if x.edited != nil {
+		return x.edited[i]
+	}
+	return x.History.Requests.At(int(i))
+}
+
+// replace puts another request in the place of request i, or leaves it out if that is nil.
+func (x *Index) replace(i int32, r *diag.Request) {
+	if x.edited == nil {
+		x.edited = make([]*diag.Request, len(x.briefs))
+		for n, recorded := range x.History.Requests.All() {
+			x.edited[n] = recorded
+		}
+	}
+	x.edited[i], x.briefs[i].class = r, x.classes.of(r)
 }
 
 func (x *Index) brief(actor int32) brief {
@@ -169,7 +209,9 @@ func (x *Index) brief(actor int32) brief {
 }
 
 // Outcome returns how an actor's request ended, or zero.
-func (x *Index) Outcome(actor int32) diag.Outcome { return x.brief(actor).outcome }
+func (x *Index) Outcome(actor int32) diag.Outcome {
+	return x.classes.list[x.brief(actor).class].outcome
+}
 
 // Lost reports whether the actor is a request whose response went missing or astray.
 func (x *Index) Lost(actor int32) bool {
@@ -177,7 +219,7 @@ func (x *Index) Lost(actor int32) bool {
 }
 
 // HasCalls reports whether a request has store calls with times.
-func (x *Index) HasCalls(request int32) bool { return x.brief(request).hasCalls }
+func (x *Index) HasCalls(request int32) bool { return x.brief(request).hasCalls() }
 
 // Header returns the calls that only a request's header shows.
 func (x *Index) Header(request int32) []*diag.Op { return x.headers[request] }
@@ -191,15 +233,29 @@ func (x *Index) Sessions() map[diag.ID][]int32 {
 	for i, r := range x.All() {
 		x.sessions[r.Session] = append(x.sessions[r.Session], i)
 	}
-	for _, list := range x.sessions {
-		slices.SortFunc(list, x.Compare)
-	}
+	x.sortRequests(slices.Collect(maps.Values(x.sessions))...)
 	return x.sessions
+}
+
+// sortRequests puts each list of requests in the order of [Index.Compare].
+func (x *Index) sortRequests(lists ...[]int32) {
+	var sorter Sorter
+	var order []Ranked
+	for _, list := range lists {
+		order = Resize(order, len(list))
+		for n, i := range list {
+			order[n] = Ranked{int64(x.request(i).Start), i}
+		}
+		sorter.Sort(order, x.Compare)
+		for n := range list {
+			list[n] = order[n].At
+		}
+	}
 }
 
 // Compare orders two requests by start, in a way that does not depend on the order of the input.
 func (x *Index) Compare(i, j int32) int {
-	a, b := x.requests[i], x.requests[j]
+	a, b := x.request(i), x.request(j)
 	if a.Start != b.Start {
 		return cmp.Compare(a.Start, b.Start)
 	}
@@ -207,78 +263,83 @@ func (x *Index) Compare(i, j int32) int {
 }
 
 func (x *Index) addRequests() {
-	n := x.History.Requests.Len()
-	x.requests, x.briefs = make([]*diag.Request, n), make([]brief, n)
+	x.briefs = make([]brief, x.History.Requests.Len())
 	for i, r := range x.History.Requests.All() {
 		x.RequestFlags |= r.Flags
+		x.briefs[i].class = x.classes.of(r)
+		x.spans.add(i, r)
 		if IsNumbered(r) {
 			x.Numbers.add(r.Instance, r.Seq, r.Start)
 		}
-		if r.Span.IsValid() {
-			first := x.spans.add(int32(i), r)
-			if int(first) != i && x.absorb(first, r) {
-				continue
-			}
-		}
-		x.requests[i] = r
 	}
+	x.spans.complete(x.absorb)
 }
 
-// absorb reports whether r repeats request i. A span replaces a log line of the same request.
-func (x *Index) absorb(i int32, r *diag.Request) bool {
-	first := x.requests[i]
+// absorb leaves out a request if it repeats an earlier one with its span. A span replaces a log line of the same request.
+func (x *Index) absorb(earlier, later int32) {
+	first, r := x.request(earlier), x.request(later)
 	switch {
 	case first.Method != r.Method || first.ID != r.ID || first.Seq != r.Seq:
-		return false
+		return
 	case first.Is(diag.Transcript):
-		x.requests[i] = r
+		x.replace(earlier, r)
 	case !r.Is(diag.Transcript):
 		x.RepeatedRequests++
 	}
-	return true
+	x.replace(later, nil)
 }
 
 // shortlist spares most facts a pass over every request.
 func (x *Index) shortlist() {
-	x.Totals, x.ToolTotals = map[string]int{}, map[string]int{}
-	for i, r := range x.All() {
-		b := &x.briefs[i]
-		b.outcome, b.handler = r.Outcome, uint16(xxh3.HashString(r.Method)+xxh3.HashString(r.Tool)>>1)
-		if b.hasCalls {
+	for i, line := range x.headers {
+		if x.briefs[i].hasCalls() && x.briefs[i].class != uncounted {
 			delete(x.headers, i)
+		} else {
+			x.HeaderCalls += len(line)
 		}
+	}
+	for i, b := range x.briefs {
+		if b.class == uncounted {
+			continue
+		}
+		class := &x.classes.list[b.class]
+		class.Count++
+		if Has(class.Sample, Scripted) {
+			x.scripted = append(x.scripted, int32(i))
+		}
+		if mayShowSymptom(class.Sample) || !b.hasCalls() && x.headers[int32(i)] != nil {
+			x.notable = append(x.notable, int32(i))
+		}
+	}
+	x.sortRequests(x.scripted, x.notable)
+	x.Totals, x.ToolTotals = map[string]int{}, map[string]int{}
+	for _, class := range x.Classes() {
+		r := class.Sample
 		if !Has(r, Control) {
-			x.Totals[r.Label()]++
+			x.Totals[r.Label()] += class.Count
 		}
 		if r.Tool != "" {
-			x.ToolTotals[r.Tool]++
-		}
-		if Has(r, Scripted) {
-			x.scripted = append(x.scripted, i)
-		}
-		if r.Outcome != diag.OK || r.Reason != 0 || r.Content >= diag.HTML || r.Method == Cancellation || !b.hasCalls && x.headers[i] != nil {
-			x.notable = append(x.notable, i)
+			x.ToolTotals[r.Tool] += class.Count
 		}
 	}
-	slices.SortFunc(x.scripted, x.Compare)
-	slices.SortFunc(x.notable, x.Compare)
-	for _, line := range x.headers {
-		x.HeaderCalls += len(line)
-	}
+}
+
+func mayShowSymptom(r *diag.Request) bool {
+	return r.Outcome != diag.OK || r.Reason != 0 || r.Content >= diag.HTML || r.Method == Cancellation
 }
 
 // ancestor returns the nearest request at or above a span. Damaged input can
 // make the way up a circle, so the walk is bounded.
 func (x *Index) ancestor(t *trace.TraceID, span trace.SpanID) int32 {
 	for range policy.Near {
-		if !span.IsValid() {
+		if span == (trace.SpanID{}) {
 			break
 		}
-		i := x.spans.find(t, span)
+		i := x.spans.find(t, &span)
 		switch {
 		case i == None:
 			span = x.links()[span]
-		case x.requests[i] == nil:
+		case x.request(i) == nil:
 			return x.merged[i]
 		default:
 			return i

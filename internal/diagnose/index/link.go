@@ -7,10 +7,10 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
 )
 
-// linkCalls finds each call's actor through its parent span, and counts the
-// calls by key. It returns the calls that may yet be joined to a request by key.
+// linkCalls finds each call's actor through its parent span, and chains the
+// calls of each key. It returns the calls that may yet be joined to a request by key.
 func (x *Index) linkCalls() (loose []int32) {
-	x.actorOf = make([]int32, x.History.Ops.Len())
+	x.actorOf, x.previous = make([]int32, x.History.Ops.Len()), make([]int32, x.History.Ops.Len())
 	others := newTable()
 	unsent := map[int32]*diag.Op{}
 	for i, op := range x.History.Ops.All() {
@@ -20,7 +20,7 @@ func (x *Index) linkCalls() (loose []int32) {
 			actor = x.enclosing(op)
 		}
 		if actor == None && op.Parent.IsValid() && !op.Is(diag.Pooled) {
-			actor = int32(len(x.requests)) + others.add(spanKey(op.Trace, op.Parent))
+			actor = int32(len(x.briefs)) + others.add(spanKey(&op.Trace, op.Parent))
 			_, known := x.links()[op.Parent]
 			if op.Seq != 0 && !known && (unsent[actor] == nil || op.Seq < unsent[actor].Seq) {
 				unsent[actor] = op
@@ -34,7 +34,7 @@ func (x *Index) linkCalls() (loose []int32) {
 			}
 			continue
 		}
-		x.count(op)
+		x.chain(int32(i), op)
 		switch {
 		case r == nil && (actor == None || op.Is(diag.Connection)):
 			loose = append(loose, int32(i))
@@ -45,7 +45,7 @@ func (x *Index) linkCalls() (loose []int32) {
 			x.briefs[actor].addCall(op, r)
 		}
 	}
-	x.actors = len(x.requests) + len(others.hashes)
+	x.actors = len(x.briefs) + len(others.hashes)
 	for _, op := range unsent {
 		x.Unsent = append(x.Unsent, op)
 	}
@@ -57,38 +57,20 @@ func outlives(op *diag.Op, r *diag.Request) bool {
 	return op.Start > r.End.Add(policy.Rounding) && r.End > 0 && op.Instance == r.Instance && !r.Is(diag.Transcript)
 }
 
-func (x *Index) count(op *diag.Op) {
-	key := x.keyOf(op)
-	if int(key) == len(x.keyEnds) {
-		x.keyEnds = append(x.keyEnds, 0)
+// chain adds timed call i to those of its key.
+func (x *Index) chain(i int32, op *diag.Op) {
+	name := uint64(op.Key)
+	if name == 0 { // a call with no key can be compared only with a copy of itself
+		name = spanKey(&op.Trace, op.Span)
 	}
-	x.keyEnds[key]++
+	number := x.keys.add(name)
+	if int(number) == len(x.keyCalls) {
+		x.keyCalls = append(x.keyCalls, keyCalls{last: None})
+	}
+	key := &x.keyCalls[number]
+	x.previous[i], key.last, key.count = key.last, i, key.count+1
 	if op.Seq != 0 {
 		x.Numbers.add(op.Instance, op.Seq, op.End)
-	}
-}
-
-// keyOf numbers the key of a timed call. One with no key can be compared only with a copy of itself.
-func (x *Index) keyOf(op *diag.Op) int32 {
-	if op.Key == 0 {
-		return x.keys.add(spanKey(op.Trace, op.Span))
-	}
-	return x.keys.add(uint64(op.Key))
-}
-
-// groupByKey lists the timed calls key by key. It turns the counts in keyEnds into positions.
-func (x *Index) groupByKey() {
-	var sum int32
-	for key, n := range x.keyEnds {
-		x.keyEnds[key], sum = sum, sum+n
-	}
-	x.byKey = make([]int32, sum)
-	for i, op := range x.History.Ops.All() {
-		if !op.Is(diag.Untimed) {
-			key := x.keyOf(op)
-			x.byKey[x.keyEnds[key]] = int32(i)
-			x.keyEnds[key]++
-		}
 	}
 }
 
@@ -100,12 +82,13 @@ func (x *Index) enclosing(op *diag.Op) int32 {
 	}
 	if x.byTrace == nil {
 		x.byTrace = map[trace.TraceID]int32{}
-		for i, r := range x.requests {
+		for i := range int32(len(x.briefs)) {
+			r := x.request(i)
 			if r == nil {
 				continue
 			}
 			_, several := x.byTrace[r.Trace]
-			x.byTrace[r.Trace] = int32(i)
+			x.byTrace[r.Trace] = i
 			if several {
 				x.byTrace[r.Trace] = None
 			}

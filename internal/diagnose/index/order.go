@@ -2,40 +2,57 @@ package index
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/mcpdiag/mcpdiag/diag"
-	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
 )
 
-func compareStart(a, b Access) int {
-	if a.Start != b.Start {
-		return cmp.Compare(a.Start, b.Start)
+// orderCalls lists a key's calls by their start.
+func (w *walk) orderCalls(key keyCalls) []Ranked {
+	cached := w.readAhead(key)
+	// The calls lie apart, so this loop is kept short enough for its cache misses to overlap.
+	ops, order := &w.History.Ops, Resize(w.order, int(key.count))
+	for n, i := len(order)-1, key.last; n >= 0; n, i = n-1, w.previous[i] {
+		order[n] = Ranked{int64(ops.At(int(i)).Start), i}
+		if !cached {
+			w.load(i)
+		}
 	}
-	return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.End, b.End), slices.Compare(a.Span[:], b.Span[:]))
+	if w.view.Ahead != nil {
+		for n, call := range order {
+			order[n].Rank -= int64(w.view.Ahead[ops.At(int(call.At)).Instance])
+		}
+	}
+	w.sorter.Sort(order, func(i, j int32) int {
+		a, b := ops.At(int(i)), ops.At(int(j))
+		endsLater := cmp.Compare(a.End-a.Start, b.End-b.Start)
+		return cmp.Or(cmp.Compare(a.Seq, b.Seq), endsLater, slices.Compare(a.Span[:], b.Span[:]))
+	})
+	w.order = order
+	return order
 }
 
-// sortByStart counts on spans being exported as they end, which is nearly in
-// order. Insertion is then linear, and it gives way to a general sort where it is not.
-func sortByStart(calls []Access) {
-	moves := 0
-	for i := 1; i < len(calls); i++ {
-		j, start := i, calls[i].Start
-		for j > 0 && (calls[j-1].Start > start || calls[j-1].Start == start && compareStart(calls[j-1], calls[i]) > 0) {
-			j--
-		}
-		if j == i {
-			continue
-		}
-		moves += i - j
-		if moves > 64*(i+1024) {
-			slices.SortFunc(calls, compareStart)
-			return
-		}
-		a := calls[i]
-		copy(calls[j+1:], calls[j:i])
-		calls[j] = a
+// readAhead brings the history into the processor's cache, up to a key's last call, if that is near.
+// Most sessions are short beside a recording, so the keys that follow need the calls
+// in between. Memory gives them several times faster in order than key by key.
+func (w *walk) readAhead(key keyCalls) (done bool) {
+	const room, stride = 1 << 14, 1 << 11 // in calls: about what the cache holds, and the least that is worth reading
+	if key.last < w.loaded || key.last > w.passed+room {
+		return key.last < w.loaded
 	}
+	from, to := max(w.loaded, key.last-room), min(key.last+stride, int32(len(w.previous)))
+	for i := from; i < to; i++ {
+		w.load(i)
+	}
+	w.loaded = to
+	return true
+}
+
+// load brings a call into the processor's cache.
+func (w *walk) load(i int32) {
+	op := w.History.Ops.At(int(i))
+	w.touched = uint64(op.Start) + op.Seq + uint64(w.previous[i]+w.brief(w.actorOf[i]).class)
 }
 
 // Step is a stretch of an instance's clock that it may have gone through twice.
@@ -50,56 +67,71 @@ type Step struct {
 //	#14 read  v1  at 1509 ms
 //	              the clock is set back 500 ms
 //	#17 write v2  at 1311 ms, which now lasts until 1509 ms
-func widenSteps(calls []Access) (steps []Step) {
-	if !hasStep(calls) {
+func (w *walk) widenSteps(calls []Access) (steps []Step) {
+	if w.numberedInOrder(calls) {
 		return nil
 	}
-	bySeq := make([]*Access, len(calls))
+	bySeq := Resize(w.bySeq, len(calls))
 	for i := range calls {
-		bySeq[i] = &calls[i]
+		bySeq[i] = Ranked{int64(calls[i].Seq), int32(i)}
 	}
-	slices.SortFunc(bySeq, func(a, b *Access) int { return cmp.Or(cmp.Compare(a.Instance, b.Instance), cmp.Compare(a.Seq, b.Seq)) })
-	var reached diag.Time
-	for i, a := range bySeq {
-		if i == 0 || a.Instance != bySeq[i-1].Instance || bySeq[i-1].Seq == 0 {
-			reached = a.Start
+	w.bySeq = bySeq
+	w.sorter.Sort(bySeq, cmp.Compare[int32])
+	w.instances.reset()
+	for _, call := range bySeq {
+		a := &calls[call.At]
+		if call.Rank == 0 {
+			continue
 		}
-		reached = max(reached, a.Start)
-		if a.End < reached {
-			steps = append(steps, Step{a.Instance, a.Op.Start, a.Op.End + reached - a.End})
-			a.End = reached
+		clock := w.instances.of(a.Instance)
+		clock.reached = max(clock.reached, a.Start)
+		if a.End < clock.reached {
+			steps = append(steps, Step{a.Instance, a.Op.Start, a.Op.End + clock.reached - a.End})
+			a.End = clock.reached
 		}
 	}
 	return steps
 }
 
-// hasStep reports whether some call may have ended before one that its instance numbered earlier.
-func hasStep(calls []Access) bool {
-	highest := make([]*Access, 0, 8) // of each instance, the call with the highest number so far
+// numberedInOrder reports whether each instance numbered its calls in the order in which they began.
+func (w *walk) numberedInOrder(calls []Access) bool {
+	w.instances.reset()
+	clock := w.instances.of(calls[0].Instance)
 	for i := range calls {
 		a := &calls[i]
-		n := slices.IndexFunc(highest, func(h *Access) bool { return h.Instance == a.Instance })
-		switch {
-		case n < 0 && len(highest) == policy.Near:
-			return true // sorting is cheaper than searching this many
-		case n < 0:
-			highest = append(highest, a)
-		case a.Seq > highest[n].Seq:
-			highest[n] = a
-		case a.Seq < highest[n].Seq && (highest[n].End < a.Start || followsHigher(calls[max(0, i-policy.Near):i], a)):
-			return true
+		if i > 0 && a.Instance != calls[i-1].Instance {
+			clock = w.instances.of(a.Instance)
 		}
+		if a.Seq < clock.seq {
+			return false
+		}
+		clock.seq = a.Seq
 	}
-	return false
+	return true
 }
 
-// followsHigher reports whether a began after the end of a call that its instance numbered later.
-func followsHigher(earlier []Access, a *Access) bool {
-	for i := range earlier {
-		b := &earlier[i]
-		if b.End < a.Start && b.Instance == a.Instance && b.Seq > a.Seq {
-			return true
-		}
+// progress is how far an instance has come in a walk over a key's calls.
+type progress struct {
+	seq     uint64
+	reached diag.Time
+}
+
+// instanceProgress holds the progress of each instance.
+type instanceProgress struct {
+	numbers table
+	list    []progress
+}
+
+func (p *instanceProgress) reset() {
+	const few = 8
+	p.numbers.reset(few)
+	p.list = p.list[:0]
+}
+
+func (p *instanceProgress) of(instance diag.Instance) *progress {
+	n := p.numbers.add(uint64(instance))
+	if int(n) == len(p.list) {
+		p.list = append(p.list, progress{reached: math.MinInt64})
 	}
-	return false
+	return &p.list[n]
 }

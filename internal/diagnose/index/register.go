@@ -14,8 +14,7 @@ type Access struct {
 	Call
 	// Start and End are the call's times, corrected for clocks that are known to be wrong.
 	Start, End diag.Time
-	// These are copies of the call's, close at hand for scanning. Value is zero for an absent key.
-	Value    diag.ID
+	// These are copies of the call's, close at hand for scanning.
 	Instance diag.Instance
 	Flags    diag.OpFlags
 	Store    diag.Store
@@ -65,8 +64,6 @@ type Register struct {
 	Comparable bool
 	// Steps holds where the sequence numbers of the calls refute their clock.
 	Steps []Step
-
-	values table
 }
 
 // At returns call i, or nil for None.
@@ -95,100 +92,103 @@ type Wrapper struct {
 // Wrapper returns the wrapper through which the call went.
 func (a *Access) Wrapper() Wrapper { return Wrapper{a.Instance, a.Store} }
 
+// walk is one iteration over the registers. It reuses its memory from key to key.
+type walk struct {
+	*Index
+	view View
+	reg  Register
+	// latest holds each actor's last call, counted from one over all registers so far. Passed is how many calls those had.
+	latest []int32
+	passed int32
+	// loaded is how far the history has been read ahead. Touched only keeps the compiler from dropping those reads.
+	loaded  int32
+	touched uint64
+
+	sorter       Sorter
+	order, bySeq []Ranked
+	values       table
+	instances    instanceProgress
+}
+
 // Registers iterates over the keys. Each register is valid until the next.
 func (x *Index) Registers(view View) iter.Seq[*Register] {
 	return func(yield func(*Register) bool) {
-		// latest holds each actor's last call as a position in byKey, plus one.
-		latest := make([]int32, x.actors)
-		var reg Register
-		var calls []Access
-		from := int32(0)
-		for _, to := range x.keyEnds {
-			calls = x.gather(calls, x.byKey[from:to], view)
-			for rest := calls; len(rest) > 0; {
-				reg.Calls, rest = cutStore(rest, view)
-				size := len(reg.Calls)
-				x.arrange(&reg, latest, from)
-				from += int32(size)
-				if !yield(&reg) {
+		w := walk{Index: x, view: view, latest: make([]int32, x.actors)}
+		for _, key := range x.keyCalls {
+			rest := w.orderCalls(key)
+			if view.Separate != nil {
+				slices.SortStableFunc(rest, func(a, b Ranked) int { return cmp.Compare(w.storeOf(a), w.storeOf(b)) })
+			}
+			for len(rest) > 0 {
+				n := w.inFirstStore(rest)
+				w.arrange(rest[:n])
+				if !yield(&w.reg) {
 					return
 				}
+				rest = rest[n:]
 			}
 		}
 	}
 }
 
-// gather fetches a key's calls. They lie far apart, so the loop that touches
-// them is kept short enough for its cache misses to overlap.
-func (x *Index) gather(calls []Access, positions []int32, view View) []Access {
-	calls = slices.Grow(calls[:0], len(positions))[:len(positions)]
-	for n, i := range positions {
-		calls[n].Op, calls[n].Actor = x.History.Ops.At(int(i)), x.actorOf[i]
-	}
-	for n := range calls {
-		a, op := &calls[n], calls[n].Op
-		a.Start, a.End, a.Value, a.Site = op.Start, op.End, op.Value, x.brief(a.Actor).site(op.Key)
-		a.Instance, a.Flags, a.Store, a.Kind = op.Instance, op.Flags, op.Store, op.Kind
-	}
-	if view.Ahead != nil {
-		for n := range calls {
-			ahead := view.Ahead[calls[n].Instance]
-			calls[n].Start, calls[n].End = calls[n].Start-ahead, calls[n].End-ahead
-		}
-	}
-	if view.Separate != nil {
-		slices.SortStableFunc(calls, func(a, b Access) int { return cmp.Compare(view.Separate[a.Wrapper()], view.Separate[b.Wrapper()]) })
-	}
-	return calls
+func (w *walk) storeOf(call Ranked) diag.Store {
+	op := w.History.Ops.At(int(call.At))
+	return w.view.Separate[Wrapper{op.Instance, op.Store}]
 }
 
-// cutStore splits off the calls of the first store.
-func cutStore(calls []Access, view View) (first, rest []Access) {
-	if view.Separate == nil {
-		return calls, nil
+// inFirstStore counts the calls that went to the same store as the first.
+func (w *walk) inFirstStore(calls []Ranked) int {
+	if w.view.Separate == nil {
+		return len(calls)
 	}
 	n := 1
-	for n < len(calls) && view.Separate[calls[n].Wrapper()] == view.Separate[calls[0].Wrapper()] {
+	for n < len(calls) && w.storeOf(calls[n]) == w.storeOf(calls[0]) {
 		n++
 	}
-	return calls[:n], calls[n:]
+	return n
 }
 
-// arrange sorts the calls, drops repeats and ties each to its actor's earlier ones.
-func (x *Index) arrange(reg *Register, latest []int32, base int32) {
-	sortByStart(reg.Calls)
+// arrange fills the register with calls that are in order. It drops repeats, and ties each call to its actor's earlier ones.
+func (w *walk) arrange(order []Ranked) {
+	reg := &w.reg
 	reg.Writes, reg.OneInstance, reg.Comparable = reg.Writes[:0], true, true
-	reg.values.reset(len(reg.Calls))
-	kept := reg.Calls[:0]
-	for i := range reg.Calls {
-		a := &reg.Calls[i]
-		if repeats(kept, a) {
+	calls, kept := Resize(reg.Calls, len(order)), int32(0)
+	w.values.reset(len(order))
+	for _, call := range order {
+		op, a := w.History.Ops.At(int(call.At)), &calls[kept]
+		a.Op, a.Actor, a.Start, a.End = op, w.actorOf[call.At], diag.Time(call.Rank), diag.Time(call.Rank)+op.End-op.Start
+		a.Instance, a.Flags, a.Store, a.Kind = op.Instance, op.Flags, op.Store, op.Kind
+		if repeats(calls[:kept], a) {
 			continue
 		}
-		at := int32(len(kept))
-		a.Version, a.Wrote, a.Loaded, a.Next = reg.values.add(uint64(a.Value)), None, None, None
-		if a.Actor != None {
-			follow(kept, latest[a.Actor]-1-base, a)
-			latest[a.Actor] = base + at + 1
+		if kept > 0 && calls[kept-1].Value == op.Value {
+			a.Version = calls[kept-1].Version
+		} else {
+			a.Version = w.values.add(uint64(op.Value))
 		}
+		w.follow(calls[:kept], a)
 		if a.Mutates() {
-			reg.Writes = append(reg.Writes, at)
+			reg.Writes = append(reg.Writes, kept)
 			known := !a.Is(diag.Opaque|diag.Append) && (a.Kind == diag.Delete || a.Value != 0 || a.Is(diag.Failed))
 			reg.Comparable = reg.Comparable && known
 		}
-		kept = kept[:at+1]
-		if int(at) != i {
-			kept[at] = *a
-		}
-		reg.OneInstance = reg.OneInstance && a.Instance != 0 && a.Instance == kept[0].Instance
+		reg.OneInstance = reg.OneInstance && a.Instance != 0 && a.Instance == calls[0].Instance
+		kept++
 	}
-	reg.Calls, reg.Repeats, reg.Versions = kept, len(reg.Calls)-len(kept), len(reg.values.hashes)
-	reg.Steps = widenSteps(reg.Calls)
+	reg.Calls, reg.Repeats, reg.Versions = calls[:kept], len(order)-int(kept), len(w.values.hashes)
+	reg.Steps = w.widenSteps(reg.Calls)
+	w.passed += kept
 }
 
 // follow ties a call, which will be appended to kept, to its actor's previous call, if that is on this key.
-func follow(kept []Access, previous int32, a *Access) {
+func (w *walk) follow(kept []Access, a *Access) {
+	previous := None
+	if a.Actor != None {
+		previous, w.latest[a.Actor] = w.latest[a.Actor]-1-w.passed, w.passed+int32(len(kept))+1
+	}
+	a.Next = None
 	if previous < 0 {
+		a.Site, a.Wrote, a.Loaded = w.site(a.Actor, a.Key), None, None
 		return
 	}
 	p := &kept[previous]

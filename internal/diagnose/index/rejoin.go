@@ -2,6 +2,7 @@ package index
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"sort"
@@ -22,7 +23,7 @@ func (x *Index) rejoin(loose []int32) {
 			x.Contextless++
 		}
 	}
-	if len(loose) == 0 || len(x.requests) == 0 {
+	if len(loose) == 0 || len(x.briefs) == 0 {
 		return
 	}
 	x.findOwners(loose)
@@ -42,7 +43,7 @@ func (x *Index) rejoin(loose []int32) {
 			continue
 		}
 		x.actorOf[i] = request
-		x.briefs[request].addCall(op, x.requests[request])
+		x.briefs[request].addCall(op, x.request(request))
 		if !op.Is(FromStoreLog) {
 			x.Rejoined++
 		}
@@ -75,9 +76,7 @@ func (x *Index) findOwnersByTime(loose []int32) {
 			served[r.Instance] = append(served[r.Instance], i)
 		}
 	}
-	for _, list := range served {
-		slices.SortFunc(list, x.Compare)
-	}
+	x.sortRequests(slices.Collect(maps.Values(served))...)
 	candidates, calls := map[diag.ID][]diag.ID{}, map[diag.ID]int{}
 	for _, i := range loose {
 		op := x.History.Ops.At(int(i))
@@ -114,7 +113,7 @@ func (x *Index) alignStoreClock(loose []int32) {
 	}
 	least, most := diag.Time(math.MinInt64), diag.Time(math.MaxInt64)
 	for session, at := range created {
-		first := x.requests[x.Sessions()[session][0]]
+		first := x.request(x.Sessions()[session][0])
 		if first.Method == "initialize" {
 			least, most = max(least, at-first.End), min(most, at-first.Start)
 		}
@@ -140,7 +139,7 @@ func (x *Index) During(op *diag.Op) []int32 {
 // containing returns the requests of a sorted list that span a stretch of time.
 // An instance other than zero limits them to that instance.
 func (x *Index) containing(list []int32, from, to diag.Time, instance diag.Instance) []int32 {
-	begun := sort.Search(len(list), func(n int) bool { return x.requests[list[n]].Start > from })
+	begun := sort.Search(len(list), func(n int) bool { return x.request(list[n]).Start > from })
 	var found []int32
 	for i, r := range x.Each(list[max(0, begun-policy.InFlight):begun]) {
 		if r.End >= to && r.Verb != diag.GET && !r.Is(diag.Transcript) && (instance == 0 || r.Instance == instance) {

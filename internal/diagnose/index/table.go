@@ -1,9 +1,6 @@
 package index
 
-import (
-	"math/bits"
-	"slices"
-)
+import "math/bits"
 
 // golden spreads the bits of a hash.
 const golden = 0x9e3779b97f4a7c15
@@ -20,7 +17,7 @@ func newTable() *table { return &table{slots: make([]int32, 2)} }
 // reset empties the table, and makes room for n hashes.
 func (t *table) reset(n int) {
 	size := 2 << bits.Len(uint(n))
-	t.hashes, t.slots = t.hashes[:0], slices.Grow(t.slots[:0], size)[:size]
+	t.hashes, t.slots = t.hashes[:0], Resize(t.slots, size)
 	clear(t.slots)
 }
 

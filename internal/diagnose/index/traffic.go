@@ -27,7 +27,7 @@ func (x *Index) listTraffic() {
 		if !merged {
 			actor = int32(i)
 		}
-		if x.requests[actor] != nil && !Has(x.requests[actor], Scripted) {
+		if x.request(actor) != nil && !Has(x.request(actor), Scripted) {
 			x.Traffic = append(x.Traffic, Sent{r, actor})
 		}
 	}

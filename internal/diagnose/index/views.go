@@ -16,24 +16,25 @@ func (x *Index) mergeViews() {
 	}
 	into := map[int32]int32{}
 	siblings := map[call]int32{}
-	for i, r := range x.requests {
+	for i := range int32(len(x.briefs)) {
+		r := x.request(i)
 		if r == nil || !r.Parent.IsValid() {
 			continue
 		}
 		up := x.ancestor(&r.Trace, r.Parent)
-		key := call{spanKey(r.Trace, r.Parent), r.Method, r.ID}
+		key := call{spanKey(&r.Trace, r.Parent), r.Method, r.ID}
 		twin, hasTwin := siblings[key]
 		switch {
-		case up != None && up != int32(i) && sameCall(x.requests[up], r):
-			into[int32(i)] = up
-		case hasTwin && x.requests[twin].Is(diag.Foreign) != r.Is(diag.Foreign):
-			into[int32(i)] = twin
+		case up != None && up != i && sameCall(x.request(up), r):
+			into[i] = up
+		case hasTwin && x.request(twin).Is(diag.Foreign) != r.Is(diag.Foreign):
+			into[i] = twin
 		case r.Method != "":
-			siblings[key] = int32(i)
+			siblings[key] = i
 		}
 	}
 	x.merged = map[int32]int32{}
-	for i := range int32(len(x.requests)) {
+	for i := range int32(len(x.briefs)) {
 		top, merged := into[i]
 		for n := 0; merged && n < policy.Near; n++ {
 			up, more := into[top]
@@ -41,7 +42,8 @@ func (x *Index) mergeViews() {
 				top = up
 				continue
 			}
-			x.requests[top], x.requests[i] = merge(x.requests[top], x.requests[i]), nil
+			x.replace(top, merge(x.request(top), x.request(i)))
+			x.replace(i, nil)
 			x.merged[i] = top
 			break
 		}
