@@ -10,6 +10,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
 
@@ -18,7 +19,7 @@ type tallies struct {
 	facts     *facts.Facts
 	session   diag.ID // if set, the only one whose rulings count
 	byKind    map[tallyKey]*tally
-	involved  map[int32]bool    // the requests that have a part in any ruling
+	involved  index.Set         // the requests that have a part in any ruling
 	ofSession []*verdict.Ruling // all that count, if only one session's do
 }
 
@@ -29,42 +30,42 @@ type tallyKey struct {
 
 type tally struct {
 	witness           *verdict.Ruling
-	requests, victims map[int32]bool
+	requests, victims index.Set
 	others            int // occurrences outside any request
 	alternatives      map[Kind]bool
 	sizes             *SizeRange
 }
 
 func newTallies(f *facts.Facts, session diag.ID) *tallies {
-	return &tallies{facts: f, session: session, byKind: map[tallyKey]*tally{}, involved: map[int32]bool{}}
+	return &tallies{facts: f, session: session, byKind: map[tallyKey]*tally{}}
 }
 
 func (all *tallies) add(r *verdict.Ruling) {
 	request := all.facts.Request(r.Actor)
-	all.involved[r.Actor] = true
+	all.involved.Add(r.Actor)
 	if r.Other.Op != nil {
-		all.involved[r.Other.Actor] = true
+		all.involved.Add(r.Other.Actor)
 	}
 	if all.session != 0 {
 		if (request == nil || request.Session != all.session) && (r.Call == nil || r.Call.Key != all.session) {
 			return
 		}
-		all.ofSession = append(all.ofSession, r)
+		all.ofSession = append(all.ofSession, r.Keep())
 	}
 	key := tallyKey{r.Kind, r.Confirmed}
 	t := all.byKind[key]
 	if t == nil {
-		t = &tally{witness: r, requests: map[int32]bool{}, victims: map[int32]bool{}, alternatives: map[Kind]bool{}}
+		t = &tally{witness: r.Keep(), alternatives: map[Kind]bool{}}
 		all.byKind[key] = t
 	}
 	if request != nil {
-		t.requests[r.Actor] = true
+		t.requests.Add(r.Actor)
 	} else {
 		t.others += max(r.Count, 1)
 	}
 	for _, victim := range r.Victims {
 		if r.Gravity == verdict.Broken {
-			t.victims[victim] = true
+			t.victims.Add(victim)
 		}
 	}
 	for _, kind := range r.Alternatives {
@@ -78,7 +79,7 @@ func (all *tallies) add(r *verdict.Ruling) {
 		t.sizes.Min, t.sizes.Max = min(t.sizes.Min, size), max(t.sizes.Max, size)
 	}
 	if all.compareWitnesses(r, t.witness) > 0 {
-		t.witness = r
+		t.witness = r.Keep()
 	}
 }
 
@@ -101,15 +102,17 @@ func (all *tallies) findings() []Finding {
 	findings := []Finding{}
 	explained := map[Kind]int{} // by the findings of a kind together
 	for _, check := range checks.All {
-		victims := map[int32]bool{}
+		var victims index.Set
 		for _, confirmed := range []bool{true, false} {
 			t := all.byKind[tallyKey{check.Kind, confirmed}]
 			if t != nil {
 				findings = append(findings, all.finding(check, t))
-				maps.Copy(victims, t.victims)
+				for victim := range t.victims.All() {
+					victims.Add(victim)
+				}
 			}
 		}
-		explained[check.Kind] = len(victims)
+		explained[check.Kind] = victims.Len()
 	}
 	urgency := func(f Finding) []int {
 		return []int{
@@ -144,7 +147,7 @@ func (all *tallies) strength(kind Kind) int {
 func (all *tallies) finding(e *verdict.Check, t *tally) Finding {
 	story := t.witness.Explain()
 	f := Finding{
-		Kind: e.Kind, Severity: Warning, Confidence: Suspected, Count: len(t.requests) + t.others,
+		Kind: e.Kind, Severity: Warning, Confidence: Suspected, Count: t.requests.Len() + t.others,
 		Message: story.Message, Proof: story.Detail, Alternatives: append([]Kind{}, slices.Sorted(maps.Keys(t.alternatives))...),
 		Unresolved: t.witness.Gravity == verdict.Unresolved, Sizes: t.sizes,
 		Witness: lanes(all.facts.Index, blame(all.facts.Index, story.Exhibits, t.witness.Actor)), Healthy: all.healthyLike(t.witness.Actor, story.Exhibits),
@@ -160,9 +163,9 @@ func (all *tallies) finding(e *verdict.Check, t *tally) Finding {
 		f.Severity = Error
 	}
 	if e.IsCause {
-		f.Explains, f.Shared = len(t.victims), all.shared(t)
+		f.Explains, f.Shared = t.victims.Len(), all.shared(t)
 	}
-	f.Rates, f.Tools = all.rates(t.requests)
+	f.Rates, f.Tools = all.rates(&t.requests)
 	for _, rival := range story.Excluded {
 		f.Excluded = append(f.Excluded, newRival(rival))
 	}
@@ -195,8 +198,8 @@ func (all *tallies) shared(t *tally) []Shared {
 				continue
 			}
 			both := 0
-			for victim := range t.victims {
-				if other.victims[victim] {
+			for victim := range t.victims.All() {
+				if other.victims.Has(victim) {
 					both++
 				}
 			}
@@ -214,13 +217,16 @@ func newRival(w verdict.Weighed) Rival {
 }
 
 // rates counts some requests by method and by tool, the most frequent first.
-func (all *tallies) rates(requests map[int32]bool) (byMethod []MethodRate, byTool []ToolRate) {
+func (all *tallies) rates(requests *index.Set) (byMethod []MethodRate, byTool []ToolRate) {
+	alike := map[*diag.Request]int{}
+	for i := range requests.All() {
+		alike[all.facts.Like(i)]++
+	}
 	methods, tools := map[string]int{}, map[string]int{}
-	for i := range requests {
-		r := all.facts.Request(i)
-		methods[r.Label()]++
+	for r, n := range alike {
+		methods[r.Label()] += n
 		if r.Tool != "" {
-			tools[r.Tool]++
+			tools[r.Tool] += n
 		}
 	}
 	for _, method := range mostFrequent(methods) {

@@ -23,7 +23,8 @@ type group struct {
 	Stats
 	total     int
 	latencies []time.Duration
-	failures  map[Failure]int // the keys have no count
+	included  [][]time.Duration // the latencies of the groups that it includes
+	failures  map[Failure]int   // the keys have no count
 }
 
 // timed reports whether a request's duration is a latency. A GET is a stream that lasts as long as the client likes.
@@ -63,16 +64,36 @@ func (g *group) addFailure(f *facts.Facts, i int32, r *diag.Request) {
 	default:
 		g.Errors++
 	}
+	g.countFailure(Failure{Outcome: outcome, Status: int(r.Status)}, 1)
+}
+
+func (g *group) countFailure(failure Failure, n int) {
 	if g.failures == nil {
 		g.failures = map[Failure]int{}
 	}
-	g.failures[Failure{Outcome: outcome, Status: int(r.Status)}]++
+	g.failures[failure] += n
+}
+
+// include adds the requests of a group that includes no other.
+func (g *group) include(part *group) {
+	g.total += part.total
+	g.Unknown += part.Unknown
+	g.Dropped += part.Dropped
+	g.Misrouted += part.Misrouted
+	g.SessionNotFound += part.SessionNotFound
+	g.ToolErrors += part.ToolErrors
+	g.Errors += part.Errors
+	g.included = append(g.included, part.latencies)
+	for failure, n := range part.failures {
+		g.countFailure(failure, n)
+	}
 }
 
 func (g *group) stats(name string) Stats {
 	s := g.Stats
 	s.Name, s.Failed = name, NewRate(s.Dropped+s.Misrouted+s.SessionNotFound+s.Errors+s.ToolErrors, g.total-s.Unknown)
-	s.P50, s.P95 = stats.Percentile(g.latencies, 50), stats.Percentile(g.latencies, 95)
+	percentiles := stats.Percentiles(append(g.included, g.latencies), 50, 95)
+	s.P50, s.P95 = percentiles[0], percentiles[1]
 	for failure, n := range g.failures {
 		s.Failures = append(s.Failures, Failure{failure.Outcome, failure.Status, n})
 	}
@@ -107,30 +128,42 @@ func (gs groups) stats() []Stats {
 	return list[:min(len(list), maxGroups)]
 }
 
+// addStats counts each request in the group of its class, and adds those groups up.
 func addStats(f *facts.Facts, report *Report) {
-	methods, experiments := groups{}, groups{}
-	for method, n := range f.Totals {
-		methods[method] = &group{latencies: make([]time.Duration, 0, n)}
+	byClass := make([]*group, f.ClassLimit()) // nil for a probe's controls
+	for number, class := range f.Classes() {
+		report.Summary.Requests += class.Count
+		if !index.Has(class.Sample, index.Control) {
+			byClass[number] = &group{latencies: make([]time.Duration, 0, class.Count)}
+		}
 	}
-	overall := group{latencies: make([]time.Duration, 0, f.History.Requests.Len())}
 	instances := map[diag.Instance]bool{}
-	var latest diag.Instance
+	var recent [64]diag.Instance // spares most requests the map
 	start, end := diag.Time(math.MaxInt64), diag.Time(math.MinInt64)
 	for i, r := range f.All() {
-		report.Summary.Requests++
-		if r.Instance != latest && r.Instance != 0 {
-			instances[r.Instance], latest = true, r.Instance
+		slot := &recent[r.Instance%diag.Instance(len(recent))]
+		if *slot != r.Instance && r.Instance != 0 {
+			instances[r.Instance], *slot = true, r.Instance
 		}
-		if index.Has(r, index.Control) {
+		g := byClass[f.ClassOf(i)]
+		if g == nil {
 			continue
 		}
-		overall.add(f, i, r)
-		methods.named(r.Label()).add(f, i, r)
-		if r.Step != 0 {
-			experiments.named(r.Step.String()).add(f, i, r)
-		}
+		g.add(f, i, r)
 		if timed(r) {
 			start, end = min(start, r.Start), max(end, r.End)
+		}
+	}
+	overall, methods, experiments := group{}, groups{}, groups{}
+	for number, class := range f.Classes() {
+		g := byClass[number]
+		if g == nil {
+			continue
+		}
+		overall.include(g)
+		methods.named(class.Sample.Label()).include(g)
+		if class.Sample.Step != 0 {
+			experiments.named(class.Sample.Step.String()).include(g)
 		}
 	}
 	report.Summary.Instances = len(instances)

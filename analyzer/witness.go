@@ -146,15 +146,17 @@ func newLane(r *diag.Request, op *diag.Op) Lane {
 func exhibitsOf(x *index.Index, requests []int32, key diag.ID) []verdict.Exhibit {
 	var exhibits []verdict.Exhibit
 	seen := map[diag.Op]bool{}
-	requests = slices.Sorted(slices.Values(requests))
+	var wanted index.Set
+	for _, i := range requests {
+		wanted.Add(i)
+	}
 	for c := range x.Calls() {
-		_, wanted := slices.BinarySearch(requests, c.Actor)
-		if (wanted || key != 0 && c.Key == key) && !seen[*c.Op] && (!c.Is(diag.Untimed) || slices.Contains(x.Header(c.Actor), c.Op)) {
+		if (wanted.Has(c.Actor) || key != 0 && c.Key == key) && !seen[*c.Op] && (!c.Is(diag.Untimed) || slices.Contains(x.Header(c.Actor), c.Op)) {
 			seen[*c.Op] = true
 			exhibits = append(exhibits, verdict.Show(c, "", ""))
 		}
 	}
-	for _, i := range requests {
+	for i := range wanted.All() {
 		exhibits = append(exhibits, verdict.ShowRequest(i, ""))
 	}
 	return exhibits
@@ -169,7 +171,7 @@ func (all *tallies) healthyLike(actor int32, witness []verdict.Exhibit) *Lane {
 		return nil
 	}
 	hasPart := func(i int32, r *diag.Request) bool {
-		return all.involved[i] || f.Overlapped(i) || index.Has(r, index.Together) ||
+		return all.involved.Has(i) || f.Overlapped(i) || index.Has(r, index.Together) ||
 			slices.ContainsFunc(witness, func(e verdict.Exhibit) bool { return e.Actor == i })
 	}
 	best, nearest := index.None, time.Duration(math.MaxInt64)

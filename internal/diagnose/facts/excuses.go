@@ -42,7 +42,7 @@ func (f *Facts) Doubt(request int32) Doubt { return f.doubts[request] }
 
 // Suffered reports whether an actor is a request that failed with no excuse.
 func (f *Facts) Suffered(actor int32) bool {
-	r := f.Request(actor)
+	r := f.Like(actor)
 	return r != nil && Failed(r) && f.excuses[actor] == 0
 }
 

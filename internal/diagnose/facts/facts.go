@@ -7,6 +7,7 @@
 package facts
 
 import (
+	"slices"
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -148,17 +149,14 @@ func (f *Facts) Sufferers(c index.Call) []int32 {
 	if c.Op == nil {
 		return nil
 	}
-	candidates := []int32{c.Actor}
-	if f.Request(c.Actor) == nil {
-		candidates = f.During(c.Op)
+	r := f.Like(c.Actor)
+	switch {
+	case r == nil:
+		return slices.DeleteFunc(f.During(c.Op), func(i int32) bool { return !Failed(f.Like(i)) })
+	case Failed(r):
+		return []int32{c.Actor}
 	}
-	var failed []int32
-	for i, r := range f.Each(candidates) {
-		if Failed(r) {
-			failed = append(failed, i)
-		}
-	}
-	return failed
+	return nil
 }
 
 // Failed reports whether a client got an error, a tool's error or no answer.

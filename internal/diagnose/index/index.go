@@ -144,6 +144,19 @@ func (x *Index) Classes() iter.Seq2[int32, *Class] {
 	}
 }
 
+// ClassLimit is above the number of every class.
+func (x *Index) ClassLimit() int { return len(x.classes.list) }
+
+// Like returns a request of the same class as an actor's, or nil. That is
+// quicker to read than the actor's own, which is seldom in the processor's cache.
+func (x *Index) Like(actor int32) *diag.Request {
+	class := x.brief(actor).class
+	if class == uncounted {
+		return x.Request(actor)
+	}
+	return x.classes.list[class].Sample
+}
+
 // ClassOf returns the number of a request's class.
 func (x *Index) ClassOf(request int32) int32 { return x.briefs[request].class }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
 )
 
@@ -37,7 +38,18 @@ type Ruling struct {
 	// Left counts the rivals that are left, and Alternatives holds their other kinds.
 	Left         int
 	Alternatives []kind.Kind
-	Explain      func() Explanation
+	// Explain is set in a ruling that was kept.
+	Explain func() Explanation
+
+	explainer func() func() Explanation
+}
+
+// Keep returns a copy that outlasts the call in which the ruling was filed.
+// Few rulings become a witness, so the others share their memory.
+func (r *Ruling) Keep() *Ruling {
+	kept := *r
+	kept.Alternatives, kept.Explain = slices.Clone(r.Alternatives), r.explainer()
+	return &kept
 }
 
 // standing is where a rival stands for an observation.
@@ -48,13 +60,14 @@ func (w *Weighed) standing(o *Observation) Standing {
 	return w.Standing
 }
 
-// decide is the one place where confidence and gravity are set. It returns nil
+// decide is the one place where confidence and gravity are set. It returns false
 // if the evidence rules out every fault that has a kind.
-func decide(o Observation, rivals []Weighed) *Ruling {
-	r := Ruling{Observation: o, Gravity: Broken}
+func (r *Ruling) decide(rivals []Weighed) bool {
+	o := &r.Observation
+	r.Kind, r.Gravity, r.Left, r.Alternatives = "", Broken, 0, r.Alternatives[:0]
 	best := ruledOut
 	for i := range rivals {
-		rival, standing := &rivals[i], rivals[i].standing(&o)
+		rival, standing := &rivals[i], rivals[i].standing(o)
 		if standing <= ruledOut {
 			continue
 		}
@@ -70,7 +83,7 @@ func decide(o Observation, rivals []Weighed) *Ruling {
 		}
 	}
 	if r.Kind == "" {
-		return nil
+		return false
 	}
 	r.Confirmed = r.Left == 1
 	if o.Mild {
@@ -81,7 +94,7 @@ func decide(o Observation, rivals []Weighed) *Ruling {
 			r.Alternatives = append(r.Alternatives, rivals[i].Cause)
 		}
 	}
-	return &r
+	return true
 }
 
 // Explanation is a ruling with its reasons.
@@ -106,23 +119,23 @@ func explain(o Observation, rivals []Weighed, story Story) Explanation {
 }
 
 // Rule runs every pattern of the checks, tier by tier, and gives each ruling to
-// file. Within a tier no pattern can see another's rulings, so their order does not matter.
+// file, which must use [Ruling.Keep] to hold on to one.
+// Within a tier no pattern can see another's rulings, so their order does not matter.
 func Rule(f *facts.Facts, checks []*Check, file func(*Ruling)) {
-	explainedIn := map[int32]Tier{}
+	var earlier, explained index.Set // the requests that the earlier tiers explain, and all tiers so far
 	for _, tier := range []Tier{Direct, Indirect, Symptom} {
-		explained := func(request int32) bool {
-			in, found := explainedIn[request]
-			return found && in < tier
+		for request := range explained.All() {
+			earlier.Add(request)
 		}
 		for _, check := range checks {
 			for _, pattern := range check.Patterns {
 				if pattern.tier() != tier {
 					continue
 				}
-				pattern.rule(f, explained, func(r *Ruling) {
+				pattern.rule(f, earlier.Has, func(r *Ruling) {
 					for _, victim := range r.Victims {
-						if r.Gravity == Broken && !explained(victim) {
-							explainedIn[victim] = tier
+						if r.Gravity == Broken {
+							explained.Add(victim)
 						}
 					}
 					file(r)

@@ -98,22 +98,27 @@ type AnyPattern interface {
 func (p Pattern[T]) tier() Tier { return p.Tier }
 
 func (p Pattern[T]) rule(f *facts.Facts, explained func(int32) bool, file func(*Ruling)) {
+	var (
+		ruling    = Ruling{Tier: p.Tier}
+		room      = make([]Weighed, len(p.Rivals))
+		evidence  T
+		accounted bool
+	)
 	// Only a finding's witness needs its reasons, so they are worked out again when it is chosen.
-	room := make([]Weighed, len(p.Rivals))
-	p.Observe(f, func(evidence T, o Observation) {
-		accounted := p.Tier != Direct && explained(o.Actor)
+	ruling.explainer = func() func() Explanation {
+		o, evidence, accounted := ruling.Observation, evidence, accounted
+		return func() Explanation {
+			return explain(o, p.weigh(make([]Weighed, len(p.Rivals)), f, evidence, accounted), p.Tell(f, evidence))
+		}
+	}
+	p.Observe(f, func(occurrence T, o Observation) {
+		ruling.Observation, evidence, accounted = o, occurrence, p.Tier != Direct && explained(o.Actor)
 		if accounted && p.Tier == Indirect {
 			return
 		}
-		ruling := decide(o, p.weigh(room, f, evidence, accounted))
-		if ruling == nil {
-			return
+		if ruling.decide(p.weigh(room, f, evidence, accounted)) {
+			file(&ruling)
 		}
-		ruling.Tier = p.Tier
-		ruling.Explain = func() Explanation {
-			return explain(o, p.weigh(make([]Weighed, len(p.Rivals)), f, evidence, accounted), p.Tell(f, evidence))
-		}
-		file(ruling)
 	})
 }
 
