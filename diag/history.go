@@ -84,11 +84,15 @@ func (l *List[T]) At(i int) *T { return &l.pages[uint(i)/pageSize][uint(i)%pageS
 
 // Append adds an item.
 func (l *List[T]) Append(item T) {
+	l.makeRoom()
+	*l.At(l.n) = item
+	l.n++
+}
+
+func (l *List[T]) makeRoom() {
 	if l.n == len(l.pages)*pageSize {
 		l.pages = append(l.pages, new([pageSize]T))
 	}
-	*l.At(l.n) = item
-	l.n++
 }
 
 // All iterates over the items in order.
@@ -103,8 +107,11 @@ func (l *List[T]) All() iter.Seq2[int, *T] {
 }
 
 func (l *List[T]) take(other *List[T]) {
-	for _, item := range other.All() {
-		l.Append(*item)
+	for i := 0; i < other.n; {
+		l.makeRoom()
+		from := other.pages[i/pageSize][i%pageSize:]
+		n := copy(l.pages[l.n/pageSize][l.n%pageSize:], from[:min(len(from), other.n-i)])
+		i, l.n = i+n, l.n+n
 	}
 	other.n = 0
 }

@@ -48,14 +48,29 @@ func Fingerprint(key string, value []byte) ID {
 
 // ParseID reads the 16 hex digits that [ID.String] writes.
 func ParseID(text []byte) (ID, bool) {
-	var raw [8]byte
-	if len(text) != 2*len(raw) {
+	if len(text) != 16 {
 		return 0, false
 	}
-	if _, err := hex.Decode(raw[:], text); err != nil {
+	high, highOK := parseHex(text[:8])
+	low, lowOK := parseHex(text[8:])
+	if !highOK || !lowOK {
 		return 0, false
 	}
-	return ID(binary.BigEndian.Uint64(raw[:])), true
+	return ID(high)<<32 | ID(low), true
+}
+
+// parseHex reads eight hex digits. It works on all of them at once, since a span has about a hundred.
+func parseHex(text []byte) (n uint32, ok bool) {
+	const each, high = 0x0101010101010101, 0x8080808080808080
+	w := binary.BigEndian.Uint64(text)
+	// Adding 0x80-c to a byte sets its high bit if the byte is at least c.
+	digits := (w + (0x80-'0')*each) &^ (w + (0x7f-'9')*each) & high
+	lower := w | 0x20*each
+	letters := (lower + (0x80-'a')*each) &^ (lower + (0x7f-'f')*each) & high
+	v := w&(0x0f*each) + letters>>7*9
+	v = (v | v>>4) & 0x00ff00ff00ff00ff
+	v = (v | v>>8) & 0x0000ffff0000ffff
+	return uint32(v | v>>16), (digits|letters)&^w == high
 }
 
 // String returns 16 hex digits.
@@ -73,13 +88,12 @@ type Instance uint32
 // ParseInstance reads the 8 hex digits that [Instance.String] writes, and
 // hashes any other name.
 func ParseInstance(text []byte) Instance {
-	var raw [4]byte
 	if len(text) == 0 {
 		return 0
 	}
-	if len(text) == 2*len(raw) {
-		if _, err := hex.Decode(raw[:], text); err == nil && raw != [4]byte{} {
-			return Instance(binary.BigEndian.Uint32(raw[:]))
+	if len(text) == 8 {
+		if n, ok := parseHex(text); ok && n != 0 {
+			return Instance(n)
 		}
 	}
 	return Instance(xxh3.Hash(text) | 1)

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
+	"strconv"
 	"testing"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -53,4 +54,17 @@ func ExampleParseLine() {
 	// read 142 false
 	// write 42533 false
 	// read 142 true
+}
+
+func TestParseIDTakesHexDigitsOnly(t *testing.T) {
+	for place := range 16 {
+		for c := range 256 {
+			text := []byte("09afAF5c3D7e1b28")
+			text[place] = byte(c)
+			want, err := strconv.ParseUint(string(text), 16, 64)
+			if got, ok := diag.ParseID(text); uint64(got) != want || ok != (err == nil) {
+				t.Fatalf("%q: got %v, %t", text, got, ok)
+			}
+		}
+	}
 }

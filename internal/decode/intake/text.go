@@ -3,6 +3,7 @@ package intake
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -78,14 +79,32 @@ func CutQuoted(text []byte) (content, rest []byte, ok bool) {
 // Integer reads a number without passing it through a float, unless it was
 // written as one. Other text is zero.
 func Integer(text []byte) int64 {
+	const maxDigits = 19
 	var n int64
-	for _, c := range text {
-		digit := c - '0'
-		if digit > 9 || len(text) > 19 {
-			f, _ := strconv.ParseFloat(string(text), 64)
-			return int64(max(min(f, math.MaxInt64/2), math.MinInt64/2))
+	rest := text
+	for len(rest) >= 8 {
+		digits, ok := eightDigits(rest)
+		if !ok {
+			break
 		}
-		n = n*10 + int64(digit)
+		n, rest = n*1e8+digits, rest[8:]
 	}
-	return n
+	for len(rest) > 0 && rest[0]-'0' <= 9 {
+		n, rest = n*10+int64(rest[0]-'0'), rest[1:]
+	}
+	if len(rest) == 0 && len(text) <= maxDigits {
+		return n
+	}
+	f, _ := strconv.ParseFloat(string(text), 64)
+	return int64(max(min(f, math.MaxInt64/2), math.MinInt64/2))
+}
+
+// eightDigits reads the first eight bytes at once, by joining them to pairs and then to fours.
+func eightDigits(text []byte) (n int64, ok bool) {
+	const each, high = 0x0101010101010101, 0x8080808080808080
+	w := binary.LittleEndian.Uint64(text) ^ '0'*each
+	ok = (w|(w+(0x7f-9)*each))&high == 0
+	w = (w*10 + w>>8) & 0x00ff00ff00ff00ff
+	w = (w*100 + w>>16) & 0x0000ffff0000ffff
+	return int64(uint32(w*10_000 + w>>32)), ok
 }

@@ -48,7 +48,7 @@ func (all *Dialects) Read(in *intake.Input, src io.Reader) error {
 		}
 		old := s.block
 		if s.err == nil {
-			s.fill(max(blockSize, min(4*len(s.unread), maxBlock+blockSize)))
+			s.fill(nextBlock(len(s.unread)))
 			last = s.err != nil && len(bytes.TrimSpace(s.unread)) == 0
 		}
 		s.pool.Go(func(d *Decoder) {
@@ -60,6 +60,16 @@ func (all *Dialects) Read(in *intake.Input, src io.Reader) error {
 		return nil
 	}
 	return s.err
+}
+
+// nextBlock returns the size of a block that begins with an unfinished line. Blocks
+// keep one size, so that their memory can be reused, unless the line is long.
+func nextBlock(unfinished int) int {
+	size := blockSize
+	for size < 2*unfinished {
+		size *= 4
+	}
+	return min(size, maxBlock+blockSize)
 }
 
 // fill moves what is unread to a new block and reads on. It returns the old block.

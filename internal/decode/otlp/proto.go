@@ -3,9 +3,10 @@ package otlp
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 	"strconv"
 
-	"github.com/VictoriaMetrics/easyproto"
+	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -34,20 +35,18 @@ const (
 var errNotProto = errors.New("not valid OTLP protobuf")
 
 // submessages calls each for the fields of a message that have one of the numbers.
-func submessages(message []byte, number, oldNumber uint32, each func([]byte) error) (err error) {
-	var fc easyproto.FieldContext
-	for len(message) > 0 {
-		if message, err = fc.NextField(message); err != nil {
+func submessages(message []byte, number, oldNumber uint64, each func([]byte) error) error {
+	for f := (field{}); f.end < len(message); {
+		f = fieldAt(message, f.end)
+		switch {
+		case f.end == 0:
 			return errNotProto
-		}
-		if fc.FieldNum != number && fc.FieldNum != oldNumber {
+		case f.number() != number && f.number() != oldNumber:
 			continue
-		}
-		data, ok := fc.MessageData()
-		if !ok {
+		case !f.is(protowire.BytesType):
 			return errNotProto
 		}
-		if err = each(data); err != nil {
+		if err := each(f.data(message)); err != nil {
 			return err
 		}
 	}
@@ -74,42 +73,34 @@ func (d *decoder) protoScope(b []byte) error {
 func (d *decoder) protoSpan(b []byte) (err error) {
 	d.Begin()
 	op := &d.Op
-	var fc easyproto.FieldContext
 	isSpan := true
-	id := func(dst []byte) {
-		raw, ok := fc.Bytes()
-		isSpan = isSpan && ok && (len(raw) == 0 || len(raw) == len(dst))
-		copy(dst, raw)
-	}
-	when := func() diag.Time {
-		t, ok := fc.Fixed64()
-		isSpan = isSpan && ok
-		return diag.Time(t)
-	}
-	for len(b) > 0 && isSpan && err == nil {
-		if b, err = fc.NextField(b); err != nil {
+	for i := 0; i < len(b) && isSpan && err == nil; {
+		if end := shortEnd(b, i, attributesField); end > 0 {
+			err, i = d.protoAttribute(b[i+shortHead:end]), end
+			continue
+		}
+		f := fieldAt(b, i)
+		if f.end == 0 {
 			return errNotProto
 		}
-		switch fc.FieldNum {
+		i = f.end
+		switch f.number() {
 		case traceIDField:
-			id(op.Trace[:])
+			isSpan = readID(&op.Trace, f, b)
 		case spanIDField:
-			id(op.Span[:])
+			isSpan = readID(&op.Span, f, b)
 		case parentIDField:
-			id(op.Parent[:])
+			isSpan = readID(&op.Parent, f, b)
 		case kindField:
-			kind, _ := fc.Int64()
-			d.IsClient = kind == span.KindClient
+			d.IsClient = f.as(protowire.VarintType) == span.KindClient
 		case startField:
-			op.Start = when()
+			op.Start, isSpan = diag.Time(f.value), f.is(protowire.Fixed64Type)
 		case endField:
-			op.End = when()
+			op.End, isSpan = diag.Time(f.value), f.is(protowire.Fixed64Type)
 		case attributesField:
-			pair, _ := fc.MessageData()
-			err = d.protoAttribute(pair)
+			err = d.protoAttribute(f.data(b))
 		case statusField:
-			status, _ := fc.MessageData()
-			err = d.protoStatus(status)
+			err = d.protoStatus(f.data(b))
 		}
 	}
 	switch {
@@ -122,64 +113,84 @@ func (d *decoder) protoSpan(b []byte) (err error) {
 	return d.End()
 }
 
-func (d *decoder) protoStatus(b []byte) (err error) {
-	var fc easyproto.FieldContext
-	for len(b) > 0 {
-		if b, err = fc.NextField(b); err != nil {
+// readID reports whether a field can be an id.
+func readID[ID trace.TraceID | trace.SpanID](id *ID, f field, message []byte) bool {
+	raw := f.data(message)
+	if len(raw) == len(*id) {
+		*id = ID(raw)
+		return true
+	}
+	return f.is(protowire.BytesType) && len(raw) == 0
+}
+
+func (d *decoder) protoStatus(b []byte) error {
+	for f := (field{}); f.end < len(b); {
+		f = fieldAt(b, f.end)
+		if f.end == 0 {
 			return errNotProto
 		}
-		if fc.FieldNum == statusCodeField {
-			code, _ := fc.Int64()
-			d.Failed = code == span.StatusError
+		if f.number() == statusCodeField {
+			d.Failed = f.as(protowire.VarintType) == span.StatusError
 		}
 	}
 	return nil
 }
 
-func (d *decoder) protoAttribute(b []byte) (err error) {
-	var fc easyproto.FieldContext
-	var key, value []byte
-	for len(b) > 0 {
-		if b, err = fc.NextField(b); err != nil {
+func (d *decoder) protoAttribute(b []byte) error {
+	key, value, ok := shortPair(b)
+	for f := (field{}); !ok && f.end < len(b); {
+		f = fieldAt(b, f.end)
+		switch {
+		case f.end == 0:
 			return errNotProto
-		}
-		switch fc.FieldNum {
-		case keyField:
-			key, _ = fc.Bytes()
-		case valueField:
-			value, _ = fc.Bytes()
+		case f.number() == keyField:
+			key = f.data(b)
+		case f.number() == valueField:
+			value = f.data(b)
 		}
 	}
-	if f := span.FieldOf(key); f != 0 && len(value) > 0 {
-		return d.protoValue(f, value, true)
+	f := span.FieldOf(key)
+	if f == 0 || len(value) == 0 {
+		return nil
 	}
-	return nil
+	if end := shortEnd(value, 0, stringField); end > 0 {
+		d.Set(f, value[shortHead:end])
+		return nil
+	}
+	return d.protoValue(f, value, true)
+}
+
+// shortPair splits an attribute that is nothing but a short key and a short value, in either order.
+func shortPair(b []byte) (key, value []byte, ok bool) {
+	if n := shortEnd(b, 0, keyField); n > 0 && shortEnd(b, n, valueField) == len(b) {
+		return b[shortHead:n], b[n+shortHead:], true
+	}
+	if n := shortEnd(b, 0, valueField); n > 0 && shortEnd(b, n, keyField) == len(b) {
+		return b[n+shortHead:], b[shortHead:n], true
+	}
+	return nil, nil, false
 }
 
 func (d *decoder) protoValue(f span.Field, b []byte, mayNest bool) error {
-	var fc easyproto.FieldContext
-	if _, err := fc.NextField(b); err != nil {
+	value := fieldAt(b, 0)
+	if value.end == 0 {
 		return errNotProto
 	}
-	switch fc.FieldNum {
+	switch value.number() {
 	case stringField:
-		text, _ := fc.Bytes()
-		d.Set(f, text)
+		d.Set(f, value.data(b))
 	case boolField:
-		value, _ := fc.Bool()
-		d.Set(f, strconv.AppendBool(d.scratch[:0], value))
+		d.Set(f, strconv.AppendBool(d.scratch[:0], value.as(protowire.VarintType) == 1))
 	case intField:
-		n, _ := fc.Int64()
+		n := int64(value.as(protowire.VarintType))
 		if !d.SetNumber(f, n) {
 			d.Set(f, strconv.AppendInt(d.scratch[:0], n, 10))
 		}
 	case doubleField:
-		n, _ := fc.Double()
-		d.Set(f, strconv.AppendFloat(d.scratch[:0], n, 'f', -1, 64))
+		d.Set(f, strconv.AppendFloat(d.scratch[:0], math.Float64frombits(value.as(protowire.Fixed64Type)), 'f', -1, 64))
 	case arrayField:
-		list, _ := fc.MessageData()
 		if mayNest {
-			return submessages(list, arrayValuesField, arrayValuesField, func(item []byte) error { return d.protoValue(f, item, false) })
+			return submessages(value.data(b), arrayValuesField, arrayValuesField, func(item []byte) error { return d.protoValue(f, item, false) })
 		}
 	}
 	return nil

@@ -147,6 +147,9 @@ func ParseTime(text []byte) diag.Time {
 
 // ParseID fills in a trace or span id. The length of the text tells hex from base64.
 func ParseID(id, text []byte) {
+	if len(text) == 2*len(id) && parseFullHex(id, text) {
+		return
+	}
 	text = bytes.TrimPrefix(text, []byte("0x"))
 	switch n := len(text); {
 	case n == base64.StdEncoding.EncodedLen(len(id)) && text[n-1] == '=':
@@ -163,4 +166,19 @@ func ParseID(id, text []byte) {
 	default:
 		binary.BigEndian.PutUint64(id, xxh3.Hash(text))
 	}
+}
+
+// parseFullHex is the short way for the usual form of an id. It leaves id alone if it fails.
+func parseFullHex(id, text []byte) bool {
+	const digits = 16
+	first, ok := diag.ParseID(text[:digits])
+	last := first
+	if ok && len(text) > digits {
+		last, ok = diag.ParseID(text[digits:])
+	}
+	if ok {
+		binary.BigEndian.PutUint64(id, uint64(first))
+		binary.BigEndian.PutUint64(id[len(id)-8:], uint64(last))
+	}
+	return ok
 }
