@@ -98,6 +98,5 @@ func notices(f *facts.Facts, r *Report) []string {
 		f.Contextless, f.Rejoined)
 	add(f.Clocks.Spread() > 0, "the clocks of the instances differ by about %s. mcpdiag saw values that were read before they were written, and corrected the times",
 		f.Clocks.Spread().Round(policy.ClockGrain))
-	add(r.Overall.Unknown > 0, "the evidence does not show how %d of %d requests ended, so the failure rates leave them out", r.Overall.Unknown, r.Summary.Requests)
 	return list
 }

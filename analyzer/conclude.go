@@ -76,7 +76,7 @@ func (r *Report) healthyHeadline() string {
 	// The store and the requests are the two halves of a recording. A probe makes up for the first with its experiments.
 	absent := r.reasonsNotChecked(func(n NotChecked) bool { return n.Kind == LostUpdate || n.Kind == ErrorResponse })
 	if absent != "" && len(r.Experiments) == 0 {
-		headline += ". Some checks could not run, because " + absent
+		headline += "; some checks could not run, because " + absent
 	}
 	return headline
 }

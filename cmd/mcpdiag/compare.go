@@ -3,6 +3,9 @@ package main
 import (
 	"errors"
 	"io"
+	"math"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,7 +16,8 @@ import (
 
 type compareFlags struct {
 	output
-	skew time.Duration
+	skew        time.Duration
+	maxSlowdown string
 }
 
 func newCompare() *cobra.Command {
@@ -21,15 +25,16 @@ func newCompare() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "compare BEFORE AFTER [MORE...]",
 		Short: "Set runs side by side, and say whether the last is worse than the first",
-		Long: `Compare shows each run's failure rates and latencies, and the findings that went or came. A run is a file or
-a folder that analyze can read, or a report saved with --format json.
+		Long: `Compare says what happened to the failures between the first run and the last, and what to do next.
+A run is a file or a folder that analyze can read, or a report saved with --format json.
 
-Exit status: 1 if the last run fails more often than the first, beyond noise, or has a new error finding;
-2 if a run is damaged, stopped early or holds no evidence; else 0, even if an old fault remains.`,
+The exit status is 1 if the last run is worse than the first. It is worse if it fails more often than
+chance can explain, if it has a new error, or if it is slower than --max-slowdown allows.
+The status is 2 if the runs cannot be compared. Otherwise it is 0, even if an old fault remains.`,
 		Example: `  mcpdiag compare before.jsonl after.jsonl
 
   mcpdiag probe http://localhost:8080/mcp -o today.json
-  mcpdiag compare baseline.json today.json
+  mcpdiag compare baseline.json today.json --max-slowdown 25%
 
   mcpdiag compare replica/ buffered/ primary/ -o comparison.html`,
 		Args: cobra.MinimumNArgs(2),
@@ -37,11 +42,27 @@ Exit status: 1 if the last run fails more often than the first, beyond noise, or
 	}
 	f.register(cmd, "text", "json", "html")
 	registerSkew(cmd, &f.skew)
+	cmd.Flags().StringVar(&f.maxSlowdown, "max-slowdown", "", "exit 1 if a p50 or p95 latency grows by more than this `PERCENTAGE`, such as 25%")
 	return cmd
+}
+
+// parseSlowdown demands the percent sign, because a bare 1.5 could mean half as slow again, or far more.
+func parseSlowdown(text string) (share float64, err error) {
+	number, isPercentage := strings.CutSuffix(text, "%")
+	percent, err := strconv.ParseFloat(number, 64)
+	if err != nil || !isPercentage || percent < 0 || math.IsNaN(percent) || math.IsInf(percent, 0) {
+		return 0, errors.New("--max-slowdown must be a percentage of 0% or more, such as 25%")
+	}
+	return percent / 100, nil
 }
 
 func (f *compareFlags) run(cmd *cobra.Command, paths []string) error {
 	if err := f.check(paths...); err != nil {
+		return err
+	}
+	gated := cmd.Flags().Changed("max-slowdown")
+	maxSlowdown, err := parseSlowdown(f.maxSlowdown)
+	if gated && err != nil {
 		return err
 	}
 	runs := make([]compare.Run, len(paths))
@@ -53,10 +74,13 @@ func (f *compareFlags) run(cmd *cobra.Command, paths []string) error {
 		runs[i] = compare.Run{Name: path, Report: r}
 	}
 	c := compare.New(runs[0], runs[1:]...)
-	err := f.write(cmd, func(w io.Writer, t *report.Terminal) error {
+	if gated {
+		c.GateLatency(maxSlowdown)
+	}
+	err = f.write(cmd, func(w io.Writer, t *report.Terminal) error {
 		switch f.format {
 		case "json":
-			return report.JSON(w, c)
+			return report.ComparisonJSON(w, c)
 		case "html":
 			return report.ComparisonHTML(w, c)
 		}
@@ -67,7 +91,7 @@ func (f *compareFlags) run(cmd *cobra.Command, paths []string) error {
 	case err != nil:
 		return err
 	case c.Outcome == compare.Inconclusive:
-		return errors.New(report.ComparisonVerdict(c).Headline)
+		return errors.New(report.Judge(c).Headline)
 	case c.Outcome == compare.Regressed:
 		return errFault
 	}

@@ -10,6 +10,7 @@ import (
 // Run is one analysis with the name that the user gave it.
 type Run struct {
 	Name   string           `json:"name"`
+	Label  string           `json:"label"` // the name in short, set by [New]
 	Report *analyzer.Report `json:"report"`
 }
 
@@ -24,10 +25,10 @@ type Outcome string
 
 // The outcomes.
 const (
-	Regressed    Outcome = "regressed"    // a rate rose beyond noise, or an error came
+	Regressed    Outcome = "regressed"    // a rate rose beyond noise, an error came, or a latency failed its gate
 	Improved     Outcome = "improved"     // no regression, and a rate fell beyond noise
 	Unchanged    Outcome = "unchanged"    // neither
-	Inconclusive Outcome = "inconclusive" // a run is not usable
+	Inconclusive Outcome = "inconclusive" // a run is not usable, or the gate on latency could test nothing
 )
 
 // Comparison is the result. Every row has one entry for each run.
@@ -38,6 +39,7 @@ type Comparison struct {
 	Methods       []Row        `json:"methods"`
 	Levels        []Row        `json:"levels"`
 	Findings      []FindingRow `json:"findings"`
+	Latency       *LatencyGate `json:"latency,omitempty"`
 	Notices       []string     `json:"notices,omitempty"`
 	Runs          []Run        `json:"runs"`
 }
@@ -45,6 +47,7 @@ type Comparison struct {
 // New compares each later run with the first.
 func New(first Run, later ...Run) *Comparison {
 	runs := append([]Run{first}, later...)
+	label(runs)
 	c := &Comparison{FormatVersion: analyzer.FormatVersion, Runs: runs, Findings: findingRows(runs)}
 	c.Overall, c.Methods, c.Levels = rateRows(runs)
 	moved := func(way Change) bool {
@@ -66,7 +69,7 @@ func New(first Run, later ...Run) *Comparison {
 		c.Notices = append(c.Notices, "the first or the last run does not show how its requests ended, so only findings are compared")
 	}
 	if seesStore(before) != seesStore(after) {
-		c.Notices = append(c.Notices, "only one of the first and the last run holds store calls, so they cannot show the same causes")
+		c.Notices = append(c.Notices, "one run holds store calls and the other does not, so the two cannot show the same causes")
 	}
 	return c
 }

@@ -4,7 +4,9 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/internal/compare"
@@ -146,5 +148,70 @@ func TestAnUnchangedServerSeldomRegresses(t *testing.T) {
 	}
 	if alarms > trials/20 {
 		t.Errorf("%d false alarms in %d comparisons, want at most 5%%", alarms, trials)
+	}
+}
+
+func TestLevelsAreComparedByTheirCalls(t *testing.T) {
+	calls := stats("calls", 99, 100)
+	apart, together := failing(99, 160), failing(99, 160)
+	apart.Report.Levels = []analyzer.Level{{Concurrency: 8, Overall: stats("all", 99, 160), Calls: &calls}}
+	together.Report.Levels = []analyzer.Level{{Concurrency: 8, Overall: stats("all", 99, 160)}}
+	if got := compare.New(apart, apart).Levels[0].Last().Failed; got != calls.Failed {
+		t.Errorf("the level shows %+v", got)
+	}
+	if got := compare.New(together, apart).Outcome; got != compare.Unchanged {
+		t.Errorf("against a report that counts no calls apart, the same run is %s", got)
+	}
+}
+
+func TestLatencyGate(t *testing.T) {
+	const ms = time.Millisecond
+	timed := func(requests int, p50, p95 time.Duration) compare.Run {
+		run := failing(0, requests)
+		run.Report.Overall.P50, run.Report.Overall.P95 = p50, p95
+		return run
+	}
+	for _, tc := range []struct {
+		name          string
+		before, after compare.Run
+		want          compare.Outcome
+	}{
+		{"at the limit", timed(100, 8*ms, 20*ms), timed(100, 10*ms, 25*ms), compare.Unchanged},
+		{"the median is over it", timed(20, 8*ms, 20*ms), timed(20, 11*ms, 20*ms), compare.Regressed},
+		{"the tail is over it", timed(100, 8*ms, 20*ms), timed(100, 8*ms, 26*ms), compare.Regressed},
+		{"too few requests for a tail", timed(99, 8*ms, 20*ms), timed(100, 8*ms, 90*ms), compare.Unchanged},
+		{"jitter", timed(100, ms/10, ms/5), timed(100, ms/2, ms), compare.Unchanged},
+		{"too few requests for anything", timed(19, ms, ms), timed(19, ms, ms), compare.Inconclusive},
+		{"no times", timed(100, 0, 0), timed(100, ms, ms), compare.Inconclusive},
+		{"no times, and more failures", failing(0, 100), failing(50, 100), compare.Regressed},
+	} {
+		c := compare.New(tc.before, tc.after)
+		c.GateLatency(0.25)
+		if c.Outcome != tc.want {
+			t.Errorf("%s: %s, want %s", tc.name, c.Outcome, tc.want)
+		}
+	}
+}
+
+func TestLabelsKeepWhatTellsRunsApart(t *testing.T) {
+	for paths, want := range map[string]string{
+		"/srv/runs/monday/traces.jsonl /srv/runs/tuesday/traces.jsonl": "monday tuesday",
+		"before.json /tmp/ci/42/after.json":                            "before.json after.json",
+		"replica/ primary/":                                            "replica primary",
+		"a/x/run.json b/x/run.json b/y/run.json":                       "a/x b/x b/y",
+		"runs/same.json runs/same.json":                                "same.json same.json",
+		"run.json old/run.json":                                        "run.json old/run.json",
+	} {
+		var runs []compare.Run
+		for _, path := range strings.Fields(paths) {
+			runs = append(runs, compare.Run{Name: path, Report: failing(0, 1).Report})
+		}
+		var labels []string
+		for _, run := range compare.New(runs[0], runs[1:]...).Runs {
+			labels = append(labels, run.Label)
+		}
+		if got := strings.Join(labels, " "); got != want {
+			t.Errorf("%s: got %q, want %q", paths, got, want)
+		}
 	}
 }

@@ -44,6 +44,10 @@ type Cell struct {
 func rateRows(runs []Run) (overall Row, methods, levels []Row) {
 	var all []Row
 	methods, levels = []Row{}, []Row{}
+	// Handshakes dilute a level's rate. They can be left out only if every run counts them apart.
+	callsApart := !slices.ContainsFunc(runs, func(r Run) bool {
+		return slices.ContainsFunc(r.Report.Levels, func(l analyzer.Level) bool { return l.Calls == nil })
+	})
 	for i, run := range runs {
 		put := func(rows *[]Row, name string, concurrency int, stats analyzer.Stats) {
 			at := slices.IndexFunc(*rows, func(r Row) bool { return r.Name == name })
@@ -58,7 +62,11 @@ func rateRows(runs []Run) (overall Row, methods, levels []Row) {
 			put(&methods, m.Name, 0, m)
 		}
 		for _, l := range run.Report.Levels {
-			put(&levels, "concurrency "+strconv.Itoa(l.Concurrency), l.Concurrency, l.Overall)
+			name, stats := "concurrency "+strconv.Itoa(l.Concurrency), l.Overall
+			if callsApart {
+				stats = *l.Calls
+			}
+			put(&levels, name, l.Concurrency, stats)
 		}
 	}
 	for i := 1; i < len(runs); i++ {

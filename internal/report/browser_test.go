@@ -28,8 +28,8 @@ onload = () => document.body.textContent = JSON.stringify([...document.querySele
 		return x >= b.left - 1 && x <= b.right + 1 && y >= b.top && y <= b.bottom;
 	};
 	const joins = line => {
-		const [upper, lower] = line.closest(".swimlanes").querySelectorAll(".missed .bar, .guilty .bar");
-		return touches(line, 1, upper) && touches(line, 2, lower);
+		const endsOn = (end, q) => [...line.closest(".swimlanes").querySelectorAll(q)].some(bar => touches(line, end, bar));
+		return [1, 2].some(end => endsOn(end, ".guilty .bar") && endsOn(3 - end, ".missed .bar, .misled .bar"));
 	};
 	const spills = label => box(label).left < box(label.closest(".track")).left || box(label).right > box(label.closest(".call")).right;
 	return {
@@ -49,7 +49,7 @@ type view struct {
 	Text           string
 	Overflow, Dark bool
 	Active         int // elements that could run or load something, and loads
-	Links          int // lines that end on the guilty call and on the missed write
+	Links          int // lines that end on the guilty call and on another marked call
 	Unreadable     int // bars too thin to see, and sizes outside their lane
 	Points         int
 }
@@ -114,13 +114,15 @@ func TestPagesInABrowser(t *testing.T) {
 			"FAULT", "stale-read (confirmed)", "Cure", "primary", "tools/list", "15 of 40", "Witness", "202 dropped", "41971B", "146B",
 			"A healthy request", "200 ok", "Failures over time",
 		}},
-		{"race", written(t, report.HTML, incident(t, "parallel-calls")), 2, 0, []string{"concurrent-overwrite", "Witness", "lost-update", "Witness"}},
+		{"race", written(t, report.HTML, incident(t, "parallel-calls")), 3, 0, []string{
+			"concurrent-overwrite", "Witness", "overwrote the other request's value", "lost-update", "Witness",
+		}},
 		{"pool", written(t, report.HTML, incident(t, "pool-fastmcp")), 0, 0, []string{"no-session-affinity", "404 session-not-found"}},
 		{"healthy", written(t, report.HTML, healthy), 0, 0, []string{"OK", "no fault found", "0 of 280"}},
-		{"hostile", written(t, report.HTML, odd), 3, 8, []string{
+		{"hostile", written(t, report.HTML, odd), 2, 6, []string{
 			markup, "Not proven", "To settle it", markup, "Witness", markup, "Reproduce", markup, "Session", markup, "Load", "3 of 10", markup, "Experiments", markup,
 		}},
-		{"comparison", written(t, report.ComparisonHTML, compared(lag, healthy)), 0, 0, []string{"improved", "went", "38% -> 0%", "within noise"}},
+		{"comparison", written(t, report.ComparisonHTML, compared(lag, healthy)), 0, 0, []string{"failures fell", "What to do next", "went", "38% -> 0%", "may be chance"}},
 		{"hostile comparison", written(t, report.ComparisonHTML, compared(odd, odd)), 0, 8, []string{markup, "Failed requests", markup, "concurrency 8"}},
 	}
 	var frames []frame

@@ -2,75 +2,11 @@ package report
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/internal/compare"
 )
-
-// ComparisonVerdict words the judgement on the last run.
-func ComparisonVerdict(c *compare.Comparison) Verdict {
-	switch c.Outcome {
-	case compare.Inconclusive:
-		run := c.Runs[slices.IndexFunc(c.Runs, func(r compare.Run) bool { return !r.Usable() })]
-		problem := " holds no MCP request and no store call"
-		switch s := run.Report.Summary; {
-		case s.Damaged:
-			problem = " is damaged"
-		case s.Unfinished:
-			problem = " is a probe that stopped early"
-		}
-		return Verdict{Standing: Inconclusive, Headline: "cannot compare: " + run.Name + problem}
-	case compare.Regressed:
-		reasons := firstMove(c, compare.Higher)
-		if came := newErrors(c); len(came) > 0 {
-			reasons = append(reasons, "new: "+kinds(came))
-		}
-		return Verdict{Standing: Faulty, Headline: "regression: " + strings.Join(reasons, "; ")}
-	case compare.Improved:
-		return Verdict{Standing: Healthy, Headline: "improved: " + firstMove(c, compare.Lower)[0] + remaining(c)}
-	}
-	headline := "no regression: no new error"
-	if last := c.Overall.Last(); last.Change != "" {
-		headline = "no regression: failure rate " + change(c.Overall, last)
-	}
-	return Verdict{Standing: Healthy, Headline: headline + remaining(c)}
-}
-
-// firstMove words the broadest row that moved one way, if any did.
-func firstMove(c *compare.Comparison, way compare.Change) []string {
-	for i, row := range c.Rows() {
-		switch last := row.Last(); {
-		case last.Change != way:
-		case i == 0:
-			return []string{"failure rate " + arrow(row, last)}
-		default:
-			return []string{"failure rate for " + row.Name + " " + arrow(row, last)}
-		}
-	}
-	return nil
-}
-
-// remaining keeps "no regression" from being read as "no fault".
-func remaining(c *compare.Comparison) string {
-	errors := c.Runs[len(c.Runs)-1].Report.Errors()
-	if len(errors) > 0 {
-		return "; the last run still has " + kindOf(&errors[0])
-	}
-	return ""
-}
-
-func newErrors(c *compare.Comparison) []analyzer.Kind {
-	var list []analyzer.Kind
-	for _, f := range c.Findings {
-		if f.Regressed() {
-			list = append(list, f.Kind)
-		}
-	}
-	return list
-}
 
 func arrow(row compare.Row, cell compare.Cell) string {
 	return Percent(row.Cells[0].Failed.Share()) + " -> " + Percent(cell.Failed.Share())
@@ -84,7 +20,7 @@ func change(row compare.Row, cell compare.Cell) string {
 	case cell.Failed.Count == 0 && row.Cells[0].Failed.Count == 0:
 		return arrow(row, cell)
 	case cell.Change == compare.Noise:
-		return arrow(row, cell) + ", within noise"
+		return arrow(row, cell) + ", may be chance"
 	case *cell.P < 0.001:
 		return fmt.Sprintf("%s, %s (p<0.001)", arrow(row, cell), cell.Change)
 	}
@@ -96,7 +32,7 @@ func fateOf(f compare.FindingRow) string {
 	case compare.Between:
 		return "came and went"
 	case compare.Unclear:
-		return "unclear: one run could not show it"
+		return "unclear, because one run could not have shown it"
 	}
 	return string(f.Fate)
 }
@@ -111,16 +47,18 @@ func counts(f compare.FindingRow) string {
 
 // Comparison writes the verdict, the runs, their findings and their rates.
 func (t *Terminal) Comparison(c *compare.Comparison) {
-	v := ComparisonVerdict(c)
-	t.Banner(v.Standing, v.Headline)
+	j := Judge(c)
+	t.Banner(j.Standing, j.Headline)
+	t.Heading("What to do next")
+	t.Prose(j.Next)
 	t.Heading("Runs")
 	for i, run := range c.Runs {
 		own := VerdictOf(run.Report)
-		t.Line(laneName(i) + "  " + run.Name + ": " + Evidence(run.Report.Summary))
+		t.Line(laneName(i) + "  " + run.Label + ": " + Evidence(run.Report.Summary))
 		t.Line("   " + string(own.Standing) + " " + own.Headline)
 	}
 	if len(c.Findings) > 0 {
-		t.Heading("Findings")
+		t.Heading("Findings, with their count in each run")
 		var rows [][]string
 		for _, f := range c.Findings {
 			rows = append(rows, []string{string(f.Severity), string(f.Kind), counts(f), fateOf(f)})
@@ -137,7 +75,24 @@ func (t *Terminal) Comparison(c *compare.Comparison) {
 		}
 	}
 	t.Table(rows)
-	for _, notice := range c.Notices {
-		t.Prose("Note: " + notice + ".")
+	if c.Latency != nil {
+		t.Heading("Latency")
+		t.Prose(latencyGate(c.Latency))
+		for _, s := range c.Latency.Exceeded {
+			t.Item(slowdown(s))
+		}
 	}
+	t.notes(c.Notices)
+}
+
+// latencyGate words what the gate on latency tested and found.
+func latencyGate(g *compare.LatencyGate) string {
+	if g.Tested == 0 {
+		return "The runs have too few timed requests in common, so no latency was tested."
+	}
+	return fmt.Sprintf("%d of the %d latencies that were tested grew by more than %.4g%%.", len(g.Exceeded), g.Tested, 100*g.MaxSlowdown)
+}
+
+func slowdown(s compare.Slowdown) string {
+	return fmt.Sprintf("The %s latency of %s grew from %s to %s.", s.Percentile, s.Row, Duration(s.Before), Duration(s.After))
 }

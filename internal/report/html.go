@@ -26,18 +26,15 @@ var htmlFiles embed.FS
 
 var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"name": func(s string) string { return clip(s, maxName) }, "prose": prose, "script": script, "notices": notices,
-	"count": Count, "rate": Rate, "duration": Duration, "evidence": Evidence, "extent": extent, "kinds": kinds,
+	"count": Count, "rate": Rate, "duration": Duration, "evidence": Evidence, "extent": extent, "seen": seen, "accountsFor": accountsFor, "kinds": kinds,
 	"gaps": gaps, "assumptions": assumptions, "lowerFirst": lowerFirst,
-	"verdict": VerdictOf, "comparisonVerdict": ComparisonVerdict, "explain": explanation, "letter": laneName,
-	"change": change, "fate": fateOf, "counts": counts, "failures": failures, "settling": settling,
+	"verdict": VerdictOf, "judge": Judge, "explain": explanation, "letter": laneName,
+	"change": change, "fate": fateOf, "counts": counts, "failures": failures, "settling": settling, "stillOpen": stillOpen,
+	"methodRows": methodRows, "leftOut": leftOut, "leadOf": leadOf, "aboutCalls": aboutCalls, "perSecond": perSecond,
+	"latencyGate": latencyGate, "slowdown": slowdown, "sessionOf": sessionOf, "showsHealthy": showsHealthy,
 	"witness": witnessChart, "healthy": healthyChart, "session": sessionChart,
 	"gauge": newGauge, "overTime": newHistogram, "loadCharts": loadCharts, "comparisonCharts": comparisonCharts,
-	"someLevels": thin[analyzer.Level], "someRows": thin[compare.Row],
-	"withOverall": func(r *analyzer.Report) []analyzer.Stats {
-		all := r.Overall
-		all.Name = "all requests"
-		return append([]analyzer.Stats{all}, r.Methods...)
-	},
+	"someLevels": someLevels, "someRows": someRows, "queueCharts": queueCharts,
 }).ParseFS(htmlFiles, "html/*"))
 
 // HTML writes a report as one self-contained page, with no script.
@@ -75,9 +72,15 @@ func script(s string) string {
 func notices(r *analyzer.Report) []string {
 	input := r.InputNotices
 	if more := len(input) - maxNotices; more > 0 {
-		input = append(input[:maxNotices:maxNotices], "and "+Count(more, "more notice")+" about the input")
+		input = append(input[:maxNotices:maxNotices], "this page leaves out "+Count(more, "more notice")+" about the input")
 	}
 	return slices.Concat(r.Notices, input)
+}
+
+// showsHealthy reports whether a healthy request adds anything to a finding's picture.
+// A bare bar does not, beside a witness that has its own contrast.
+func showsHealthy(f *analyzer.Finding) bool {
+	return f.Healthy != nil && (len(f.Healthy.Calls) > 0 || len(f.Witness) == 1)
 }
 
 func explanation(kind analyzer.Kind) analyzer.Explanation {

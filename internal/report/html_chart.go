@@ -14,16 +14,49 @@ import (
 // maxLevels bounds the concurrencies on a page.
 const maxLevels = 16
 
-// thin returns at most maxLevels levels, evenly spread, with the first and the last.
-func thin[T any](levels []T) []T {
+// sample is the levels that a page shows, with a sentence about the others.
+type sample[T any] struct {
+	Shown   []T
+	Omitted string
+}
+
+// thin keeps at most maxLevels levels: the first, the last, the one that fails most, and an even spread.
+func thin[T any](levels []T, describe func(T) (concurrency int, failed analyzer.Rate)) sample[T] {
 	if len(levels) <= maxLevels {
-		return levels
+		return sample[T]{Shown: levels}
 	}
-	some := make([]T, maxLevels)
-	for i := range some {
-		some[i] = levels[i*(len(levels)-1)/(maxLevels-1)]
+	kept, worst, highest := map[int]bool{}, 0, 0.0
+	for i := range maxLevels - 1 {
+		kept[i*(len(levels)-1)/(maxLevels-2)] = true
 	}
+	for i, level := range levels {
+		_, failed := describe(level)
+		if failed.Share() > highest {
+			worst, highest = i, failed.Share()
+		}
+	}
+	kept[worst] = true
+	var some sample[T]
+	var omitted []string
+	for i, level := range levels {
+		concurrency, _ := describe(level)
+		if kept[i] {
+			some.Shown = append(some.Shown, level)
+		} else {
+			omitted = append(omitted, strconv.Itoa(concurrency))
+		}
+	}
+	some.Omitted = fmt.Sprintf("This page shows %d of the %d levels, and the text and JSON reports have them all. It leaves out concurrency %s.",
+		len(some.Shown), len(levels), inWords(omitted))
 	return some
+}
+
+func someLevels(levels []analyzer.Level) sample[analyzer.Level] {
+	return thin(levels, func(l analyzer.Level) (int, analyzer.Rate) { return l.Concurrency, leadOf(l).Failed })
+}
+
+func someRows(rows []compare.Row) sample[compare.Row] {
+	return thin(rows, func(r compare.Row) (int, analyzer.Rate) { return r.Concurrency, r.Last().Failed })
 }
 
 // gauge is a rate and its interval, on an axis from 0 to 100%.
@@ -167,19 +200,47 @@ func rateValue(r analyzer.Rate) float64 {
 	return r.Share()
 }
 
-func dropRate(s analyzer.Stats) analyzer.Rate { return analyzer.NewRate(s.Dropped, s.Failed.Total) }
-
-func loadCharts(levels []analyzer.Level) []plot {
-	var concurrency []int
-	p50, p95, dropped, other := curve{name: "p50"}, curve{name: "p95"}, curve{name: "dropped"}, curve{name: "other failures"}
+// levelCurve takes one value from each level.
+func levelCurve(name string, levels []analyzer.Level, value func(analyzer.Level) float64) curve {
+	c := curve{name: name}
 	for _, l := range levels {
-		s := l.Overall
-		concurrency = append(concurrency, l.Concurrency)
-		p50.values, p95.values = append(p50.values, latencyValue(s.P50)), append(p95.values, latencyValue(s.P95))
-		dropped.values = append(dropped.values, rateValue(dropRate(s)))
-		other.values = append(other.values, rateValue(s.Failed)-rateValue(dropRate(s)))
+		c.values = append(c.values, value(l))
 	}
-	return []plot{latencyPlot("Latency", concurrency, p50, p95), ratePlot("Failure rate", concurrency, dropped, other)}
+	return c
+}
+
+func concurrencies(levels []analyzer.Level) []int {
+	list := make([]int, len(levels))
+	for i, l := range levels {
+		list[i] = l.Concurrency
+	}
+	return list
+}
+
+// queueCharts shows saturation: throughput stops growing, and latency does not.
+func queueCharts(levels []analyzer.Level) []plot {
+	throughput := levelCurve("successful requests per second", levels, func(l analyzer.Level) float64 { return l.Throughput })
+	return []plot{newPlot("Throughput", concurrencies(levels), perSecond, 1, throughput), loadLatency(levels)}
+}
+
+func loadLatency(levels []analyzer.Level) plot {
+	return latencyPlot("Latency", concurrencies(levels),
+		levelCurve("p50", levels, func(l analyzer.Level) float64 { return latencyValue(leadOf(l).P50) }),
+		levelCurve("p95", levels, func(l analyzer.Level) float64 { return latencyValue(leadOf(l).P95) }))
+}
+
+// loadCharts draws whole failure rates. A line for each way of failing would show only a part of them.
+func loadCharts(levels []analyzer.Level) []plot {
+	failed := []curve{levelCurve(leadOf(levels[0]).Name, levels, func(l analyzer.Level) float64 { return rateValue(leadOf(l).Failed) })}
+	if slices.ContainsFunc(levels, func(l analyzer.Level) bool { return l.Handshakes != nil && l.Handshakes.Failed.Count > 0 }) {
+		failed = append(failed, levelCurve("handshakes", levels, func(l analyzer.Level) float64 {
+			if l.Handshakes == nil {
+				return math.NaN()
+			}
+			return rateValue(l.Handshakes.Failed)
+		}))
+	}
+	return []plot{ratePlot("Failure rate", concurrencies(levels), failed...), loadLatency(levels)}
 }
 
 func comparisonCharts(levels []compare.Row) []plot {
@@ -192,5 +253,5 @@ func comparisonCharts(levels []compare.Row) []plot {
 			failed[i] = curve{laneName(i), append(failed[i].values, rateValue(cell.Failed))}
 		}
 	}
-	return []plot{latencyPlot("Latency, p95", concurrency, p95...), ratePlot("Failure rate", concurrency, failed...)}
+	return []plot{ratePlot("Failure rate", concurrency, failed...), latencyPlot("Latency, p95", concurrency, p95...)}
 }

@@ -20,7 +20,7 @@ const (
 // swimlanes is a grid with a row for each instance, request and call.
 type swimlanes struct {
 	Rows    []swimRow
-	Link    *link
+	Links   []link
 	Axis    []string // the times at the left, the middle and the right; none if drawn by order
 	Omitted string
 }
@@ -34,14 +34,15 @@ const (
 )
 
 type swimRow struct {
-	Kind              rowKind
-	Line              int    // in the grid, from 1
-	Class             string // a request's standing or a call's role
-	Title, Note, When string
-	Result, Trace     string // of a request
-	Size              string // of a call
-	Took              time.Duration
-	Bar               bar
+	Kind                   rowKind
+	Line                   int    // in the grid, from 1
+	Class                  string // a request's standing or a call's role
+	Title, Note, When      string
+	Result, Session, Trace string // of a request
+	Guilty                 bool
+	Size                   string // of a call
+	Took                   time.Duration
+	Bar                    bar
 }
 
 // bar is an interval on the axis.
@@ -65,14 +66,19 @@ func (b bar) Side() string {
 	return "before"
 }
 
-// link joins the guilty call to the write that it missed, from the upper row to the lower.
+// link joins the guilty call to another marked call, from the upper row to the lower.
 type link struct {
 	FromLine, ToLine int
 	From, To         fraction
 }
 
-func witnessChart(lanes []analyzer.Lane) swimlanes { return newSwimlanes(lanes, maxWitnessLanes) }
+func witnessChart(lanes []analyzer.Lane) swimlanes {
+	chart := newSwimlanes(lanes, maxWitnessLanes)
+	chart.Links = join(chart.Rows)
+	return chart
+}
 
+// sessionChart has no links, because its marks belong to many occurrences.
 func sessionChart(lanes []analyzer.Lane) swimlanes { return newSwimlanes(lanes, maxSessionLanes) }
 
 func healthyChart(lane analyzer.Lane) swimlanes { return witnessChart([]analyzer.Lane{lane}) }
@@ -86,43 +92,51 @@ func newSwimlanes(all []analyzer.Lane, limit int) swimlanes {
 		chart.Rows = append(chart.Rows, row)
 	}
 	firstOn := func(lane analyzer.Lane) int {
-		return slices.IndexFunc(all, func(l analyzer.Lane) bool { return l.Instance == lane.Instance })
+		return slices.IndexFunc(all, func(l analyzer.Lane) bool { return lanePlace(&l) == lanePlace(&lane) })
 	}
 	slices.SortStableFunc(lanes, func(a, b analyzer.Lane) int { return firstOn(a) - firstOn(b) })
-	instance := ""
+	where, session := "", sessionNamer(lanes)
 	for _, lane := range lanes {
-		if lane.Instance != instance {
-			instance = lane.Instance
-			add(swimRow{Kind: instanceRow, Title: cmp.Or(instance, "unknown")})
+		if lanePlace(&lane) != where {
+			where = lanePlace(&lane)
+			add(swimRow{Kind: instanceRow, Title: cmp.Or(where, "an unknown instance")})
 		}
 		place := func(row swimRow, start, end time.Duration) {
-			if row.Bar = scale.bar(start, end); !lane.Untimed {
+			row.Bar = scale.bar(start, end)
+			if !lane.Untimed {
 				row.When, row.Took = offset(start), end-start
 			}
 			add(row)
 		}
 		place(swimRow{
 			Kind: requestRow, Class: standingOf(lane), Title: laneTitle(&lane), Note: lane.Note, Result: laneResult(&lane), Trace: lane.TraceID,
+			Session: session(&lane), Guilty: lane.Role == analyzer.Guilty,
 		}, lane.Start, lane.End)
 		for _, c := range lane.Calls {
 			size, flags := callValue(&analyzer.Call{Size: c.Size}), callValue(&analyzer.Call{Size: -1, Flags: c.Flags})
-			place(swimRow{Kind: callRow, Class: string(c.Role), Title: c.Op + labelled(" ", flags), Note: c.Note, Size: size}, c.Start, c.End)
+			place(swimRow{Kind: callRow, Class: string(c.Role), Title: c.Op + labelled(" ", flags) + labelled(" on the ", c.Node), Note: c.Note, Size: size}, c.Start, c.End)
+		}
+		for _, event := range streamEvents(&lane) {
+			place(swimRow{Kind: callRow, Class: event.Op, Title: event.Op, Note: event.Note}, event.Start, event.End)
 		}
 	}
-	chart.Link = join(chart.Rows)
 	return chart
 }
 
-func join(rows []swimRow) *link {
+// join links the guilty call to the write that it missed, and to the read that it misled.
+func join(rows []swimRow) []link {
 	find := func(role analyzer.Role) int {
 		return slices.IndexFunc(rows, func(r swimRow) bool { return r.Class == string(role) })
 	}
-	guilty, missed := find(analyzer.Guilty), find(analyzer.Missed)
-	if guilty < 0 || missed < 0 {
-		return nil
+	var links []link
+	guilty := find(analyzer.Guilty)
+	for _, other := range []int{find(analyzer.Missed), find(analyzer.Misled)} {
+		if guilty >= 0 && other >= 0 {
+			upper, lower := rows[min(guilty, other)], rows[max(guilty, other)]
+			links = append(links, link{upper.Line, lower.Line, upper.Bar.middle(), lower.Bar.middle()})
+		}
 	}
-	upper, lower := rows[min(guilty, missed)], rows[max(guilty, missed)]
-	return &link{upper.Line, lower.Line, upper.Bar.middle(), lower.Bar.middle()}
+	return links
 }
 
 func standingOf(lane analyzer.Lane) string {
@@ -139,7 +153,7 @@ func standingOf(lane analyzer.Lane) string {
 func abridge(all []analyzer.Lane, limit int) (lanes []analyzer.Lane, omitted string) {
 	hasRole := func(c analyzer.Call) bool { return c.Role != "" }
 	lanes = keep(all, limit, func(l analyzer.Lane) bool {
-		return standingOf(l) == "failed" || slices.ContainsFunc(l.Calls, hasRole)
+		return standingOf(l) == "failed" || l.Role != "" || slices.ContainsFunc(l.Calls, hasRole)
 	})
 	calls := 0
 	for i, lane := range lanes {
@@ -191,9 +205,12 @@ func newScale(lanes []analyzer.Lane) scale {
 	untimed, zoomable := false, true
 	for _, lane := range lanes {
 		times = append(times, lane.Start, lane.End)
-		untimed, zoomable = untimed || lane.Untimed, zoomable && len(lane.Calls) > 0
+		untimed, zoomable = untimed || lane.Untimed, zoomable && len(lane.Calls) > 0 && lane.Stream == nil
 		if len(lane.Calls) == 0 {
 			lengths = append(lengths, lane.End-lane.Start)
+		}
+		for _, event := range streamEvents(&lane) {
+			times = append(times, event.Start, event.End)
 		}
 		for _, c := range lane.Calls {
 			callTimes, lengths = append(callTimes, c.Start, c.End), append(lengths, c.End-c.Start)
@@ -206,7 +223,8 @@ func newScale(lanes []analyzer.Lane) scale {
 			s.from, s.to = max(s.from, from-span/8), min(s.to, to+span/8)
 		}
 	}
-	if slices.Sort(lengths); untimed || s.to <= s.from || lengths[len(lengths)/2] <= (s.to-s.from)/200 {
+	slices.Sort(lengths)
+	if untimed || s.to <= s.from || lengths[len(lengths)/2] <= (s.to-s.from)/200 {
 		s.steps = slices.Compact(slices.Sorted(slices.Values(append(times, callTimes...))))
 	}
 	return s

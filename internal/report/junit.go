@@ -3,7 +3,6 @@ package report
 import (
 	"encoding/xml"
 	"io"
-	"strings"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
 )
@@ -47,7 +46,10 @@ type junitProblem struct {
 // kind that could not be checked is skipped.
 func JUnit(w io.Writer, r *analyzer.Report, fails func(analyzer.Finding) bool) error {
 	suite := junitSuite{junitCounts: junitCounts{Name: "mcpdiag"}}
-	input := junitCase{Name: "evidence", Class: "mcpdiag", Output: Evidence(r.Summary)}
+	var figures Terminal
+	figures.figures(r)
+	figures.notes(r.InputNotices)
+	input := junitCase{Name: "evidence", Class: "mcpdiag", Output: figures.buf.String()}
 	if r.Summary.Damaged || r.Summary.Unfinished || !r.Summary.HasEvidence() {
 		unusable := analyzer.Report{Summary: r.Summary}
 		unusable.Conclude()
@@ -62,17 +64,13 @@ func JUnit(w io.Writer, r *analyzer.Report, fails func(analyzer.Finding) bool) e
 				continue
 			}
 			var t Terminal
-			var text strings.Builder
 			t.Line(f.Message)
 			t.finding(&f)
-			if err := t.Flush(&text); err != nil {
-				return err
-			}
 			if c.Failure != nil || !fails(f) {
-				c.Output += text.String()
+				c.Output += t.buf.String()
 				continue
 			}
-			c.Failure = &junitProblem{Message: Plain(f.Message), Type: string(f.Confidence), Text: text.String()}
+			c.Failure = &junitProblem{Message: Plain(f.Message), Type: string(f.Confidence), Text: t.buf.String()}
 			suite.Failures++
 		}
 		for _, n := range r.NotChecked {

@@ -128,6 +128,14 @@ func Duration(d time.Duration) string {
 	return d.Round(10 * time.Millisecond).String()
 }
 
+// perSecond words a throughput, with a decimal where it is small.
+func perSecond(n float64) string {
+	if n < 10 {
+		return strconv.FormatFloat(math.Round(n*10)/10, 'f', -1, 64)
+	}
+	return strconv.FormatFloat(n, 'f', 0, 64)
+}
+
 // Evidence words what a report is based on.
 func Evidence(s analyzer.Summary) string {
 	text := Count(s.Requests, "request") + " and " + Count(s.StoreOps, "store call")
@@ -135,25 +143,6 @@ func Evidence(s analyzer.Summary) string {
 		text += " from " + Count(s.Instances, "instance")
 	}
 	return text
-}
-
-// byMethod words a finding's rates as "tools/list 15/40, tool search 2/160".
-func byMethod(f *analyzer.Finding) string {
-	const most = 4
-	var parts []string
-	for _, r := range f.Rates {
-		if r.Method != "tools/call" || len(f.Tools) == 0 {
-			parts = append(parts, fmt.Sprintf("%s %d/%d", r.Method, r.Count, r.Total))
-			continue
-		}
-		for _, tool := range f.Tools {
-			parts = append(parts, fmt.Sprintf("tool %s %d/%d", tool.Tool, tool.Count, tool.Total))
-		}
-	}
-	if len(parts) > most {
-		parts = append(parts[:most], fmt.Sprintf("and %d more", len(parts)-most))
-	}
-	return strings.Join(parts, ", ")
 }
 
 // assumptions returns what the exclusions of a finding take for granted, each once.
@@ -184,22 +173,6 @@ func gaps(r *analyzer.Report) []gap {
 		list[i].Kinds = append(list[i].Kinds, n.Kind)
 	}
 	return list
-}
-
-// extent words how often a finding occurs, where, and at what sizes.
-func extent(f *analyzer.Finding) string {
-	text := Count(f.Count, "time")
-	if len(f.Rates) > 0 {
-		text += ": " + byMethod(f)
-	}
-	switch {
-	case f.Sizes == nil:
-	case f.Sizes.Min == f.Sizes.Max:
-		text += fmt.Sprintf("; writes of %dB", f.Sizes.Min)
-	default:
-		text += fmt.Sprintf("; writes of %dB to %dB", f.Sizes.Min, f.Sizes.Max)
-	}
-	return text
 }
 
 func kinds(list []analyzer.Kind) string {

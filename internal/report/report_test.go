@@ -16,12 +16,12 @@ import (
 func TestNoFormatPassesOnControlCharacters(t *testing.T) {
 	r := filled(hostile)
 	c := compared(r, r)
-	c.Runs[0].Name = hostile
+	c.Runs[0].Name, c.Runs[0].Label = hostile, hostile
 	for format, out := range map[string]string{
 		"text": text(t, r), "one line": report.OneLine(r), "junit": junit(t, r, analyzer.Error),
 		"json": written[any](t, report.JSON, r), "html": written(t, report.HTML, r),
 		"comparison text": shown(t, false, (*report.Terminal).Comparison, c),
-		"comparison json": written[any](t, report.JSON, c), "comparison html": written(t, report.ComparisonHTML, c),
+		"comparison json": written(t, report.ComparisonJSON, c), "comparison html": written(t, report.ComparisonHTML, c),
 	} {
 		if strings.ContainsAny(out, obeyed) || !strings.Contains(out, `\u202e`) {
 			t.Errorf("%s does not spell them out: %q", format, out)
@@ -40,11 +40,12 @@ func TestColourOnlyWhenAsked(t *testing.T) {
 	}
 }
 
-func TestTheUsualIncidentFitsOneScreen(t *testing.T) {
+func TestTheCureOfTheUsualIncidentIsOnTheFirstScreen(t *testing.T) {
 	out := text(t, incident(t, "replica-lag"))
-	wantInOrder(t, out, "FAULT  stale-read (confirmed)", "Witness", "write  41971B", "146B", "<--", "The store acknowledged the write.", "Cure", "dropped-response", "17 of 280")
-	if lines := strings.Count(out, "\n"); lines > 32 {
-		t.Errorf("%d lines:\n%s", lines, out)
+	wantInOrder(t, out, "FAULT  stale-read (confirmed)", "Witness", "write  41971B", "146B", "<--", "Cure", "No: the write returned no error.", "dropped-response", "17 of 280")
+	first, _, _ := strings.Cut(out, "Other explanations")
+	if lines := strings.Count(first, "\n"); lines > 24 {
+		t.Errorf("%d lines:\n%s", lines, first)
 	}
 	for _, line := range strings.Split(out, "\n") {
 		if len(line) > 100 {

@@ -72,21 +72,30 @@ func (t *Terminal) Line(text string) { fmt.Fprintf(&t.buf, "  %s\n", Plain(text)
 
 // Table writes indented, aligned rows.
 func (t *Terminal) Table(rows [][]string) {
-	var aligned bytes.Buffer
-	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for _, cell := range row {
-			fmt.Fprintf(w, "%s\t", Plain(cell))
-		}
-		fmt.Fprintln(w)
-	}
-	_ = w.Flush() // a bytes.Buffer does not fail
-	for _, line := range splitLines(aligned.String()) {
-		if line = strings.TrimRight(line, " "); strings.Contains(line, guiltyMark) {
+	for _, line := range align(rows) {
+		if strings.Contains(line, guiltyMark) {
 			line = t.paint(line, color.FgRed)
 		}
 		fmt.Fprintf(&t.buf, "  %s\n", line)
 	}
+}
+
+// align returns a line for each row. A column that is empty throughout takes no room.
+func align(rows [][]string) []string {
+	var aligned bytes.Buffer
+	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', tabwriter.DiscardEmptyColumns)
+	for _, row := range rows {
+		for _, cell := range row {
+			fmt.Fprintf(w, "%s\v", Plain(cell))
+		}
+		fmt.Fprintln(w)
+	}
+	_ = w.Flush() // a bytes.Buffer does not fail
+	lines := splitLines(aligned.String())
+	for i := range lines {
+		lines[i] = strings.TrimRight(lines[i], " ")
+	}
+	return lines
 }
 
 // Flush writes what has been gathered.

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
 )
@@ -18,7 +16,8 @@ const guiltyMark = "<-- "
 // Verdict writes the verdict, with the witness and the cure of a fault.
 func (t *Terminal) Verdict(r *analyzer.Report) Verdict {
 	v := VerdictOf(r)
-	if t.Banner(v.Standing, v.Headline); v.Lead != nil {
+	t.Banner(v.Standing, v.Headline)
+	if v.Lead != nil {
 		t.finding(v.Lead)
 	}
 	return v
@@ -30,43 +29,70 @@ func (t *Terminal) Report(r *analyzer.Report) {
 	if v.Lead != nil {
 		rest = rest[1:]
 	}
-	if len(rest) > 0 {
-		t.Heading("Also found")
-		var rows [][]string
-		for _, f := range rest {
-			rows = append(rows, []string{string(f.Severity), kindOf(&f), strconv.Itoa(f.Count), cmp.Or(byMethod(&f), f.Message)})
-		}
-		t.Table(rows)
-		if v.Lead == nil {
-			t.Prose(rest[0].Message + ". " + rest[0].Advice.Cure)
-		}
-	}
-	if len(r.Timeline) > 0 {
-		t.Heading("Session " + r.Timeline[0].Session)
-		t.Timeline(r.Timeline)
-	}
-	t.load(r.Levels)
-	if len(r.Experiments) > 0 && len(r.Levels) == 0 {
-		t.Heading("Failed requests, with 95% intervals")
-		t.Table(slices.Concat(statsRows("", r.Methods), statsRows("experiment: ", r.Experiments)))
-	}
-	if r.Summary.HasEvidence() {
-		t.Heading("Evidence")
-		text := Evidence(r.Summary)
-		if r.Overall.Failed.Total > 0 {
-			text += "; failed " + Rate(r.Overall.Failed)
-		}
-		t.Prose(text)
-	}
-	for _, notice := range r.Notices {
-		t.Prose("Note: " + notice + ".")
-	}
+	t.otherFindings(rest, v.Lead == nil)
+	t.figures(r)
 	if len(r.NotChecked) > 0 && r.Summary.HasEvidence() && r.Verdict != analyzer.Fault {
 		t.Heading("Not checked")
 		for _, g := range gaps(r) {
 			t.Item(kinds(g.Kinds) + ": " + g.Reason + ".")
 		}
 	}
+}
+
+// otherFindings gives each a short paragraph. With cureFirst, the first gets its cure too.
+func (t *Terminal) otherFindings(findings []analyzer.Finding, cureFirst bool) {
+	if len(findings) == 0 {
+		return
+	}
+	t.Heading("Also found")
+	for i := range findings {
+		f := &findings[i]
+		text := fmt.Sprintf("%s %s: %s. %s", f.Severity, kindOf(f), f.Message, seen(f))
+		if i == 0 && cureFirst {
+			text += " " + f.Advice.Cure
+		}
+		t.Item(text)
+	}
+}
+
+// figures writes all that a report holds besides its verdict and its findings.
+func (t *Terminal) figures(r *analyzer.Report) {
+	if len(r.Timeline) > 0 {
+		t.Heading("Session " + sessionOf(r.Timeline))
+		t.Timeline(r.Timeline)
+	}
+	t.load(r.Levels)
+	if len(r.Experiments) > 0 && len(r.Levels) == 0 {
+		t.Heading("Failed requests by method, with 95% intervals")
+		t.stats(methodRows(r))
+		t.Heading("The same requests by experiment")
+		t.stats(r.Experiments)
+	}
+	if r.Summary.HasEvidence() {
+		t.Heading("Evidence")
+		t.Prose("The input holds " + Evidence(r.Summary) + ".")
+		if r.Overall.Failed.Total > 0 {
+			t.Prose("The failure rate is " + Rate(r.Overall.Failed) + ".")
+			t.Prose(leftOut(r))
+		}
+	}
+	t.notes(r.Notices)
+}
+
+func (t *Terminal) notes(notices []string) {
+	for _, notice := range notices {
+		t.Prose("Note: " + notice + ".")
+	}
+}
+
+// sessionOf returns the session of a timeline, whose first lanes may be calls outside any request.
+func sessionOf(lanes []analyzer.Lane) string {
+	for _, lane := range lanes {
+		if lane.Session != "" {
+			return lane.Session
+		}
+	}
+	return ""
 }
 
 // OneLine words a report for a health check.
@@ -79,52 +105,21 @@ func OneLine(r *analyzer.Report) string {
 	return Plain(line)
 }
 
-// lowerFirst lets a sentence go on from another's start.
-func lowerFirst(sentence string) string {
-	first, size := utf8.DecodeRuneInString(sentence)
-	if size == 0 {
-		return ""
-	}
-	return string(unicode.ToLower(first)) + sentence[size:]
-}
-
-func kindOf(f *analyzer.Finding) string {
-	if f.Confidence == analyzer.Suspected {
-		return string(f.Kind) + " (suspected)"
-	}
-	return string(f.Kind)
-}
-
 func (t *Terminal) finding(f *analyzer.Finding) {
 	e, _ := analyzer.Explain(f.Kind)
 	if f.Confidence == analyzer.Suspected {
 		e.Title = "Not proven: " + e.Title
 	}
 	t.Prose(e.Title + ".")
-	t.Prose("Seen " + extent(f) + ".")
+	t.Prose(seen(f))
 	if len(f.Witness) > 0 || f.Proof != "" {
-		t.Heading("Witness")
+		t.Heading("Witness: the clearest example")
 		t.Timeline(f.Witness)
 		t.Prose(f.Proof)
 	}
-	if len(f.Excluded) > 0 {
-		var sentences []string
-		for _, rival := range f.Excluded {
-			if !slices.Contains(sentences, rival.Because) {
-				sentences = append(sentences, rival.Because)
-			}
-		}
-		for _, assumption := range assumptions(f) {
-			sentences = append(sentences, "This assumes that "+lowerFirst(assumption))
-		}
-		t.Heading("What rules other causes out")
-		t.Prose(strings.Join(sentences, " "))
-	}
 	if len(f.Open)+len(f.Alternatives) > 0 || f.Advice.Settle != "" {
 		t.Heading("To settle it")
-		if len(f.Alternatives) > 0 {
-			t.Prose("Still open: " + kinds(f.Alternatives) + ".")
-		}
+		t.Prose(stillOpen(f))
 		for _, rival := range f.Open {
 			t.Item("Perhaps " + lowerFirst(rival.Claim))
 		}
@@ -140,12 +135,29 @@ func (t *Terminal) finding(f *analyzer.Finding) {
 	if e.Ready != "" {
 		t.Prose("For the code in your language, run: mcpdiag explain " + string(f.Kind))
 	}
+	if len(f.Excluded) > 0 {
+		t.Heading("Other explanations, ruled out")
+		for _, rival := range f.Excluded {
+			t.Item(rival.Claim + " No: " + lowerFirst(rival.Because))
+		}
+		for _, assumption := range assumptions(f) {
+			t.Prose("This assumes that " + lowerFirst(assumption))
+		}
+	}
 	if f.Advice.Reproduce != "" {
 		t.Heading("Reproduce")
 		for _, line := range splitLines(f.Advice.Reproduce) {
 			t.Line(line)
 		}
 	}
+}
+
+// stillOpen names the other kinds that may be the cause.
+func stillOpen(f *analyzer.Finding) string {
+	if len(f.Alternatives) == 0 {
+		return ""
+	}
+	return "Still open: " + kinds(f.Alternatives) + "."
 }
 
 // Timeline writes the requests, each with a letter, and then their calls in order of time.
@@ -156,25 +168,25 @@ func (t *Terminal) Timeline(lanes []analyzer.Lane) {
 	}
 	var requests [][]string
 	var events []event
-	for i, lane := range lanes {
-		name := laneName(i)
-		row := []string{name, laneTitle(&lane), laneResult(&lane), labelled("instance ", lane.Instance), labelled("trace ", lane.TraceID)}
-		requests = append(requests, slices.DeleteFunc(row, func(cell string) bool { return cell == "" && len(lanes) == 1 }))
-		when := func(d time.Duration) string {
-			if lane.Untimed {
-				return " "
+	session := sessionNamer(lanes)
+	for i := range lanes {
+		lane, name := &lanes[i], laneName(i)
+		requests = append(requests, []string{name, laneTitle(lane), laneResult(lane), session(lane), lanePlace(lane), labelled("trace ", lane.TraceID)})
+		add := func(c analyzer.Call) {
+			when := ""
+			if !lane.Untimed {
+				when = fmt.Sprintf("%+9.3fms", float64(c.Start)/float64(time.Millisecond))
 			}
-			return fmt.Sprintf("%+9.3fms", float64(d)/float64(time.Millisecond))
-		}
-		if lane.Note != "" && len(lanes) > 1 {
-			events = append(events, event{lane.Start, []string{when(lane.Start), name, lane.Method, "", lane.Note}})
-		}
-		for _, c := range lane.Calls {
-			note := c.Note
 			if c.Role == analyzer.Guilty {
-				note = guiltyMark + note
+				c.Note = guiltyMark + c.Note
 			}
-			events = append(events, event{c.Start, []string{when(c.Start), name, c.Op, callValue(&c), note}})
+			events = append(events, event{c.Start, []string{when, name, c.Op, callValue(&c), labelled("on the ", c.Node), c.Note}})
+		}
+		if lane.Note != "" && (len(lanes) > 1 || len(lane.Calls) > 0) {
+			add(analyzer.Call{Op: lane.Method, Size: -1, Start: lane.Start, Role: lane.Role, Note: lane.Note})
+		}
+		for _, c := range slices.Concat(lane.Calls, streamEvents(lane)) {
+			add(c)
 		}
 	}
 	t.Table(requests)
@@ -186,55 +198,18 @@ func (t *Terminal) Timeline(lanes []analyzer.Lane) {
 	t.Table(rows)
 }
 
-// laneName counts A, B, ... Z, AA, AB.
-func laneName(i int) string {
-	if i >= 26 {
-		return laneName(i/26-1) + laneName(i%26)
-	}
-	return string(rune('A' + i))
-}
-
-func laneTitle(lane *analyzer.Lane) string {
-	return lane.Method + labelled(" ", lane.Tool) + labelled(" #", lane.RequestID)
-}
-
-// laneResult words how a request ended, as in "400 error -32000".
-func laneResult(lane *analyzer.Lane) string {
-	result := lane.Outcome
-	if lane.Status != 0 {
-		result = strconv.Itoa(lane.Status) + labelled(" ", result)
-	}
-	if lane.Code != 0 {
-		result += " " + strconv.Itoa(lane.Code)
-	}
-	return strings.TrimSpace(result)
-}
-
-// callValue words a call's size and flags as the header does.
-func callValue(c *analyzer.Call) string {
-	text := ""
-	if c.Size >= 0 {
-		text = strconv.Itoa(c.Size) + "B"
-	}
-	if len(c.Flags) > 0 {
-		text += "[" + strings.Join(c.Flags, ",") + "]"
-	}
-	return text
-}
-
-func labelled(label, value string) string {
-	if value == "" {
-		return ""
-	}
-	return label + value
-}
-
-func statsRows(prefix string, list []analyzer.Stats) [][]string {
+// stats writes a row for each group, and under an experiment what it does.
+func (t *Terminal) stats(list []analyzer.Stats) {
 	var rows [][]string
 	for _, s := range list {
-		rows = append(rows, []string{prefix + s.Name, Rate(s.Failed), "p50 " + Duration(s.P50), "p95 " + Duration(s.P95)})
+		rows = append(rows, []string{s.Name, Rate(s.Failed), "p50 " + Duration(s.P50), "p95 " + Duration(s.P95)})
 	}
-	return rows
+	for i, line := range align(rows) {
+		t.Line(line)
+		if list[i].About != "" {
+			t.Line("  " + list[i].About)
+		}
+	}
 }
 
 func (t *Terminal) load(levels []analyzer.Level) {
@@ -242,36 +217,24 @@ func (t *Terminal) load(levels []analyzer.Level) {
 		return
 	}
 	t.Heading("Load")
-	rows := [][]string{{"concurrency", "requests/s", "method", "p50", "p95", "failed"}}
+	rows := [][]string{{"concurrency", "successes/s", "requests", "failed", "p50", "p95"}}
 	var failed [][]string
 	for _, l := range levels {
-		lead := []string{strconv.Itoa(l.Concurrency), fmt.Sprintf("%.0f", l.Throughput)}
-		for _, m := range l.Methods {
-			rows = append(rows, append(lead, m.Name, Duration(m.P50), Duration(m.P95), Rate(m.Failed)))
-			lead = []string{"", ""}
+		concurrency, throughput := strconv.Itoa(l.Concurrency), perSecond(l.Throughput)
+		for _, s := range append([]analyzer.Stats{leadOf(l)}, l.Methods...) {
+			rows = append(rows, []string{concurrency, throughput, s.Name, Rate(s.Failed), Duration(s.P50), Duration(s.P95)})
+			concurrency, throughput = "", ""
 		}
 		if len(l.Overall.Failures) > 0 {
 			failed = append(failed, []string{"concurrency " + strconv.Itoa(l.Concurrency), failures(l.Overall)})
 		}
 	}
 	t.Table(rows)
+	t.Prose(aboutCalls(levels))
 	if len(failed) > 0 {
 		t.Heading("Failures under load")
 		t.Table(failed)
 	}
-}
-
-// failures words how some requests failed, as "12 error (HTTP 502), 3 no-response".
-func failures(s analyzer.Stats) string {
-	var parts []string
-	for _, f := range s.Failures {
-		part := fmt.Sprintf("%d %s", f.Count, f.Outcome)
-		if f.Status != 0 {
-			part += fmt.Sprintf(" (HTTP %d)", f.Status)
-		}
-		parts = append(parts, part)
-	}
-	return strings.Join(parts, ", ")
 }
 
 // settling parts the advice on how to settle a finding from the command on its last line, which must not be wrapped.

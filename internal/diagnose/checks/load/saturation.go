@@ -21,13 +21,13 @@ var Saturation = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.Saturation, IsCause: true,
 		Title: "Requests queue for too few workers",
-		Meaning: "In a load run, latency grows with concurrency while successful throughput stays flat or falls. " +
-			"It is a warning while requests merely queue, and an error once they fail. " +
-			"The number of workers is estimated as the peak throughput times the mean latency at the lowest level. " +
-			"A median under " + policy.MinQueueing.String() + " is never reported.",
+		Meaning: "A load run sent more and more requests at once. Each request took longer, but no more of them succeeded per second. " +
+			"So the requests are waiting in a queue. This is a warning while they only wait, and an error once they fail. " +
+			"To estimate the number of workers, mcpdiag multiplies the peak throughput by the mean latency at the lowest concurrency. " +
+			"It never reports a median latency under " + policy.MinQueueing.String() + ".",
 		Cure: "Add workers or instances. For PHP-FPM, raise pm.max_children. " +
-			"Or find what makes requests wait for each other, such as a lock, a small connection pool or a blocked event loop.",
-		Limits: "More workers let more requests of a session overlap, which exposes races.",
+			"If that does not help, find what makes requests wait for each other. It may be a lock, a small connection pool or a blocked event loop.",
+		Limits: "With more workers, more requests of one session overlap. That can expose races.",
 	},
 	Needs: []facts.Need{facts.LoadRun},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[plateau]{
@@ -91,19 +91,24 @@ func observePlateau(f *facts.Facts, report func(plateau, verdict.Observation)) {
 }
 
 func tellPlateau(_ *facts.Facts, p plateau) verdict.Story {
-	const precision = 100 * time.Microsecond
-	workers := max(1, math.Round(p.peak*float64(p.first.Concurrency)/max(p.first.Throughput, 1e-9)))
+	const precision = time.Millisecond
+	workers := "1 worker"
+	estimate := math.Round(p.peak * float64(p.first.Concurrency) / max(p.first.Throughput, 1e-9))
+	if estimate > 1 {
+		workers = fmt.Sprintf("%.0f workers", estimate)
+	}
 	story := verdict.Story{
-		Message: fmt.Sprintf("throughput stays near %.0f requests/s from concurrency %d up: about %.0f workers", p.peak, p.knee.Concurrency, workers),
-		Detail: fmt.Sprintf("From concurrency %d to %d the median latency grew from %s to %s.",
+		Message: fmt.Sprintf("throughput stops growing at %.0f requests/s and concurrency %d, so the server has about %s", p.peak, p.knee.Concurrency, workers),
+		Detail: fmt.Sprintf("From concurrency %d to %d, the median latency grew from %s to %s.",
 			p.knee.Concurrency, p.top.Concurrency, p.knee.Median.Round(precision), p.top.Median.Round(precision)),
 	}
 	if p.above.Count > 0 {
-		story.Message = fmt.Sprintf("throughput peaks at %.0f requests/s, and %d of %d requests fail above concurrency %d: about %.0f workers",
-			p.peak, p.above.Count, p.above.Total, p.knee.Concurrency, workers)
+		story.Message = fmt.Sprintf("%d of %d requests fail above concurrency %d, and the server has only about %s",
+			p.above.Count, p.above.Total, p.knee.Concurrency, workers)
+		story.Detail += fmt.Sprintf(" Throughput peaked at %.0f requests/s.", p.peak)
 	}
 	for _, i := range p.top.Overloaded[:min(1, len(p.top.Overloaded))] {
-		story.Exhibits = append(story.Exhibits, verdict.ShowRequest(i, "waited until it was given up on"))
+		story.Exhibits = append(story.Exhibits, verdict.ShowRequest(i, "waited until the server or its gateway gave up"))
 	}
 	return story
 }

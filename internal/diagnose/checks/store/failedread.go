@@ -13,9 +13,11 @@ var FailedRead = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.FailedRead, IsCause: true,
 		Title: "The store failed a read",
-		Meaning: "A read returned an error, or the wait for its lock ran out. Many servers take that for an unknown session, " +
-			"so an outage logs every client out. It is a warning unless a request failed.",
-		Cure: "Fix the store or the way to it. Answer a failed read with 503 and not with 404, so that clients keep their sessions.",
+		Meaning: "A read returned an error, or it waited too long for a lock. " +
+			"Many servers take a failed read to mean that the session does not exist. A short outage of the store then ends every client's session. " +
+			"This finding is only a warning if no request failed.",
+		Cure: "Check that the store is up, and that the server can reach it. " +
+			"When a read fails, make the server answer with 503 instead of 404. Clients then keep their sessions.",
 	},
 	Needs:    []facts.Need{facts.StoreCalls, facts.StoreResults},
 	Patterns: []verdict.AnyPattern{readError},
@@ -29,7 +31,7 @@ var readError = verdict.Pattern[*facts.StoreError]{
 	Rivals: []verdict.Rival[*facts.StoreError]{
 		{Cause: kind.FailedRead, Claim: "The store failed the read, or did not answer in time."},
 		ownDeadline,
-		{Nature: verdict.Harmless, Claim: "The handler did without the value.", Weigh: func(f *facts.Facts, e *facts.StoreError) verdict.Weight {
+		{Nature: verdict.Harmless, Claim: "The handler did not need the value.", Weigh: func(f *facts.Facts, e *facts.StoreError) verdict.Weight {
 			if len(errorVictims(f, e)) > 0 {
 				return verdict.RuledOut("The request failed.")
 			}
@@ -41,7 +43,7 @@ var readError = verdict.Pattern[*facts.StoreError]{
 
 func tellFailedRead(read index.Call) verdict.Story {
 	return verdict.Story{
-		Message: verdict.Describe(read.Op) + " returned an error", Detail: "The store returned an error for the call.",
-		Exhibits: []verdict.Exhibit{verdict.Show(read, verdict.Guilty, "failed")},
+		Message: "the store answered a read with an error", Detail: "The read returned an error, so the server did not get the value.",
+		Exhibits: []verdict.Exhibit{verdict.Show(read, verdict.Guilty, "returned an error")},
 	}
 }

@@ -16,11 +16,12 @@ var FailedWrite = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.FailedWrite, IsCause: true,
 		Title: "The store refused a write",
-		Meaning: "A write or a delete returned an error. The store is down, read-only or out of memory, which refuses large values first. " +
-			"A caller that ignores the error then reloads the old value. A write that its caller cancelled or retried with success is not counted.",
-		Cure: "Fix the store. On Redis, look at maxmemory, its eviction policy, and READONLY after a failover. " +
-			"Check every write's error, so that the client gets one.",
-		Limits: "Neither a read-your-writes buffer nor a lock helps.",
+		Meaning: "A write or a delete returned an error. The store may be down, read-only or out of memory. " +
+			"A store that is short of memory refuses large values first. If the server ignores the error, its next read returns the old value. " +
+			"A write does not count if the server cancelled it, or tried it again with success.",
+		Cure: "Find out why the store refuses writes. On Redis, check whether it has reached maxmemory, and whether a failover has left it read-only. " +
+			"Then make the server check the error of every write, so that it can tell the client.",
+		Limits: "A read-your-writes buffer does not cure this, and neither does a lock.",
 	},
 	Needs:    []facts.Need{facts.StoreCalls, facts.StoreResults},
 	Patterns: []verdict.AnyPattern{writeError, refusalCounted},
@@ -34,13 +35,13 @@ var writeError = verdict.Pattern[*facts.StoreError]{
 	Rivals: []verdict.Rival[*facts.StoreError]{
 		{Cause: kind.FailedWrite, Claim: claimRefused},
 		slowStore, ownDeadline,
-		{Nature: verdict.Innocent, Claim: "The key is a cache, and the handler did without it.", Weigh: func(f *facts.Facts, e *facts.StoreError) verdict.Weight {
+		{Nature: verdict.Innocent, Claim: "The key is only a cache, so the handler did not need the write.", Weigh: func(f *facts.Facts, e *facts.StoreError) verdict.Weight {
 			if e.Filling && len(errorVictims(f, e)) == 0 {
 				return verdict.Open("Check whether the key is a cache. If it holds state, that state was lost.")
 			}
 			return verdict.Irrelevant
 		}},
-		{Nature: verdict.Innocent, Claim: "The save was conditional, and lost to another request's.", Weigh: func(f *facts.Facts, e *facts.StoreError) verdict.Weight {
+		{Nature: verdict.Innocent, Claim: "The write was conditional, and another request had changed the key first.", Weigh: func(f *facts.Facts, e *facts.StoreError) verdict.Weight {
 			if !e.Contended || e.Call.Is(diag.TimedOut) || len(lostResponse(f, e.Call)) > 0 {
 				return verdict.Irrelevant
 			}
@@ -58,7 +59,8 @@ func observeErrors(f *facts.Facts, writes bool, report func(*facts.StoreError, v
 		madeUpFor := e.Retried && len(lostResponse(f, e.Call)) == 0
 		if e.Call.Mutates() == writes && !e.Call.Is(diag.Canceled|diag.Shadow) && !madeUpFor {
 			report(e, verdict.Observation{
-				Actor: e.Call.Actor, Victims: failed, Call: e.Call.Op, Harmed: len(failed) > 0, Clarity: verdict.Points(e.Reload.Op != nil),
+				Actor: e.Call.Actor, Victims: failed, Call: e.Call.Op, Harmed: len(failed) > 0,
+				Clarity: verdict.Points(e.Reload.Op != nil, differInSize(e.Call, e.Reload)),
 			})
 		}
 	}
@@ -76,10 +78,10 @@ func errorVictims(f *facts.Facts, e *facts.StoreError) []int32 {
 // A timeout is indeterminate: the store may have been slow, or the caller late.
 var (
 	slowStore = verdict.Rival[*facts.StoreError]{
-		Cause: kind.Saturation, Claim: "The store was slow, and the caller stopped waiting.",
+		Cause: kind.Saturation, Claim: "The store was slow, and the server stopped waiting for it.",
 		Weigh: func(_ *facts.Facts, e *facts.StoreError) verdict.Weight {
 			if !e.Call.Is(diag.TimedOut) {
-				return verdict.RuledOut("The call returned an error, and not a timeout.")
+				return verdict.RuledOut("The call returned an error. It did not time out.")
 			}
 			return verdict.Open("Look at the store's latency and its connection pool at that time. On Redis, run SLOWLOG GET.")
 		},
@@ -104,12 +106,12 @@ func tellFailedWrite(write, reload index.Call) verdict.Story {
 		how = "timed out"
 	}
 	story := verdict.Story{
-		Message: verdict.Describe(write.Op) + " " + how, Detail: "The write returned an error.",
-		Exhibits: []verdict.Exhibit{verdict.Show(write, verdict.Guilty, how), verdict.Show(reload, "", "went on regardless")},
+		Message: "a " + sized(write) + " " + how, Detail: "The " + write.Kind.String() + " returned an error.",
+		Exhibits: []verdict.Exhibit{verdict.Show(write, verdict.Guilty, how), verdict.Show(reload, "", "came next, in spite of the error")},
 	}
 	if reload.Op != nil {
-		story.Message = verdict.Sequence(write.Op, reload.Op) + ": the write " + how
-		story.Detail = "The write returned an error, and the request went on to reload the key."
+		story.Message = verdict.Sequence(write.Op, reload.Op) + ", and the " + write.Kind.String() + " " + how
+		story.Detail += " The request carried on, and read the key again."
 	}
 	return story
 }

@@ -14,10 +14,11 @@ var Growth = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.SessionGrowth, IsCause: true,
 		Title: "A session's value grows with each request",
-		Meaning: fmt.Sprintf("Over %d or more requests, the value that each one leaves behind keeps growing, by half and by %d bytes at least. ",
-			policy.GrowingSaves, policy.GrowingBytes) +
-			"Larger values replicate more slowly, and are the first that a full store refuses. It is a warning.",
-		Cure: "Find what the session accumulates, such as history or replies that nobody collects. Cap it, or move it to keys of its own with a TTL.",
+		Meaning: "Each request leaves a larger value in the store than the one before it. " +
+			fmt.Sprintf("This is reported when a value has grown by half, and by at least %d bytes, over %d or more requests. ", policy.GrowingBytes, policy.GrowingSaves) +
+			"A large value takes longer to reach a replica, and a full store refuses it first. This finding is always a warning.",
+		Cure: "Find out what piles up in the session. It is often a history, or replies that nobody collects. " +
+			"Put a limit on it, or move it to separate keys that expire.",
 	},
 	Needs: []facts.Need{facts.StoreCalls},
 	Patterns: []verdict.AnyPattern{verdict.Pattern[facts.Growth]{
@@ -30,8 +31,8 @@ var Growth = verdict.Check{
 		Tell: func(_ *facts.Facts, g facts.Growth) verdict.Story {
 			return verdict.Story{
 				Message:  fmt.Sprintf("a value grew from %dB to %dB over %d requests", g.First.Size, g.Last.Size, g.Saves),
-				Detail:   fmt.Sprintf("%d of its %d later saves were larger than the one before.", g.Grew, g.Saves-1),
-				Exhibits: []verdict.Exhibit{verdict.Show(g.First, "", "the first save"), verdict.Show(g.Last, verdict.Guilty, "the last save")},
+				Detail:   fmt.Sprintf("After the first save, %d of the next %d were larger than the save before them.", g.Grew, g.Saves-1),
+				Exhibits: []verdict.Exhibit{verdict.Show(g.First, "", "the first save"), verdict.Show(g.Last, verdict.Guilty, "the last save, which is far larger")},
 			}
 		},
 	}},

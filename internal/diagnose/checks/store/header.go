@@ -42,9 +42,9 @@ var headerReload = verdict.Pattern[*facts.Sign]{
 			case onlyInRaces(f, s.Request):
 				return verdict.RuledOut(becauseOnlyTogether)
 			case s.Shows == facts.OtherValue:
-				return verdict.RuledOut("A refused write would have left the value that the request had loaded.")
+				return verdict.RuledOut("After a refused write, the read would have returned the value that the request first loaded.")
 			case s.Reload.Is(diag.Stale) && f.RanAlone(s.Request):
-				return verdict.RuledOut("The header's writer sets flags, and marks no error on the write.")
+				return verdict.RuledOut("This server flags its calls in the header, and the write has no error flag.")
 			}
 			return verdict.Unlikely(settle.RedisErrors)
 		}},
@@ -60,7 +60,7 @@ var headerReload = verdict.Pattern[*facts.Sign]{
 			}
 			return verdict.Irrelevant
 		})},
-		{Nature: verdict.Innocent, Claim: "The caller stopped waiting, or made up for the error.", Weigh: func(f *facts.Facts, s *facts.Sign) verdict.Weight {
+		{Nature: verdict.Innocent, Claim: "The server stopped waiting for the call, or it recovered from the error.", Weigh: func(f *facts.Facts, s *facts.Sign) verdict.Weight {
 			failed := s.Write
 			if s.Shows == facts.ReadError {
 				failed = s.Reload
@@ -73,7 +73,7 @@ var headerReload = verdict.Pattern[*facts.Sign]{
 			}
 			return verdict.OpenIf(f.Outcome(s.Request) == diag.OK, settle.StoreCalls(f))
 		}},
-		{Nature: verdict.Harmless, Claim: "The handler expects others to change the key.", Weigh: onReload(func(f *facts.Facts, s *facts.Sign) verdict.Weight {
+		{Nature: verdict.Harmless, Claim: "The handler expects other requests to change the key.", Weigh: onReload(func(f *facts.Facts, s *facts.Sign) verdict.Weight {
 			if f.Outcome(s.Request) == diag.OK {
 				return verdict.Open(settle.StoreCalls(f))
 			}
@@ -89,10 +89,10 @@ var headerReload = verdict.Pattern[*facts.Sign]{
 			return tellFailedWrite(call(s.Write), call(s.Reload))
 		default:
 			return verdict.Story{
-				Message: verdict.Sequence(s.Write, s.Reload), Detail: "The header shows that the request saved the key and reloaded something else.",
+				Message: verdict.Sequence(s.Write, s.Reload), Detail: "The X-Mcp-Diag header shows that the request saved a value. When it read the key again, it got a different one.",
 				Exhibits: []verdict.Exhibit{
-					verdict.Show(call(s.Loaded), "", "loaded"), verdict.Show(call(s.Write), verdict.Missed, "saved"),
-					verdict.Show(call(s.Reload), verdict.Guilty, "reloaded something else"),
+					verdict.Show(call(s.Loaded), "", "loaded the key"), verdict.Show(call(s.Write), verdict.Missed, "saved a new value"),
+					verdict.Show(call(s.Reload), verdict.Guilty, "did not return the saved value"),
 				},
 			}
 		}

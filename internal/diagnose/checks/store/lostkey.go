@@ -2,7 +2,6 @@ package store
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
@@ -17,12 +16,13 @@ import (
 var LostKey = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.StoreLostKey, IsCause: true,
-		Title: "A key vanished before its TTL, and nobody had deleted it",
-		Meaning: "The store had the key, and later did not. It evicted the key to free memory, it was flushed, or it restarted empty. " +
-			"It is a warning unless a request failed.",
-		Cure: "Keep sessions in a store that does not evict them. On Redis, raise maxmemory, set maxmemory-policy to noeviction, " +
-			"and turn on appendonly. Move caches to another server.",
-		Limits: "With noeviction, a full Redis refuses writes instead, so watch its memory.",
+		Title: "A key vanished from the store, although it had not expired or been deleted",
+		Meaning: "The store had the key, and later it did not. The key's time to live (TTL) had not run out, and no recorded call had deleted it. " +
+			"The store may have evicted the key to free memory. It may also have been flushed, or have restarted without its data. " +
+			"This finding is only a warning if no request failed.",
+		Cure: "Keep sessions in a store that does not evict them. On Redis, raise maxmemory and set maxmemory-policy to noeviction. " +
+			"Turn on appendonly, so that keys survive a restart. Move any caches to another Redis.",
+		Limits: "With noeviction, a full Redis refuses writes instead of dropping keys. Keep an eye on its memory.",
 	},
 	Needs:    []facts.Need{facts.StoreCalls, facts.StoreResults, facts.AllSpans, facts.SharedKeys},
 	Patterns: []verdict.AnyPattern{writtenThenMissed, keyVanished},
@@ -45,11 +45,11 @@ var writtenThenMissed = verdict.Pattern[*facts.Miss]{
 		}
 	},
 	Rivals: []verdict.Rival[*facts.Miss]{
-		{Cause: kind.FailedRead, Claim: "The store was down, and its error was taken for a miss.", Weigh: func(f *facts.Facts, m *facts.Miss) verdict.Weight {
+		{Cause: kind.FailedRead, Claim: "The store was down, and the server took its error for a missing key.", Weigh: func(f *facts.Facts, m *facts.Miss) verdict.Weight {
 			if f.Stores.FailsAround(m.Read) {
 				return verdict.Likely("Make the store's read return its errors, and record again.")
 			}
-			return verdict.RuledOut("The store returned no error near that time.").Assuming(assumesErrors)
+			return verdict.RuledOut("The store returned no error around that time.").Assuming(assumesErrors)
 		}},
 		{Cause: kind.StaleRead, Claim: "The read went to a replica that did not have the key yet.", Weigh: laggingMiss},
 		{Cause: kind.NoSessionAffinity, Claim: "Each instance keeps its own keys.", Weigh: privateStore},
@@ -65,15 +65,15 @@ var writtenThenMissed = verdict.Pattern[*facts.Miss]{
 			}
 			return refusedWrite(m.Write, m.Hits > 0 || m.Returned.Op != nil)
 		}},
-		{Nature: verdict.Innocent, Claim: "The key was deleted, and the clocks hide the order.", Weigh: clockHidesDelete},
-		{Nature: verdict.Innocent, Claim: "The key was deleted or given a shorter TTL, and that span is missing.", Weigh: missingDelete},
-		{Nature: verdict.Innocent, Claim: "The key had lain idle until it expired.", Weigh: unlessKept(func(_ *facts.Facts, m *facts.Miss) verdict.Weight {
+		{Nature: verdict.Innocent, Claim: "The key was deleted, and differing clocks make the delete look earlier or later.", Weigh: clockHidesDelete},
+		{Nature: verdict.Innocent, Claim: "The key was deleted or given a shorter TTL, and the span of that call is missing.", Weigh: missingDelete},
+		{Nature: verdict.Innocent, Claim: "Nobody used the key, so it expired.", Weigh: unlessKept(func(_ *facts.Facts, m *facts.Miss) verdict.Weight {
 			if m.Renewal.Op != nil || m.Idle < policy.JustUsed {
 				return verdict.Irrelevant
 			}
 			return verdict.Open(settle.Timer)
 		})},
-		{Nature: verdict.Harmless, Claim: "The key is a cache entry, or a program that is not recorded deleted it.", Weigh: unlessKept(unrecordedDelete)},
+		{Nature: verdict.Harmless, Claim: "The key is a cache entry, or an unrecorded program deleted it.", Weigh: unlessKept(unrecordedDelete)},
 		{Nature: verdict.Harmless, Claim: claimClocks, Weigh: func(f *facts.Facts, m *facts.Miss) verdict.Weight {
 			if len(missedBy(f, m)) > 0 {
 				return verdict.Irrelevant // a client can ask for a key only once it exists
@@ -93,18 +93,21 @@ var writtenThenMissed = verdict.Pattern[*facts.Miss]{
 	Tell: func(f *facts.Facts, m *facts.Miss) verdict.Story {
 		last := m.Last()
 		story := verdict.Story{
-			Message: verdict.Sequence(last.Op, m.Read.Op),
-			Detail:  fmt.Sprintf("The key was missing %s after it was last seen, and no recorded call had deleted it.", m.Read.Start.Sub(last.End).Abs().Round(time.Millisecond/10)),
+			Message: "a read found nothing, although an earlier read had found the key",
+			Detail:  fmt.Sprintf("The key was missing %s after it was last seen. No recorded call had deleted it.", roughly(m.Read.Start.Sub(last.End))),
 			Exhibits: []verdict.Exhibit{
-				verdict.Show(m.Write, verdict.Missed, "acknowledged"), verdict.Show(m.Found, "", "found the key"),
-				verdict.Show(m.Read, verdict.Guilty, "found nothing"), verdict.Show(m.Returned, "", "found the key, and nobody had written it again"),
+				verdict.Show(m.Write, verdict.Missed, noteAccepted), verdict.Show(m.Found, "", "found the key"),
+				verdict.Show(m.Read, verdict.Guilty, "found nothing"), verdict.Show(m.Returned, "", "found the key, although nobody had written it again"),
 			},
 		}
 		if m.Write.Op != nil {
-			story.Message = verdict.Sequence(m.Write.Op, m.Read.Op)
+			story.Message = "a read found nothing, although the store had accepted a " + sized(m.Write)
+		}
+		if last.Instance != m.Read.Instance {
+			story.Detail += " The two calls came from different instances."
 		}
 		for _, r := range f.Each(missedBy(f, m)) {
-			story.Detail += " The " + verdict.Name(r) + " that needed it failed."
+			story.Detail += " The " + verdict.Name(r) + " request that needed the key then failed."
 			break
 		}
 		return story
@@ -125,7 +128,7 @@ func followsInstance(f *facts.Facts, m *facts.Miss) bool {
 	return !f.Stores.SharedByInstances(m.Path, m.Key) && f.Stores.FollowsInstance(m.Path)
 }
 
-const becauseInstance = "Keys are found on the instance that wrote them and never on the other, far beyond chance."
+const becauseInstance = "Keys are always found on the instance that wrote them, and never on the other. Chance cannot explain that."
 
 // unlessKept rules out a rival by which the key was gone, if the evidence shows that it was not.
 func unlessKept(weigh func(*facts.Facts, *facts.Miss) verdict.Weight) func(*facts.Facts, *facts.Miss) verdict.Weight {
@@ -148,7 +151,7 @@ func laggingMiss(f *facts.Facts, m *facts.Miss) verdict.Weight {
 	case followsInstance(f, m):
 		return verdict.RuledOut(becauseInstance)
 	case m.Hits > 0 && !store.Flickers && f.Stores.SharedByInstances(m.Path, m.Key) && (m.Run >= policy.Many || store.Vanished*store.FewestHits >= policy.HitsBeforeLoss):
-		return verdict.RuledOut("Every key was found while it was young, and none came back after a miss.")
+		return verdict.RuledOut("Every key was found soon after its write, and no missing key ever came back.")
 	}
 	mayShare := f.Stores.SharedByInstances(m.Path, m.Key) || !f.Stores.FoundAtHome(m.Path)
 	return verdict.LikelyIf(mayShare && store.Flickers && !likelyExpired(f, m) && (m.Hits == 0 || m.Returned.Op != nil || m.Idle < policy.Pause),
@@ -158,7 +161,7 @@ func laggingMiss(f *facts.Facts, m *facts.Miss) verdict.Weight {
 func expiry(f *facts.Facts, m *facts.Miss) verdict.Weight {
 	w := unlessKept(func(f *facts.Facts, m *facts.Miss) verdict.Weight {
 		if m.Renewal.Op != nil && !nearExpiry(f, m) {
-			return verdict.RuledOut("Its TTL had not run out.")
+			return verdict.RuledOut("The key had time left to live.")
 		}
 		return verdict.OpenIf(m.Idle >= policy.Pause, settle.Timer)
 	})(f, m)
@@ -182,7 +185,7 @@ func privateStore(f *facts.Facts, m *facts.Miss) verdict.Weight {
 	case m.Path.OneInstance():
 		return verdict.RuledOut("The same instance had written or found the key before.")
 	case f.Stores.SharedByInstances(m.Path, m.Key):
-		return verdict.RuledOut("Values pass between the two instances, so they share the store.")
+		return verdict.RuledOut(becauseShared)
 	case f.PresenceOf(m.Path.From(), m.Read.Instance, m.Read.Start) == facts.Gone:
 		return verdict.RuledOut("The instance that had the key had stopped serving.")
 	}

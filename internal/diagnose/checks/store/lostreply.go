@@ -22,12 +22,15 @@ var lostReply = verdict.Pattern[int32]{
 		for i, r := range f.Notable() {
 			hasState := r.Session != 0 || r.Method == "initialize" && r.Outcome == diag.Dropped
 			if r.Lost() && f.Suffered(i) && !f.Troubled(i) && hasState && f.ContrastOf(r).Answered {
-				report(i, verdict.Observation{Actor: i, Victims: []int32{i}, Reload: true, Clarity: verdict.Points(f.RanAlone(i), r.Session != 0)})
+				report(i, verdict.Observation{
+					Actor: i, Victims: []int32{i}, Reload: true,
+					Clarity: verdict.Points(f.RanAlone(i), r.Session != 0, showsOverwrite(f, i)),
+				})
 			}
 		}
 	},
 	Rivals: []verdict.Rival[int32]{
-		{Cause: kind.StaleRead, Claim: "The reply was saved in the session, and a lagging replica answered the reload.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
+		{Cause: kind.StaleRead, Claim: "The server saved the reply in the session, and read it back from a replica that lags.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
 			if w := f.Watched(i); w != nil {
 				return watchedLag(f, w)
 			}
@@ -61,8 +64,8 @@ var lostReply = verdict.Pattern[int32]{
 			if onlyInRaces(f, i) && f.ContrastOf(f.Request(i)).Crossed {
 				return verdict.RuledOut("Replies turn up in other requests of their session.")
 			}
-			if w := f.Watched(i); w != nil && w.Overwritten != nil && onlyInRaces(f, i) {
-				return verdict.RuledOut("The store's log shows a save that was replaced before anyone read it, which never happens to a lone request.")
+			if showsOverwrite(f, i) && onlyInRaces(f, i) {
+				return verdict.RuledOut("The store's log shows a save that was replaced before anyone read it. That never happens to a request that runs alone.")
 			}
 			return verdict.Unlikely(settle.ServerLog)
 		}},
@@ -71,7 +74,13 @@ var lostReply = verdict.Pattern[int32]{
 	Tell: tellLostReply,
 }
 
-const becauseOnlyTogether = "The same requests never fail one at a time, far beyond chance."
+const becauseOnlyTogether = "The same requests never fail when they are sent one at a time. Chance cannot explain that."
+
+// showsOverwrite reports whether the store's log has a save that was overwritten during a request.
+func showsOverwrite(f *facts.Facts, i int32) bool {
+	w := f.Watched(i)
+	return w != nil && w.Overwritten != nil
+}
 
 // onlyInRaces reports whether a request overlapped another, in a pool where only such requests lose responses.
 func onlyInRaces(f *facts.Facts, i int32) bool {
@@ -114,26 +123,27 @@ func raceFromOutside(f *facts.Facts, i int32) verdict.Weight {
 func tellLostReply(f *facts.Facts, i int32) verdict.Story {
 	c := f.ContrastOf(f.Request(i))
 	story := verdict.Story{
-		Message: fmt.Sprintf("%d of %d overlapping requests lost their response, and %d of %d that ran alone",
+		Message: fmt.Sprintf("%d of %d overlapping requests lost their response, against %d of %d that ran alone",
 			c.Together.Count, c.Together.Total, c.Alone.Count, c.Alone.Total),
-		Detail:   "The evidence shows which requests lose their response, and not what the server did with them.",
-		Exhibits: []verdict.Exhibit{verdict.ShowRequest(i, "ran alongside another request of its session")},
+		Detail:   "The evidence shows which requests lose their response. It does not show what happened inside the server.",
+		Exhibits: overlapping(f, i),
 	}
-	if w := f.Watched(i); w != nil && w.Overwritten != nil {
-		story.Detail = "Meanwhile the store's log shows one save of the session replacing another that nobody had read."
+	if showsOverwrite(f, i) {
+		w := f.Watched(i)
+		story.Detail = "While these requests ran, the store's log shows one save of the session replacing another that nobody had read."
 		story.Exhibits = append(story.Exhibits,
-			verdict.Show(w.Overwritten.Save, verdict.Missed, "never read"), verdict.Show(w.Overwritten.By, verdict.Guilty, "replaced it"))
+			verdict.Show(w.Overwritten.Save, verdict.Missed, "was never read"), verdict.Show(w.Overwritten.By, verdict.Guilty, "overwrote that save"))
 	}
 	if f.Overlapped(i) {
 		return story
 	}
-	story.Exhibits[0].Note = "ran alone"
+	story.Exhibits = []verdict.Exhibit{verdict.ShowRequest(i, overlapNote(f.Request(i))+", with no other request of its session in sight")}
 	story.Message = fmt.Sprintf("%d of %d requests lost their response while alone on their session", c.Alone.Count, c.Alone.Total)
 	methods := slices.Sorted(maps.Keys(c.Methods))
 	slices.SortStableFunc(methods, func(a, b string) int { return c.Methods[b].Count - c.Methods[a].Count })
 	if len(methods) > 1 && c.Methods[methods[0]].Count > 0 {
 		worst, best := methods[0], methods[len(methods)-1]
-		story.Message = fmt.Sprintf("one at a time, %s lost %d of %d responses and %s %d of %d",
+		story.Message = fmt.Sprintf("with one request at a time, %s lost %d of %d responses, and %s lost %d of %d",
 			worst, c.Methods[worst].Count, c.Methods[worst].Total, best, c.Methods[best].Count, c.Methods[best].Total)
 	}
 	return story

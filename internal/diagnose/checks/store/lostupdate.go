@@ -16,10 +16,11 @@ var LostUpdate = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.LostUpdate, IsCause: true,
 		Title: "A request saved over a change that it never saw",
-		Meaning: "A request saved a value built on a version that an overlapping request had replaced with different content. " +
-			"The other request's change is gone, or something that it had removed is back.",
-		Cure:   "Load, modify and save under a lock on the key, or make the save conditional on the version that was loaded.",
-		Ready:  "In Go, use storewrap.Update. The drop-ins in examples/php and examples/python lock a session for a whole request.",
+		Meaning: "Two requests loaded the same key at about the same time. Each changed the value and saved it. " +
+			"The later save replaced the earlier one. The earlier request's change is gone, or something that it had removed is back.",
+		Cure: "Hold a lock on the key from the load until the save. " +
+			"Or make the save conditional, so that it fails if the key has changed since the load.",
+		Ready:  "In Go, use storewrap.Update. The ready-made stores in examples/php and examples/python lock a session for a whole request.",
 		Limits: raceLimits,
 	},
 	Needs:    append([]facts.Need{facts.Callers}, storeNeeds...),
@@ -37,8 +38,8 @@ var fork = verdict.Pattern[*facts.Fork]{
 				continue
 			}
 			report(k, verdict.Observation{
-				Actor: k.Save.Actor, Victims: lost, Call: k.Other.Op, Harmed: len(lost) > 0,
-				Clarity: verdict.Points(!k.Base.Mutates(), k.OneVersion),
+				Actor: k.Save.Actor, Victims: lost, Call: k.Other.Op, Other: k.Other, Harmed: len(lost) > 0,
+				Clarity: verdict.Points(!k.Base.Mutates(), k.OneVersion, inOrder(k.Base, k.Other, k.Save), differInSize(k.Other, k.Save)),
 			})
 		}
 	},
@@ -46,7 +47,7 @@ var fork = verdict.Pattern[*facts.Fork]{
 		{Cause: kind.LostUpdate, Claim: "Two requests overlapped, and one saved over the other."},
 		{Cause: kind.StaleRead, Claim: "The requests ran one after the other, and the second loaded an older value.",
 			Weigh: func(f *facts.Facts, k *facts.Fork) verdict.Weight {
-				return byOrder(overlap(f, k), "Each request loaded the key before the other's save was acknowledged.", verdict.Open(settle.Clocks(f)))
+				return byOrder(overlap(f, k), "Each request loaded the key before the store had accepted the other's save.", verdict.Open(settle.Clocks(f)))
 			}},
 		{Cause: kind.FailedWrite, Claim: "The store refused one of the two saves.", Weigh: func(_ *facts.Facts, k *facts.Fork) verdict.Weight {
 			if k.Save.Is(diag.Unacknowledged) {
@@ -74,7 +75,7 @@ var fork = verdict.Pattern[*facts.Fork]{
 			}
 			return verdict.OpenIf(k.Key.Versions < policy.Many || f.Stores.Of(k.Save).EqualSaves < policy.Many, step)
 		}},
-		{Nature: verdict.Harmless, Claim: "The request loaded the key again, and that span is missing.", Weigh: func(f *facts.Facts, k *facts.Fork) verdict.Weight {
+		{Nature: verdict.Harmless, Claim: "The request loaded the key again, and the span of that load is missing.", Weigh: func(f *facts.Facts, k *facts.Fork) verdict.Weight {
 			w := missingSpan(f, k.Base, k.Save)
 			if w.IsOpen() && (k.Save.Seq == 0 || f.Coverage.KeepsWholeRequests(k.Save.Instance)) && overlap(f, k) != facts.Unordered {
 				return verdict.Unlikely(w.Settle)
@@ -101,16 +102,16 @@ var fork = verdict.Pattern[*facts.Fork]{
 		}},
 	},
 	Tell: func(_ *facts.Facts, k *facts.Fork) verdict.Story {
-		detail := "Two requests saved different content, and neither had seen the other's save. Only one of the two changes survives."
+		detail := "Two requests saved different content. Neither had seen the other's save, so only one of the two changes survives."
 		if k.SameContent {
-			detail = "Two requests loaded the same version and saved the same new value. Every other save changes this key, so one of two changes may be gone."
+			detail = "Two requests loaded the same version and saved the same new value. Every other save changes this key, so one of the two changes may be gone."
 		}
 		return verdict.Story{
-			Message: fmt.Sprintf("%s replaced another request's %s unseen", verdict.Describe(k.Save.Op), verdict.Describe(k.Other.Op)),
+			Message: fmt.Sprintf("a %s replaced another request's %s without having read it", sized(k.Save), sized(k.Other)),
 			Detail:  detail,
 			Exhibits: []verdict.Exhibit{
-				verdict.Show(k.Base, "", "the version that it built on"), verdict.Show(k.OtherBase, "", "the version that the other built on"),
-				verdict.Show(k.Other, verdict.Missed, "the other request's save"), verdict.Show(k.Save, verdict.Guilty, "saved without seeing that"),
+				verdict.Show(k.Base, "", "the value that this request started from"), verdict.Show(k.OtherBase, "", "the value that this request started from"),
+				verdict.Show(k.Other, verdict.Missed, "saved a change that is now lost"), verdict.Show(k.Save, verdict.Guilty, "overwrote the other request's change"),
 			},
 		}
 	},

@@ -7,19 +7,19 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
 
-const raceLimits = "The read-your-writes buffer does not cure this. A lock does not help while reads go to a replica, " +
-	"and a lock in one process does not cover other instances."
+const raceLimits = "A read-your-writes buffer does not cure this. A lock does not help while reads go to a replica. " +
+	"A lock inside one process does not cover other instances."
 
 // ConcurrentOverwrite is the check for requests that queue their replies in one shared value.
 var ConcurrentOverwrite = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.ConcurrentOverwrite, IsCause: true,
 		Title: "Parallel requests of one session overwrite each other's replies",
-		Meaning: "A request reloaded its session and got what an overlapping request had written, and a response went missing or astray. " +
-			"The store is correct. The requests share one value without a lock.",
-		Cure: "Hold a lock on the session for the whole request, or keep each reply under a key of its own. " +
-			"Until then, mcpdiag proxy --serialize lets one request of a session through at a time, with no change to the server.",
-		Ready:  "In Go, use storewrap.Update or goredis.NewOutbox. The drop-ins in examples/php and examples/python have the lock.",
+		Meaning: "A request saved its reply in the session. Before it read the reply back, another request of the same session saved over it. " +
+			"A response then went missing, or went to the wrong request. The store did nothing wrong. The requests share one value without a lock.",
+		Cure: "Hold a lock on the session for the whole request, or keep each reply under its own key. " +
+			"Until then, put mcpdiag proxy --serialize in front of the server. It lets one request of a session through at a time.",
+		Ready:  "In Go, use storewrap.Update or goredis.NewOutbox. The ready-made stores in examples/php and examples/python have the lock.",
 		Limits: raceLimits,
 	},
 	Needs:    []facts.Need{facts.Overlaps, facts.Callers, facts.Values, facts.AllSpans, facts.SharedKeys},
@@ -31,8 +31,9 @@ var foreignRead = verdict.Pattern[*facts.ForeignRead]{
 	Observe: func(f *facts.Facts, report func(*facts.ForeignRead, verdict.Observation)) {
 		for i := range f.ForeignReads {
 			r := &f.ForeignReads[i]
-			o := verdict.Observation{Actor: r.Read.Actor, Victims: lostResponse(f, r.Read, r.Source), Call: r.Own.Op, Harmed: true}
-			o.Clarity = verdict.Points(r.Own.Op != nil, r.Own.Op != nil && !r.WasOlder)
+			o := verdict.Observation{Actor: r.Read.Actor, Victims: lostResponse(f, r.Read, r.Source), Call: r.Own.Op, Other: r.Source, Harmed: true}
+			o.Clarity = verdict.Points(r.Own.Op != nil, r.Own.Op != nil && !r.WasOlder,
+				inOrder(r.Own, r.Source, r.Read), differInSize(r.Own, r.Source), f.Lost(r.Read.Actor))
 			if r.Own.Op == nil {
 				o.Call = r.Source.Op
 			}
@@ -45,25 +46,36 @@ var foreignRead = verdict.Pattern[*facts.ForeignRead]{
 		{Cause: kind.ConcurrentOverwrite, Claim: claimRace},
 		{Cause: kind.StaleRead, Claim: claimLag, Weigh: olderAndNotOverlapping},
 	},
-	Tell: func(_ *facts.Facts, r *facts.ForeignRead) verdict.Story {
-		other, read := verdict.Show(r.Source, "", "another request's save"), verdict.Show(r.Read, verdict.Guilty, "returned the other request's value")
-		if r.Own.Op == nil {
-			other.Role = verdict.Missed
-			return verdict.Story{
-				Message:  verdict.Describe(r.Read.Op) + " loaded the unfinished save of another request",
-				Detail:   "The load returned a value that only another request wrote, and the exchange carried a response that was not its own.",
-				Exhibits: []verdict.Exhibit{other, read},
-			}
-		}
-		detail := "The reload returned the value that another request wrote, and a response was lost."
-		if r.Source.Op == nil {
-			read.Note, detail = "returned a value that no recorded call wrote", "The reload returned a value that is not this request's, and a response was lost."
-		}
+	Tell: tellForeignRead,
+}
+
+// tellForeignRead blames the write that came between a request's save and its reload. The reload only did its job.
+func tellForeignRead(_ *facts.Facts, r *facts.ForeignRead) verdict.Story {
+	saved := verdict.Show(r.Own, verdict.Missed, "saved this request's value")
+	switch {
+	case r.Own.Op == nil:
 		return verdict.Story{
-			Message: verdict.Sequence(r.Own.Op, r.Read.Op), Detail: detail,
-			Exhibits: []verdict.Exhibit{verdict.Show(r.Own, verdict.Missed, "this request's save"), other, read},
+			Message: "a request loaded a " + sized(r.Source) + " that another request had not finished with",
+			Detail:  "The load returned a value that only the other request had written. The request then sent a response that was not its own.",
+			Exhibits: []verdict.Exhibit{
+				verdict.Show(r.Source, verdict.Missed, "saved this request's value"), verdict.Show(r.Read, verdict.Guilty, "took the other request's value"),
+			},
 		}
-	},
+	case r.Source.Op == nil:
+		return verdict.Story{
+			Message:  "a request's " + sized(r.Own) + " was gone when it read the key back",
+			Detail:   "The read returned a value that this request had not written. A response was then lost.",
+			Exhibits: []verdict.Exhibit{saved, verdict.Show(r.Read, verdict.Guilty, "returned a value that no recorded call wrote")},
+		}
+	}
+	return verdict.Story{
+		Message: "a request's " + sized(r.Own) + " was overwritten by another request's " + sized(r.Source),
+		Detail:  "One request saved a value. Another request saved over it. The first then read the other's value back, and a response was lost.",
+		Exhibits: []verdict.Exhibit{
+			saved, verdict.Show(r.Source, verdict.Guilty, "overwrote the other request's value"),
+			verdict.Show(r.Read, verdict.Misled, "got the other request's value back"),
+		},
+	}
 }
 
 // olderAndNotOverlapping weighs lag: the other request may have finished first, and its value been served late.
@@ -79,5 +91,5 @@ func olderAndNotOverlapping(f *facts.Facts, r *facts.ForeignRead) verdict.Weight
 	case r.WasOlder:
 		unsure = verdict.LikelyIf(!f.Stores.Of(r.Read).HasRace(), unsure.Settle)
 	}
-	return byOrder(f.Clocks.BeganBeforeEnd(r.Own, r.Source), "The other request's write ended after this one's began, so its value was not an older one.", unsure)
+	return byOrder(f.Clocks.BeganBeforeEnd(r.Own, r.Source), "The other request's write ended after this request's write began, so its value was not older.", unsure)
 }

@@ -14,17 +14,23 @@ const (
 	claimLag       = "A replica or a cache answered with an older value."
 	claimRace      = "Another request saved the key in between."
 	claimRefused   = "The store refused the write."
-	claimClocks    = "The clocks differ, and the calls came in another order."
-	claimMissing   = "A span is missing."
+	claimClocks    = "The clocks differ, so the calls really came in another order."
+	claimMissing   = "The span of another write is missing."
 	claimTwoStores = "The two calls went to different stores that use the same key."
 	claimReformats = "The store reformats values, so equal content looks different."
 )
 
+// Reasons and notes that several patterns share.
+const (
+	becauseShared = "One instance has read what the other wrote, so they share the store."
+	noteAccepted  = "was accepted by the store"
+)
+
 // What exclusions take for granted.
 const (
-	assumesSteadyClocks = "No clock was stepped more than once during the recording."
+	assumesSteadyClocks = "No clock jumped more than once during the recording."
 	assumesStatedSkew   = "The clocks differ by no more than --skew."
-	assumesErrors       = "The recorded store reports its errors."
+	assumesErrors       = "The store's wrapper reports every error."
 )
 
 // storeNeeds is what comparing reads with writes takes.
@@ -36,9 +42,9 @@ func byOrder(order facts.Order, oneClock string, otherwise verdict.Weight) verdi
 	case facts.ByOneClock:
 		return verdict.RuledOut(oneClock)
 	case facts.ByStatement:
-		return verdict.RuledOut("The calls lie further apart than the clocks can differ.").Assuming(assumesStatedSkew)
+		return verdict.RuledOut("The time between the calls is more than the clocks can differ.").Assuming(assumesStatedSkew)
 	case facts.ByExchange:
-		return verdict.RuledOut("Values that passed between the two instances bound their clocks, and the calls lie further apart than that.").
+		return verdict.RuledOut("The values that the two instances exchanged show how far their clocks can differ. The time between the calls is more than that.").
 			Assuming(assumesSteadyClocks)
 	default:
 		return otherwise
@@ -51,7 +57,7 @@ func missingSpan(f *facts.Facts, first, last index.Call) verdict.Weight {
 	case last.Is(index.FromStoreLog):
 		return verdict.RuledOut("The store's own log lists every command.")
 	case f.Coverage.Whole(first.Op, last.Op):
-		return verdict.RuledOut("The sequence numbers have no gap between the calls.")
+		return verdict.RuledOut("The spans are numbered, and no number is missing between the calls.")
 	}
 	return verdict.Open(settle.AllSpans(f, last.Instance))
 }
@@ -60,13 +66,13 @@ func missingSpan(f *facts.Facts, first, last index.Call) verdict.Weight {
 func refusedWrite(write index.Call, seen bool) verdict.Weight {
 	switch {
 	case seen:
-		return verdict.RuledOut("Another read returned what the write had left.")
+		return verdict.RuledOut("Another read returned the written value.")
 	case write.Is(diag.Unacknowledged | diag.Opaque):
 		return verdict.Open(settle.RedisErrors)
 	case write.Is(index.FromStoreLog):
 		return verdict.RuledOut("The store's own log shows that it accepted the write.")
 	}
-	return verdict.RuledOut("The store acknowledged the write.").Assuming(assumesErrors)
+	return verdict.RuledOut("The write returned no error.").Assuming(assumesErrors)
 }
 
 // twoStores weighs two stores of one program behind a write and a read.
@@ -75,11 +81,11 @@ func twoStores(f *facts.Facts, path facts.Path, read index.Call, harmed bool) ve
 	case read.Is(index.FromStoreLog):
 		return verdict.Irrelevant
 	case f.Stores.SharedBySites(path):
-		return verdict.RuledOut("Both calls are known to have gone to the same store.")
+		return verdict.RuledOut("The calls used the same store wrapper, or wrappers that have read each other's writes.")
 	case harmed:
-		return verdict.RuledOut("The request failed, so it had expected that write from this store.")
+		return verdict.RuledOut("The request failed, so it had expected to find that write in this store.")
 	}
-	return verdict.Open("Record again with a current mcpdiag, or give each store span mcpdiag.store.")
+	return verdict.Open("Record again with a current mcpdiag, or add the attribute mcpdiag.store to each store span.")
 }
 
 // reformats weighs a store that hands back other bytes than it was given.

@@ -16,32 +16,34 @@ import (
 var StaleRead = verdict.Check{
 	Explanation: kind.Explanation{
 		Kind: kind.StaleRead, IsCause: true,
-		Title: "The store acknowledged a write, then answered a read with an older value",
-		Meaning: "A read that began after a write was acknowledged returned an older value. Reads go to a replica or a cache that lags, " +
-			"and large values lag longest. A miss confirms it only if the key shows up again, because expiry, eviction and an outage look the same.",
+		Title: "The store accepted a write, and then answered a read with an older value",
+		Meaning: "A read began after the store had accepted a write, and still returned the value from before that write. " +
+			"This happens when reads go to a replica or a cache that lags behind. Large values lag the longest. " +
+			"A read that finds no key at all proves lag only if the key shows up again later. Until then, the key may have expired or been evicted.",
 		Cure:   readPrimary + " " + bufferCure,
-		Ready:  "In Go, the buffer is storewrap.WithReadYourWrites(). The drop-ins in examples/php and examples/python have one too.",
+		Ready:  "In Go, the buffer is storewrap.WithReadYourWrites(). The ready-made stores in examples/php and examples/python have one too.",
 		Limits: bufferLimits,
 	},
 	Needs:    storeNeeds,
 	Patterns: []verdict.AnyPattern{olderValue, replicaBehind, notReplicated, headerReload, lostReply},
 	Advise: func(o verdict.Observation) (cure, limits string) {
 		if o.Mild && o.Call != nil && o.Call.Is(diag.Watched) {
-			return "No request failed, so this is not urgent. Read from the primary any state that must be current.",
-				"The probe cannot see a wrong result that looks like a success. A --scenario checks what the results hold."
+			return "No request failed, so this is not urgent. If some state must always be current, read it from the primary.",
+				"The probe cannot see a wrong result that looks like a success. To check what the results hold, give it a --scenario."
 		}
-		if o.Reload {
+		// A store's log alone does not show whether the read and the write were one request's.
+		if o.Reload || o.Call != nil && o.Call.Is(diag.Connection) && !o.Call.Is(diag.Watched) {
 			return readPrimary + " " + bufferCure, bufferLimits
 		}
-		return readPrimary + " Or make each write wait until the replicas have it, with WAIT on Redis.",
-			"A read-your-writes buffer does not help, because the write was another request's. Nor does a lock, while reads go to a replica."
+		return readPrimary + " Or make each write wait until the replicas have it. On Redis, the command for that is WAIT.",
+			"A read-your-writes buffer does not help, because another request made the write. A lock does not help while reads go to a replica."
 	},
 }
 
 const (
 	readPrimary  = "Read this state from the primary."
-	bufferCure   = "Where a request reloads its own write, a read-your-writes buffer also cures it."
-	bufferLimits = "The buffer leaves stale reads between requests, and does not cure races. A lock does not help while reads go to a replica."
+	bufferCure   = "If a request only needs its own write back, a read-your-writes buffer also cures it. The buffer answers that read from memory."
+	bufferLimits = "The buffer does not cure stale reads between requests, or races. A lock does not help while reads go to a replica."
 )
 
 // olderValue is a read that returned a value which a write had replaced.
@@ -56,7 +58,8 @@ var olderValue = verdict.Pattern[*facts.StaleRead]{
 			}
 			report(s, verdict.Observation{
 				Actor: s.Read.Actor, Victims: f.Consequences(s.Read), Call: s.Missed.Op, Harmed: harmed,
-				Reload: s.Reload(), Mild: s.Read.Is(diag.Shadow) || unfelt(f, s.Read), Clarity: verdict.Points(s.Reload()),
+				Reload: s.Reload(), Mild: s.Read.Is(diag.Shadow) || unfelt(f, s.Read),
+				Clarity: 2*verdict.Points(s.Reload()) + verdict.Points(showsArrival(s.Missed, s.Read)),
 			})
 		}
 	},
@@ -73,13 +76,13 @@ var olderValue = verdict.Pattern[*facts.StaleRead]{
 			Weigh: func(f *facts.Facts, s *facts.StaleRead) verdict.Weight { return wrongClocks(f, s, !provesLoss(s)) }},
 		{Nature: verdict.Harmless, Claim: "A recorded write put the older value back.", Weigh: recordedRewrite},
 		{Nature: verdict.Harmless, Claim: claimMissing, Weigh: missingRewrite},
-		{Nature: verdict.Harmless, Claim: "A writer that is not recorded put the older value back.", Weigh: unrecordedWriter},
+		{Nature: verdict.Harmless, Claim: "An unrecorded program put the older value back.", Weigh: unrecordedWriter},
 		{Nature: verdict.Harmless, Claim: "Each instance has a store of its own.", Weigh: func(f *facts.Facts, s *facts.StaleRead) verdict.Weight {
 			switch {
 			case s.Read.Instance == s.Missed.Instance:
 				return verdict.Irrelevant
 			case f.Stores.SharedByInstances(s.Path, s.Key):
-				return verdict.RuledOut("Values pass between the two instances.")
+				return verdict.RuledOut(becauseShared)
 			}
 			return verdict.Open(settle.SharedStore)
 		}},
@@ -91,19 +94,19 @@ var olderValue = verdict.Pattern[*facts.StaleRead]{
 	Tell: func(f *facts.Facts, s *facts.StaleRead) verdict.Story {
 		story := verdict.Story{
 			Message: staleSequence(s.Missed, s.Read),
-			Detail:  "The read began after the write, and returned the value that the write had replaced.",
+			Detail:  "The read began after the write had ended, and returned the value that the write had replaced.",
 			Exhibits: []verdict.Exhibit{
-				verdict.Show(s.Source, "", "the older value"), verdict.Show(s.Missed, verdict.Missed, "acknowledged"),
+				verdict.Show(s.Source, "", "the older value"), verdict.Show(s.Missed, verdict.Missed, noteAccepted),
 				verdict.Show(s.Read, verdict.Guilty, "returned the older value"),
 			},
 		}
 		switch {
 		case s.Read.Is(diag.Shadow):
-			story.Detail = "The buffer served the handler the right value, but the store behind it returned an older one."
+			story.Detail = "The read-your-writes buffer gave the handler the right value. The store behind it still returned an older one."
 		case s.Read.Is(diag.Deduced):
-			story.Detail = "The read was served before the write reached that node. Its value is deduced, because the store's log shows no replies."
+			story.Detail = "A node served the read before it had the write. The log shows no replies, so the read's value is worked out from what the node held."
 		}
-		return noteIfUnfelt(f, s.Read, story)
+		return noteIfUnfelt(f, s.Read, withArrival(story, s.Missed, s.Read))
 	},
 }
 
@@ -126,10 +129,14 @@ func wrongClocks(f *facts.Facts, s *facts.StaleRead, applies bool) verdict.Weigh
 	case !applies:
 		return verdict.Irrelevant
 	case order == facts.Unordered && f.Clocks.StaleBothWays(s.Missed, s.Read):
-		return verdict.RuledOut("Each of the two instances misses the other's writes, and no offset between their clocks explains both.").
+		return verdict.RuledOut("Each of the two instances misses the other's writes. No difference between their clocks can explain both.").
 			Assuming(assumesSteadyClocks)
 	}
-	return byOrder(order, "One clock timed both calls, and their sequence numbers agree with it.", verdict.Open(settle.Clocks(f)))
+	oneClock := "One clock timed both calls."
+	if s.Read.Is(diag.FromReplica) {
+		oneClock = "The replica's log was lined up with the primary's, and the read comes after the write."
+	}
+	return byOrder(order, oneClock, verdict.Open(settle.Clocks(f)))
 }
 
 // otherConnection weighs what a store's log cannot show: when a write was acknowledged, and to whom.
@@ -172,12 +179,12 @@ func recordedRewrite(f *facts.Facts, s *facts.StaleRead) verdict.Weight {
 	store := f.Stores.Of(s.Read)
 	switch {
 	case len(unordered) == 0:
-		return verdict.RuledOut("No recorded write of that value can have come between the two calls.")
+		return verdict.RuledOut("No recorded write of that value came between the two calls.")
 	case !s.Reload() || store.HasRace():
 	case store.StaleReloads >= policy.ReloadsWithoutRace && len(lostResponse(f, s.Read)) > 0:
-		return verdict.RuledOut("Many reloads returned an older value, and none returned another request's own, as about half do in a race.")
+		return verdict.RuledOut("Many requests read an older value back, and none read another request's value. In a race, about half of them would.")
 	case !slices.ContainsFunc(unordered, func(w index.Call) bool { return isNear(f, s, w) }):
-		return verdict.RuledOut("No other instance wrote that value near the time, and no reload shows a race.").
+		return verdict.RuledOut("No other instance wrote that value around that time, and no request shows a race.").
 			Assuming("The clocks differ by no more than " + policy.UsualSkew.String() + ".")
 	}
 	return verdict.Open(settle.Clocks(f))
@@ -210,9 +217,9 @@ func unrecordedWriter(f *facts.Facts, s *facts.StaleRead) verdict.Weight {
 	case s.Returned.Op != nil && !s.Key.Recurs && !f.HasUnrecordedWriter(s.Read):
 		return verdict.RuledOut("The newer value showed up later, although nobody wrote it again.")
 	case store.CaughtUp >= policy.Several && !s.Key.Recurs:
-		return verdict.RuledOut("It happens to several values, straight after their writes, on keys whose values never recur.").Assuming(assumesNoUndoer)
+		return verdict.RuledOut("Several values were missed straight after their writes, and these keys never hold the same value twice.").Assuming(assumesNoUndoer)
 	case s.Reload() && store.Garbled == 0 && (store.ReloadKeys > 1 || store.StaleReloads >= policy.ReloadsWithoutRace || allBeganHere):
-		return verdict.RuledOut("A request missed its own write, and no key ever shows a value that no recorded call wrote.").Assuming(assumesNoUndoer)
+		return verdict.RuledOut("A request missed its own write, and every value in the store came from a recorded call.").Assuming(assumesNoUndoer)
 	case s.Prompt && store.PromptKeys >= policy.Several && store.Garbled == 0 && store.Inherited == 0:
 		return verdict.Unlikely(settle.OtherWriter)
 	}

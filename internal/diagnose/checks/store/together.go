@@ -36,19 +36,20 @@ var failsTogether = verdict.Pattern[racingError]{
 	Rivals: []verdict.Rival[racingError]{
 		{Cause: kind.ConcurrentOverwrite, Claim: "Requests of one session write its state at the same time, and one loads it half written."},
 		{Claim: "The server fails under any load, as when it runs out of database connections.", Weigh: func(*facts.Facts, racingError) verdict.Weight {
-			return verdict.Open("Probe through mcpdiag proxy --serialize with --concurrency 8. If the errors go, they need two requests on one session.")
+			return verdict.Open("Put mcpdiag proxy --serialize in front of the server, and probe the proxy with --concurrency 8. " +
+				"If the errors stop, they come from two requests that share a session.")
 		}},
-		{Cause: kind.NoSessionAffinity, Claim: "Other workers, which lack the session, get requests only while the first is busy.",
+		{Cause: kind.NoSessionAffinity, Claim: "Only one worker has the session, and the others get its requests while it is busy.",
 			Weigh: func(f *facts.Facts, e racingError) verdict.Weight {
 				return verdict.Unlikely(settle.Instances(f.Request(e.request)))
 			}},
 	},
 	Tell: func(f *facts.Facts, e racingError) verdict.Story {
 		return verdict.Story{
-			Message: fmt.Sprintf("%d of %d overlapping requests got an error (%s), and none of %d that ran alone",
+			Message: fmt.Sprintf("%d of %d overlapping requests got an error (%s), against none of %d that ran alone",
 				e.together.Count, e.together.Total, verdict.Answer(f.Request(e.request)), e.alone.Total),
-			Detail:   "The evidence shows which requests fail, and not what the server did with them.",
-			Exhibits: []verdict.Exhibit{verdict.ShowRequest(e.request, "ran alongside another request of its session")},
+			Detail:   "The evidence shows which requests fail. It does not show what happened inside the server.",
+			Exhibits: overlapping(f, e.request),
 		}
 	},
 }

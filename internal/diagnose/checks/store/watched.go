@@ -45,7 +45,7 @@ var replicaBehind = verdict.Pattern[watched]{
 		}
 		o := w.Outdated
 		reload := o.Missed.Actor == o.Read.Actor
-		return verdict.Observation{Call: o.Missed.Op, Reload: reload, Clarity: verdict.Points(o.Ordered, reload)}, true
+		return verdict.Observation{Call: o.Missed.Op, Reload: reload, Clarity: verdict.Points(o.Ordered, reload, showsArrival(o.Missed, o.Read))}, true
 	}),
 	Rivals: []verdict.Rival[watched]{
 		{Cause: kind.StaleRead, Claim: claimLag},
@@ -62,23 +62,23 @@ var replicaBehind = verdict.Pattern[watched]{
 		{Claim: "The read came before the write, and the request failed for another reason.", Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
 			switch {
 			case w.Outdated.Ordered:
-				return verdict.RuledOut("The probe measured both nodes' clocks, and the calls lie further apart than its error.")
+				return verdict.RuledOut("The probe measured both nodes' clocks, and the read came clearly after the write.")
 			case w.Outdated.IsReload:
-				return verdict.RuledOut("Requests that are answered read their save back. This one made as many reads, all before the replica had the save.").
-					Assuming("The server orders its calls alike for every request.")
+				return verdict.RuledOut("Requests that succeed read their save back. This one made as many reads as they do, but all before the replica had the save.").
+					Assuming("The server makes its calls in the same order for every request.")
 			}
 			return verdict.Open("Run the probe on a host nearer to Redis, where it measures the nodes' clocks more closely.")
 		}},
 	},
 	Tell: func(_ *facts.Facts, w watched) verdict.Story {
 		o := w.Outdated
-		return verdict.Story{
+		return withArrival(verdict.Story{
 			Message: staleSequence(o.Missed, o.Read),
-			Detail:  "The primary had the write, and a replica served the read before it had applied that write. The request then failed.",
+			Detail:  "The primary accepted the write. A replica served the read before it had that write, and the request failed.",
 			Exhibits: []verdict.Exhibit{
-				verdict.Show(o.Missed, verdict.Missed, "on the primary"), verdict.Show(o.Read, verdict.Guilty, "on a replica that lacked the write"),
+				verdict.Show(o.Missed, verdict.Missed, noteAccepted), verdict.Show(o.Read, verdict.Guilty, "came before the replica had the write"),
 			},
-		}
+		}, o.Missed, o.Read)
 	},
 }
 
@@ -108,13 +108,13 @@ var notReplicated = verdict.Pattern[*facts.Miss]{
 		}},
 	},
 	Tell: func(f *facts.Facts, m *facts.Miss) verdict.Story {
-		return noteIfUnfelt(f, m.Read, verdict.Story{
+		return noteIfUnfelt(f, m.Read, withArrival(verdict.Story{
 			Message: staleSequence(m.Last(), m.Read),
-			Detail:  "The primary had the key, and a replica served the read before the key had reached it.",
+			Detail:  "The primary had the key. A replica served the read before the key had reached it.",
 			Exhibits: []verdict.Exhibit{
-				verdict.Show(m.Last(), verdict.Missed, "the key exists"), verdict.Show(m.Read, verdict.Guilty, "on a replica that lacked the key"),
+				verdict.Show(m.Last(), verdict.Missed, "shows that the key exists"), verdict.Show(m.Read, verdict.Guilty, "came before the replica had the key"),
 			},
-		})
+		}, m.Last(), m.Read))
 	},
 }
 
@@ -126,8 +126,8 @@ func unfelt(f *facts.Facts, read index.Call) bool {
 
 func noteIfUnfelt(f *facts.Facts, read index.Call, story verdict.Story) verdict.Story {
 	if unfelt(f, read) {
-		story.Message = "a replica still lags, though no request failed through it: " + story.Message
-		story.Detail += " The server may have done without the value, as it does with a read-your-writes buffer."
+		story.Message = "a replica still lags, but no request failed because of it: " + story.Message
+		story.Detail += " The server may not have needed the value. That is so if it has a read-your-writes buffer."
 	}
 	return story
 }
@@ -148,14 +148,14 @@ var refusalCounted = verdict.Pattern[watched]{
 			case !w.Replicas:
 				return verdict.RuledOut("The store has no replica.")
 			case f.Watch.AllLogged && len(w.Calls) == 0:
-				return verdict.RuledOut("Every node was watched, and no log shows a save for a replica to lag behind.").
+				return verdict.RuledOut("The probe watched every node, and none of them logged a save that a replica could have missed.").
 					Assuming("The probe can tell the keys of its own sessions.")
 			}
 			return verdict.Unlikely(settle.WatchAll)
 		}},
-		{Claim: "The refused writes were other clients', and the request failed for another reason.", Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
+		{Claim: "Other clients made the refused writes, and the request failed for another reason.", Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
 			if w.Writes.Follows {
-				return verdict.RuledOut("The count rises during the requests that fail, far beyond its rate at other times.")
+				return verdict.RuledOut("The store refuses writes far more often during the failed requests than at other times.")
 			}
 			return verdict.Open(settle.ServerLog)
 		}},
@@ -164,11 +164,12 @@ var refusalCounted = verdict.Pattern[watched]{
 		story := verdict.AboutRequest(f.Index, w.Request, "failed after the store refused a write")
 		story.Detail = fmt.Sprintf("The store's count of refused writes rose by %d around that time.", w.Writes.Rise)
 		if w.Writes.Missing {
-			story.Detail += " Its log, which leaves refused writes out, lacks a save that the server makes when all goes well."
+			story.Detail += " Its log leaves refused writes out, and it lacks a save that the server makes when all goes well."
 		}
 		for _, c := range w.Calls {
 			story.Exhibits = append(story.Exhibits, verdict.Show(c, "", ""))
 		}
+		story.Exhibits = append(story.Exhibits, unloggedWrite(f, w))
 		return story
 	},
 }
@@ -202,7 +203,7 @@ var keyVanished = verdict.Pattern[watched]{
 			}
 			return verdict.Open(settle.OtherWriter)
 		}},
-		{Claim: "The session did not need that key, and was refused for another reason.", Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
+		{Claim: "The session did not need that key, and it was refused for another reason.", Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
 			switch {
 			case w.Vanished.Lookup.Op != nil:
 				return verdict.RuledOut("The server looked the key up during the refused request.")
@@ -216,10 +217,10 @@ var keyVanished = verdict.Pattern[watched]{
 		v := w.Vanished
 		story := verdict.Story{
 			Message: "a session's key vanished from the store",
-			Detail:  "The server saved the key and later refused the session. The probe then asked the primary for the key, and it was gone.",
+			Detail:  "The server saved the session's key, and later refused the session. The probe then asked the primary for the key. It was gone.",
 			Exhibits: []verdict.Exhibit{
-				verdict.Show(v.Write, verdict.Missed, "accepted"), verdict.ShowRequest(w.Request, "refused"),
-				verdict.Show(v.Lookup, "", "looked for the key"), verdict.Show(v.Inspection, verdict.Guilty, "the probe found no key"),
+				verdict.Show(v.Write, verdict.Missed, noteAccepted), verdict.ShowRequest(w.Request, "was told that its session does not exist"),
+				verdict.Show(v.Lookup, "", "looked for the key"), verdict.Show(v.Inspection, verdict.Guilty, "found that the key was gone"),
 			},
 		}
 		switch {
@@ -258,7 +259,7 @@ func watchedRefusal(w watched) (verdict.Weight, bool) {
 	case w.Untouched:
 		return verdict.RuledOut("The store's log shows that the request did not load its session.").Assuming("The server loads a session before it saves it."), true
 	case w.Alone && w.Seen() && !w.Writes.Missing:
-		return verdict.RuledOut("The store's log shows as many saves as a request makes when it is answered."), true
+		return verdict.RuledOut("The store's log shows as many saves as a successful request makes."), true
 	case w.Logged && w.Writes.Counted:
 		return verdict.Unlikely(settle.ServerLog), true
 	}

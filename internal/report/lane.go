@@ -1,0 +1,104 @@
+package report
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/diag"
+)
+
+// This file words the lanes of a witness, for the text and for the page alike.
+
+// laneName counts A, B, ... Z, AA, AB.
+func laneName(i int) string {
+	if i >= 26 {
+		return laneName(i/26-1) + laneName(i%26)
+	}
+	return string(rune('A' + i))
+}
+
+func laneTitle(lane *analyzer.Lane) string {
+	return lane.Method + labelled(" ", lane.Tool) + labelled(" #", lane.RequestID)
+}
+
+// laneResult words how a request ended, as in "400 error -32000".
+func laneResult(lane *analyzer.Lane) string {
+	result := lane.Outcome
+	if lane.Status != 0 {
+		result = strconv.Itoa(lane.Status) + labelled(" ", result)
+	}
+	if lane.Code != 0 {
+		result += " " + strconv.Itoa(lane.Code)
+	}
+	return strings.TrimSpace(result)
+}
+
+// lanePlace words where a lane ran: on an instance, or on a node of the store if only the store's log shows it.
+func lanePlace(lane *analyzer.Lane) string {
+	if lane.TraceID == "" && lane.Outcome == "" && len(lane.Calls) > 0 && lane.Calls[0].Node != "" {
+		return "the store's " + lane.Calls[0].Node
+	}
+	return labelled("instance ", lane.Instance)
+}
+
+// sessionNamer returns a function that names a lane's session, if the lanes belong to more than one.
+func sessionNamer(lanes []analyzer.Lane) func(*analyzer.Lane) string {
+	var sessions []string
+	for _, lane := range lanes {
+		if lane.Session != "" && !slices.Contains(sessions, lane.Session) {
+			sessions = append(sessions, lane.Session)
+		}
+	}
+	return func(lane *analyzer.Lane) string {
+		if len(sessions) < 2 || lane.Session == "" {
+			return ""
+		}
+		return "session " + strconv.Itoa(1+slices.Index(sessions, lane.Session))
+	}
+}
+
+// callValue words a call's size and flags as the header does.
+func callValue(c *analyzer.Call) string {
+	text := ""
+	if c.Size >= 0 {
+		text = strconv.Itoa(c.Size) + "B"
+	}
+	if len(c.Flags) > 0 {
+		text += "[" + strings.Join(c.Flags, ",") + "]"
+	}
+	return text
+}
+
+var endings = map[diag.Ending]string{
+	diag.Left: "then the client stopped waiting", diag.Closed: "then the server ended the response", diag.Broken: "then the connection broke",
+}
+
+// streamEvents returns what arrived on a request's stream and when, in the form of calls.
+func streamEvents(lane *analyzer.Lane) []analyzer.Call {
+	s := lane.Stream
+	if s == nil {
+		return nil
+	}
+	var events []analyzer.Call
+	if s.Progress > 0 {
+		note := Count(s.Progress, "event") + " arrived"
+		if s.LastProgress > s.FirstProgress {
+			note += " within " + Duration(s.LastProgress-s.FirstProgress)
+		}
+		events = append(events, analyzer.Call{Op: "progress", Size: -1, Note: note, Start: lane.Start + s.FirstProgress, End: lane.Start + s.LastProgress})
+	}
+	if s.Silence > 0 && (s.Ending != diag.Closed || s.Silence > s.Lasted/10) {
+		note := "nothing arrived for " + Duration(s.Silence) + labelled(", and ", endings[s.Ending])
+		events = append(events, analyzer.Call{Op: "silence", Size: -1, Note: note, Start: lane.Start + s.Lasted - s.Silence, End: lane.Start + s.Lasted})
+	}
+	return events
+}
+
+func labelled(label, value string) string {
+	if value == "" {
+		return ""
+	}
+	return label + value
+}
