@@ -59,7 +59,7 @@ func TestCallsFindTheirRequestsInAnyOrder(t *testing.T) {
 func TestStepIsFoundAmongBusyCalls(t *testing.T) {
 	var h diag.History
 	add := func(instance diag.Instance, seq uint64, start, end diag.Time) {
-		h.Ops.Append(diag.Op{Kind: diag.Read, Key: 1, Instance: instance, Seq: seq, Start: start, End: end})
+		h.Ops.Append(diag.Op{Kind: diag.Read, Key: 1, Instance: instance, Seq: seq, Start: start, End: end, Span: [8]byte{byte(instance), byte(seq)}})
 	}
 	add(1, 3, 0, 9000)
 	add(1, 2, 10, 20)
