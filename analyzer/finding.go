@@ -31,7 +31,8 @@ type tallyKey struct {
 type tally struct {
 	witness           *verdict.Ruling
 	requests, victims index.Set
-	others            int // occurrences outside any request
+	unrated           index.Set // the requests that show it only because failures are always kept
+	others            int       // occurrences outside any request
 	alternatives      map[Kind]bool
 	sizes             *SizeRange
 }
@@ -60,6 +61,9 @@ func (all *tallies) add(r *verdict.Ruling) {
 	}
 	if request != nil {
 		t.requests.Add(r.Actor)
+		if request.Is(diag.OutsideSample) && (r.Call == nil || r.Call.Is(diag.Untimed)) {
+			t.unrated.Add(r.Actor)
+		}
 	} else {
 		t.others += max(r.Count, 1)
 	}
@@ -165,7 +169,7 @@ func (all *tallies) finding(e *verdict.Check, t *tally) Finding {
 	if e.IsCause {
 		f.Explains, f.Shared = t.victims.Len(), all.shared(t)
 	}
-	f.Rates, f.Tools = all.rates(&t.requests)
+	f.Rates, f.Tools = all.rates(t)
 	for _, rival := range story.Excluded {
 		f.Excluded = append(f.Excluded, newRival(rival))
 	}
@@ -216,11 +220,13 @@ func newRival(w verdict.Weighed) Rival {
 	return Rival{Claim: w.Claim, Cause: w.Cause, Innocent: w.Nature != verdict.Fault, Because: w.Because, Assumes: w.Assumes}
 }
 
-// rates counts some requests by method and by tool, the most frequent first.
-func (all *tallies) rates(requests *index.Set) (byMethod []MethodRate, byTool []ToolRate) {
+// rates counts a tally's requests by method and by tool, the most frequent first.
+func (all *tallies) rates(t *tally) (byMethod []MethodRate, byTool []ToolRate) {
 	alike := map[*diag.Request]int{}
-	for i := range requests.All() {
-		alike[all.facts.Like(i)]++
+	for i := range t.requests.All() {
+		if !t.unrated.Has(i) {
+			alike[all.facts.Like(i)]++
+		}
 	}
 	methods, tools := map[string]int{}, map[string]int{}
 	for r, n := range alike {

@@ -52,6 +52,8 @@ type Summary struct {
 	Instances int `json:"instances"`
 	// Missing counts the sequence numbers that no span carries.
 	Missing int `json:"missing_spans"`
+	// Sample is nil unless the server was sampled by key.
+	Sample *Sample `json:"sample,omitempty"`
 	// Damaged is set by the reader of an input that it could not read whole.
 	Damaged bool `json:"damaged,omitempty"`
 	// Unfinished is set by a probe that had to stop early.

@@ -29,6 +29,7 @@ type Request struct {
 	Outcome      Outcome
 	Reason       Reason
 	Step         Step
+	Share        Share // that its instance kept
 	Flags        RequestFlags
 }
 
@@ -76,7 +77,7 @@ func (r *Request) Label() string {
 }
 
 // RequestFlags say where the evidence came from.
-type RequestFlags uint8
+type RequestFlags uint16
 
 // The request flags.
 const (
@@ -87,6 +88,8 @@ const (
 	NotMCP                                  // other traffic through the same middleware
 	FailuresOnly                            // from a log that leaves out the requests that went well
 	HandlerOnly                             // from a span that starts once the session is accepted, so the source cannot show refusals
+	OutsideSample                           // sampling by key left out other requests of its session, so it belongs in no rate
+	CallsLeftOut                            // it also made store calls on keys outside the sample
 )
 
 // Outcome is how an exchange ended. Zero means that it could not be seen.

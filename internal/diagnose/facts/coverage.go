@@ -25,9 +25,10 @@ type poolCoverage struct {
 	gaps    stretches
 	// present and absent count spans. A request that is known to be open counts as neither.
 	present, absent int
-	lone            int // gaps of a single number
-	streams         int // those of them that are taken for open streams
-	unsent          int // requests whose calls arrived without them
+	lone            int  // gaps of a single number
+	streams         int  // those of them that are taken for open streams
+	unsent          int  // requests whose calls arrived without them
+	mixed           bool // its instances kept different shares of the keys at one time
 }
 
 // border is a span next to a missing number.
@@ -52,6 +53,7 @@ func newCoverage(f *Facts) *Coverage {
 		entry(c.pools, f.Pool(instance)).add(series, borders[instance], unsent[instance])
 	}
 	c.discountStreams()
+	c.addMixedShares()
 	for _, pool := range c.pools {
 		pool.finish()
 	}
@@ -73,7 +75,7 @@ func (c *Coverage) findBorders() (borders map[diag.Instance][]border, requests m
 	for _, r := range c.facts.History.Requests.All() {
 		if index.IsNumbered(r) {
 			requests[r.Instance] = true
-			visit(r.Instance, r.Seq, stretch{r.Start, r.Start})
+			visit(r.Instance, r.Seq, numberedIn(r))
 		}
 	}
 	for _, op := range c.facts.History.Ops.All() {
@@ -82,6 +84,15 @@ func (c *Coverage) findBorders() (borders map[diag.Instance][]border, requests m
 		}
 	}
 	return borders, requests
+}
+
+// numberedIn returns when a request got its number. Under sampling by key that waits until it
+// is known to be kept, which for a stream in the sample is known at once.
+func numberedIn(r *diag.Request) stretch {
+	if r.Share == 0 || r.Verb == diag.GET && !r.Is(diag.OutsideSample) {
+		return stretch{r.Start, r.Start}
+	}
+	return stretch{r.Start, r.End}
 }
 
 // add files the gaps of one instance. A request's span is sent when it ends, so
@@ -162,12 +173,12 @@ func (c *Coverage) of(instance diag.Instance) poolCoverage {
 // Sampled reports whether an instance's pool lost more than the odd span.
 func (c *Coverage) Sampled(instance diag.Instance) bool {
 	pool := c.of(instance)
-	return pool.lostShare() > policy.SampledShare
+	return pool.lostShare() > policy.SampledShare || pool.mixed
 }
 
 // KeepsWholeRequests reports whether a pool is sampled by trace: no call arrived without its request.
 func (c *Coverage) KeepsWholeRequests(instance diag.Instance) bool {
-	return c.Sampled(instance) && c.of(instance).unsent == 0
+	return c.Sampled(instance) && c.of(instance).unsent == 0 && !c.of(instance).mixed
 }
 
 // Whole reports whether no store call can be missing from the start of one call to the end of another.

@@ -24,6 +24,7 @@ type Facts struct {
 	Coverage *Coverage
 	Stores   *Stores
 	Clients  Clients
+	Sample   Sample
 	// Refusals holds the requests whose session was refused, unless something innocent explains that.
 	Refusals []Refusal
 	// Signs holds what headers show about requests that have no timed calls.
@@ -54,6 +55,7 @@ func Establish(x *index.Index, skew *time.Duration) *Facts {
 	f.Clocks, f.Stores = newClocks(skew), newStores()
 	f.scanKeys(index.View{})
 	f.findPools()
+	f.findSample()
 	f.Coverage = newCoverage(f)
 	f.Clocks.settle(f.Coverage)
 
@@ -74,6 +76,7 @@ func Establish(x *index.Index, skew *time.Duration) *Facts {
 	f.contrastOverlap()
 	f.measureLoad()
 	f.findLacks()
+	f.findSampleLacks()
 	f.followStreams()
 	f.followClients()
 	f.readWatch()

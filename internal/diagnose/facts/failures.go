@@ -19,6 +19,8 @@ type Failures struct {
 	Dropped, Cancellations int
 	// Internal counts the errors with the code for an internal one.
 	Internal int
+	// Retried counts the errors after which the client sent the request again, with success.
+	Retried int
 }
 
 // Blame is whom an error response blames.
@@ -62,6 +64,8 @@ func (f *Facts) countFailures() {
 		switch {
 		case r.Method == index.Cancellation:
 			pool.Cancellations++
+		case f.excuses[i] == Retried:
+			pool.Retried++
 		case !f.Suffered(i):
 		case r.Outcome == diag.Dropped:
 			pool.Dropped++

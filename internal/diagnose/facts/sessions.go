@@ -92,6 +92,7 @@ func (f *Facts) followSessions() {
 			f.Refusals = append(f.Refusals, refusal)
 		}
 	}
+	f.Refusals = append(f.Refusals, f.refusalsOutsideSample()...)
 	slices.SortFunc(f.Refusals, func(a, b Refusal) int { return f.Compare(a.Request, b.Request) })
 	f.sessions.summarize(f)
 }

@@ -17,12 +17,13 @@ type Class struct {
 
 	key     classKey
 	outcome diag.Outcome
+	inRates bool   // its requests are MCP requests, and are not outside the sample
 	handler uint16 // a hash of the method and the tool
 }
 
 type classKey struct {
 	method, tool string
-	small        uint64 // the other fields, a byte each
+	small        uint64 // the other fields, side by side
 }
 
 func classKeyOf(r *diag.Request) classKey {
@@ -61,7 +62,7 @@ func (c *classes) of(r *diag.Request) int32 {
 	if !known {
 		number = int32(len(c.list))
 		handler := uint16(xxh3.HashString(r.Method) + xxh3.HashString(r.Tool)>>1)
-		c.numbers[key], c.list = number, append(c.list, Class{Sample: r, key: key, outcome: r.Outcome, handler: handler})
+		c.numbers[key], c.list = number, append(c.list, Class{Sample: r, key: key, outcome: r.Outcome, handler: handler, inRates: !r.Is(diag.OutsideSample)})
 	}
 	*recent = number
 	return number

@@ -43,6 +43,10 @@ type Index struct {
 	Unsent []*diag.Op
 	// Traffic holds the requests of real clients whose every request was recorded, in order.
 	Traffic []Sent
+	// Sampled says that some instance sampled by key. Outside holds the requests that were kept
+	// although their sessions were not. They may be notable, but no total or session includes them.
+	Sampled bool
+	Outside []int32
 	// RequestFlags and CallFlags are the flags of all records together.
 	RequestFlags diag.RequestFlags
 	CallFlags    diag.OpFlags
@@ -122,22 +126,22 @@ func New(h *diag.History) *Index {
 	return x
 }
 
-// All iterates over the MCP requests.
+// All iterates over the MCP requests, without those in Outside.
 func (x *Index) All() iter.Seq2[int32, *diag.Request] {
 	return func(yield func(int32, *diag.Request) bool) {
 		for i, b := range x.briefs {
-			if b.class != uncounted && !yield(int32(i), x.request(int32(i))) {
+			if x.classes.list[b.class].inRates && !yield(int32(i), x.request(int32(i))) {
 				return
 			}
 		}
 	}
 }
 
-// Classes iterates over the classes of the MCP requests, with their numbers.
+// Classes iterates over the classes of the requests of All, with their numbers.
 func (x *Index) Classes() iter.Seq2[int32, *Class] {
 	return func(yield func(int32, *Class) bool) {
 		for i := range x.classes.list {
-			if x.classes.list[i].Count > 0 && !yield(int32(i), &x.classes.list[i]) {
+			if x.classes.list[i].Count > 0 && x.classes.list[i].inRates && !yield(int32(i), &x.classes.list[i]) {
 				return
 			}
 		}
@@ -279,6 +283,7 @@ func (x *Index) addRequests() {
 	x.briefs = make([]brief, x.History.Requests.Len())
 	for i, r := range x.History.Requests.All() {
 		x.RequestFlags |= r.Flags
+		x.Sampled = x.Sampled || r.Share != 0
 		x.briefs[i].class = x.classes.of(r)
 		x.spans.add(i, r)
 		if IsNumbered(r) {
@@ -317,6 +322,9 @@ func (x *Index) shortlist() {
 		}
 		class := &x.classes.list[b.class]
 		class.Count++
+		if !class.inRates {
+			x.Outside = append(x.Outside, int32(i))
+		}
 		if Has(class.Sample, Scripted) {
 			x.scripted = append(x.scripted, int32(i))
 		}

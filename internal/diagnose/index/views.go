@@ -84,5 +84,8 @@ func merge(outer, inner *diag.Request) *diag.Request {
 	}
 	// What one view lacks, the other may supply.
 	m.Flags &^= (diag.NotMCP | diag.HandlerOnly | diag.FailuresOnly) &^ (outer.Flags & inner.Flags)
+	if outer.Is(diag.ClientView) && !outer.Is(diag.Foreign|diag.OutsideSample) {
+		m.Flags &^= diag.OutsideSample // the client's side has the rest of the session
+	}
 	return &m
 }

@@ -116,6 +116,9 @@ func (p Pattern[T]) rule(f *facts.Facts, explained func(int32) bool, file func(*
 		if accounted && p.Tier == Indirect {
 			return
 		}
+		if !accounted && (p.Tier != Direct || !f.HasCalls(o.Actor)) && f.ExcuseMayBeUnseen(o.Actor) {
+			ruling.Mild = true
+		}
 		if ruling.decide(p.weigh(room, f, evidence, accounted)) {
 			file(&ruling)
 		}

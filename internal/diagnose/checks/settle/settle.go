@@ -28,7 +28,7 @@ func AllSpans(f *facts.Facts, instance diag.Instance) string {
 	case f.Numbers.Of[instance] == nil:
 		return "Add the attributes mcpdiag.instance and mcpdiag.seq to every span, so that mcpdiag can tell when a span is missing."
 	case f.Coverage.Sampled(instance):
-		return "Record for a few minutes with sampling turned off. Use an exporter that drops no spans."
+		return "Set the same MCPDIAG_SAMPLE on every Go instance, or record for a few minutes with sampling turned off. Use an exporter that drops no spans."
 	}
 	return "Record for longer. Stop the instances before you stop the collector, so that their last spans arrive."
 }
