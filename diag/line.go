@@ -32,6 +32,11 @@ func (e *Entry) Suspicious() bool { return e.Is(Stale|Changed|Failed) && !e.Is(C
 // SameKey reports whether both calls are on one key of one store.
 func (e *Entry) SameKey(other *Entry) bool { return e.Key == other.Key && e.Store == other.Store }
 
+// Covers reports whether the call is on all that the other is on: the same field, or the whole of its key.
+func (e *Entry) Covers(other *Entry) bool {
+	return e.SameKey(other) && (e.Field == 0 || e.Field == other.Field)
+}
+
 // Line is the store calls of one request, in order.
 type Line []Entry
 
@@ -68,7 +73,7 @@ func (l Line) Evidence(i int, mark func(int)) {
 	mark(i)
 	write := l[i].Mutates()
 	for j := i - 1; j >= 0; j-- {
-		if !l[j].SameKey(&l[i]) || l[j].Kind == Exists || l[j].Mutates() == write {
+		if !l[j].Covers(&l[i]) || l[j].Kind == Exists || l[j].Mutates() == write {
 			continue
 		}
 		mark(j)
@@ -150,13 +155,34 @@ func (l Line) encode(b []byte, r *Request) []byte {
 		if e.Size >= 0 {
 			b = append(strconv.AppendInt(append(b, '='), int64(e.Size), 10), 'B')
 		}
-		b = e.appendFlags(b, r, first)
+		b = e.appendFlags(b, r, first, l.fieldAlias(i))
 	}
 	return b
 }
 
-func (e *Entry) appendFlags(b []byte, r *Request, nameKey bool) []byte {
+// fieldAlias numbers the fields in the order of their first calls. It is zero for a call on a whole key.
+func (l Line) fieldAlias(i int) int {
+	if l[i].Field == 0 {
+		return 0
+	}
+	earlier := make([]ID, 0, 16)
+	for j := 0; l[j].Field != l[i].Field; j++ {
+		if l[j].Field != 0 && !slices.Contains(earlier, l[j].Field) {
+			earlier = append(earlier, l[j].Field)
+		}
+	}
+	return len(earlier) + 1
+}
+
+func (e *Entry) appendFlags(b []byte, r *Request, nameKey bool, fieldAlias int) []byte {
 	open := len(b)
+	switch {
+	case e.Field == 0:
+	case r != nil:
+		b = e.Field.appendHex(append(b, ",field:"...))
+	default:
+		b = strconv.AppendInt(append(b, ",field:"...), int64(fieldAlias), 10)
+	}
 	for shown := e.Flags & (1<<len(flagNames) - 1); shown != 0; shown &= shown - 1 {
 		b = append(append(b, ','), flagNames[bits.TrailingZeros32(uint32(shown))]...)
 	}

@@ -19,6 +19,7 @@ type Op struct {
 	TTL          Millis // the lifetime that the call gave the key; zero when unknown, unlimited or unchanged
 	Lag          Micros // of a write in a store's log: how long it took to reach the slowest replica; zero when unknown
 	Key          ID
+	Field        ID // the part of the key's value, such as a field of a Redis hash; zero for all of it
 	Seq          uint64
 	Trace        trace.TraceID
 	Span, Parent trace.SpanID

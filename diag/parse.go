@@ -141,6 +141,11 @@ func (e *Entry) parseFlags(text []byte) (rest []byte) {
 			e.Wait = Millis(bounded(bytes.TrimSuffix(value, []byte("ms")), math.MaxUint32)).Duration()
 		case "k":
 			e.Key, _ = ParseID(value)
+		case "field":
+			e.Field, _ = ParseID(value)
+			if e.Field == 0 { // a header's alias
+				e.Field = ID(xxh3.Hash(value))
+			}
 		case "timeout":
 			e.Flags |= TimedOut
 		case "local":

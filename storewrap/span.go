@@ -73,7 +73,7 @@ func (c *Call) emit(parent context.Context, receipt capture.Receipt, err error, 
 	}
 	if span.IsRecording() {
 		c.recorder.Publish(&c.key, c.session, &e)
-		list := make(attr.List, 0, 10).Text(attr.Op, e.Kind.String()).ID(attr.Key, e.Key).
+		list := make(attr.List, 0, 10).Text(attr.Op, e.Kind.String()).ID(attr.Key, e.Key).ID(attr.Field, e.Field).
 			Size(attr.Size, e.Size).ID(attr.Fingerprint, e.Value).
 			ID(attr.Session, c.sessionPseudonym(receipt)).Count(attr.Store, int64(e.Store)).
 			Text(attr.Instance, c.recorder.Source().String()).Count(attr.Seq, int64(e.Seq)).

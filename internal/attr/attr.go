@@ -46,6 +46,7 @@ const (
 const (
 	Op          = "mcpdiag.op"
 	Key         = "mcpdiag.key"
+	Field       = "mcpdiag.field"
 	Size        = "mcpdiag.size"
 	Fingerprint = "mcpdiag.fp"
 	TTL         = "mcpdiag.ttl_ms"

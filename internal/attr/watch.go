@@ -9,7 +9,7 @@ import (
 // WatchedOp adds what the model holds about a call that a probe saw in the store's log.
 func (l List) WatchedOp(op *diag.Op, session diag.ID) List {
 	return l.Text(View, StoreView).Text(Instance, op.Instance.String()).ID(Session, session).
-		Text(Op, op.Kind.String()).ID(Key, op.Key).Size(Size, op.Size).ID(Fingerprint, op.Value).Count(TTL, int64(op.TTL)).
+		Text(Op, op.Kind.String()).ID(Key, op.Key).ID(Field, op.Field).Size(Size, op.Size).ID(Fingerprint, op.Value).Count(TTL, int64(op.TTL)).
 		Count(ReplicaLag, int64(op.Lag)).
 		Flag(Miss, op.Is(diag.Miss)).Flag(Opaque, op.Is(diag.Opaque)).
 		Flag(Deduced, op.Is(diag.Deduced)).Flag(Unacknowledged, op.Is(diag.Unacknowledged)).

@@ -10,7 +10,12 @@ func (r *Recorder) compare(read *diag.Entry) diag.OpFlags {
 	var wrote *diag.Entry
 	for i := len(r.line) - 1; i >= 0; i-- {
 		switch e := &r.line[i]; {
-		case !e.SameKey(read):
+		case read.Field == 0 && e.Field != 0 && e.Mutates() && e.SameKey(read):
+			if e.End > read.Start {
+				return diag.Overlap
+			}
+			return 0 // what the whole key now holds is unknown
+		case !e.Covers(read), read.Field != 0 && e.Field == 0 && !e.Mutates():
 		case wrote != nil:
 			if e.Value == read.Value && e.Mutates() && e.End > wrote.Start {
 				return diag.Overlap // either of two parallel writes may have won

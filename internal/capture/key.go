@@ -96,7 +96,7 @@ func (s *Store) pseudonym(name string, plain bool) pseudonym {
 	return pseudonym{diag.ID(binary.BigEndian.Uint64(signature[:])), s.secret, signature}
 }
 
-// apply rewrites the key and the fingerprint of a call.
+// apply rewrites the key, the field and the fingerprint of a call.
 func (p *pseudonym) apply(e *diag.Entry) {
 	e.Key = p.id
 	if p.secret == nil {
@@ -105,11 +105,17 @@ func (p *pseudonym) apply(e *diag.Entry) {
 	if p.secret.local {
 		e.Flags |= diag.LocalKey
 	}
-	if e.Value != 0 {
-		var input [sha256.Size + 8]byte
-		copy(input[:], p.signature[:])
-		binary.BigEndian.PutUint64(input[sha256.Size:], uint64(e.Value))
-		sum := sha256.Sum256(input[:])
-		e.Value = diag.ID(binary.BigEndian.Uint64(sum[:]) | 1)
+	e.Value, e.Field = p.seal(e.Value), p.seal(e.Field)
+}
+
+// seal makes a fingerprint or a field's ID rest on the secret.
+func (p *pseudonym) seal(id diag.ID) diag.ID {
+	if id == 0 {
+		return 0
 	}
+	var input [sha256.Size + 8]byte
+	copy(input[:], p.signature[:])
+	binary.BigEndian.PutUint64(input[sha256.Size:], uint64(id))
+	sum := sha256.Sum256(input[:])
+	return diag.ID(binary.BigEndian.Uint64(sum[:]) | 1)
 }

@@ -12,6 +12,7 @@ type Field uint8
 const (
 	opKind Field = iota + 1
 	key
+	keyField
 	size
 	fingerprint
 	ttl
@@ -87,6 +88,8 @@ func FieldOf(name []byte) Field {
 		return opKind
 	case attr.Key:
 		return key
+	case attr.Field:
+		return keyField
 	case attr.Size:
 		return size
 	case attr.Fingerprint:

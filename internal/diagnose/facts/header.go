@@ -40,6 +40,11 @@ func (f *Facts) readHeaders() {
 	}
 }
 
+// keyField names a key, or one field of it.
+type keyField struct{ key, field diag.ID }
+
+func keyFieldOf(op *diag.Op) keyField { return keyField{op.Key, op.Field} }
+
 // headerSize is a call's size, with zero for an absent key, as hand-written decorators have it.
 func headerSize(op *diag.Op) diag.Size {
 	if op.Absent() {
@@ -53,6 +58,7 @@ func headerSize(op *diag.Op) diag.Size {
 func readHeader(line []*diag.Op) Sign {
 	type state struct {
 		loaded, write *diag.Op
+		filled        *diag.Op    // of a whole key: the write of a field that came last
 		sizes         []diag.Size // that the key had before write
 	}
 	var best Sign
@@ -61,14 +67,24 @@ func readHeader(line []*diag.Op) Sign {
 			best = s
 		}
 	}
-	keys := map[diag.ID]*state{}
+	keys := map[keyField]*state{}
 	for _, op := range line {
 		if op.Is(diag.AfterGap) && !op.Is(diag.Stale|diag.Changed) {
 			for _, k := range keys {
-				k.write = nil
+				k.write, k.filled = nil, nil
 			}
 		}
-		switch k := entry(keys, op.Key); {
+		if op.Mutates() {
+			for other, k := range keys {
+				if other.key == op.Key && (other.field == 0) != (op.Field == 0) {
+					*k = state{} // a field and its whole key change each other
+				}
+			}
+		}
+		if op.Kind == diag.Write && op.Field != 0 && !op.Is(diag.Failed|diag.Opaque) {
+			entry(keys, keyField{key: op.Key}).filled = op
+		}
+		switch k := entry(keys, keyFieldOf(op)); {
 		case op.Is(diag.Canceled):
 			k.write = nil
 		case op.Is(diag.Failed) && !op.Mutates():
@@ -82,6 +98,8 @@ func readHeader(line []*diag.Op) Sign {
 				offer(Sign{Shows: WriteError, Write: op})
 			}
 		case op.Kind != diag.Read || op.Is(diag.Buffered|diag.Append|diag.Opaque|diag.Overlap):
+		case k.filled != nil && op.Is(diag.Miss):
+			offer(Sign{Shows: OlderValue, Write: k.filled, Reload: op})
 		case k.write == nil:
 			k.loaded, k.sizes = op, append(k.sizes, headerSize(op))
 		default:

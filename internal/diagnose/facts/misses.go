@@ -43,6 +43,7 @@ func (m *Miss) Last() index.Call {
 type life struct {
 	found, used, renewal *index.Access
 	hits                 int
+	whole                wholeLife
 	// missing is the number of misses at the end of Misses that nothing has followed yet.
 	missing int
 	idle    time.Duration // when the first of those began
@@ -54,6 +55,7 @@ type life struct {
 
 func (l *life) write(w *index.Access) {
 	l.used, l.renewal = w, nil
+	l.whole.use(w)
 	switch {
 	case w.Kind == diag.Delete:
 		l.found, l.hits, l.deleted = nil, 0, true
@@ -62,8 +64,46 @@ func (l *life) write(w *index.Access) {
 	}
 }
 
+// deadline returns the call whose TTL runs out first, or nil. A field has its own TTL and that of its key.
+func (l *life) deadline() *index.Access {
+	own, whole := l.renewal, l.whole.renewal
+	if own == nil || whole != nil && expiryOf(whole) < expiryOf(own) {
+		return whole
+	}
+	return own
+}
+
+func expiryOf(renewal *index.Access) diag.Time { return renewal.Start.Add(renewal.TTL.Duration()) }
+
 func (l *life) expired(read *index.Access) bool {
-	return l.renewal != nil && read.End.Sub(l.renewal.Start) >= time.Duration(policy.TTLShare*float64(l.renewal.TTL.Duration()))
+	renewal := l.deadline()
+	return renewal != nil && read.End.Sub(renewal.Start) >= time.Duration(policy.TTLShare*float64(renewal.TTL.Duration()))
+}
+
+// wholeLife is the lifetime that a field has from its key.
+type wholeLife struct {
+	// latest is the call that last gave the key a TTL. So is renewal, unless the
+	// key may have expired before that call and been made anew without the field.
+	renewal, latest *index.Access
+}
+
+func (w *wholeLife) renew(a *index.Access) {
+	if a.TTL == 0 {
+		return
+	}
+	if w.renewal == nil || a.End < expiryOf(w.renewal) {
+		w.renewal = a
+	}
+	w.latest = a
+}
+
+// use takes note of a write, a delete or a read that found the field.
+func (w *wholeLife) use(a *index.Access) {
+	gone := a.Kind == diag.Delete && a.Field == 0
+	if gone || w.latest != nil && a.Start.Sub(w.latest.End) > w.latest.TTL.Duration() {
+		w.latest = nil
+	}
+	w.renewal = w.latest
 }
 
 // visitHit takes note of a read that found the key.
@@ -88,6 +128,7 @@ func (s *scan) visitHit(read *index.Access) {
 		l.renewal = nil // something renews it unseen
 	}
 	l.found, l.used, l.hits = read, read, l.hits+1
+	l.whole.use(read)
 	if s.written != index.None {
 		s.tally.hits++
 	}
@@ -134,7 +175,7 @@ func (s *scan) visitMiss(i int32) {
 		return
 	}
 	miss := Miss{
-		Read: read.Call, Write: callOf(barrier), Found: callOf(l.found), Renewal: callOf(l.renewal), Expired: expired,
+		Read: read.Call, Write: callOf(barrier), Found: callOf(l.found), Renewal: callOf(l.deadline()), Expired: expired,
 		Idle: l.idle, Hits: l.hits, Refilled: refill != nil, Path: pathOf(last, read), Key: s.sharedKey(),
 	}
 	for _, d := range []*index.Access{s.reg.At(s.absence.latest), s.reg.At(s.absence.coming)} {

@@ -87,7 +87,7 @@ func (f *Facts) scanKeys(view index.View) {
 	clear(f.excuses)
 	s := scan{Facts: f, learning: view.Ahead == nil && view.Separate == nil}
 	for reg := range f.Registers(view) {
-		f.StoreCalls, f.RepeatedCalls = f.StoreCalls+len(reg.Calls), f.RepeatedCalls+reg.Repeats
+		f.StoreCalls, f.RepeatedCalls = f.StoreCalls+len(reg.Calls)-reg.Borrowed, f.RepeatedCalls+reg.Repeats
 		firstStale := len(f.StaleReads)
 		s.begin(reg)
 		for i := range int32(len(reg.Calls)) {
@@ -140,7 +140,9 @@ func (s *scan) end() {
 	if s.shared != nil {
 		*s.shared = s.key
 	}
-	s.tally.addKey(s.reg, &s.key, &s.life)
+	if !s.leftToFields() {
+		s.tally.addKey(s.reg, &s.key, &s.life)
+	}
 	if !s.learning {
 		return
 	}
@@ -152,6 +154,9 @@ func (s *scan) end() {
 		}
 	}
 }
+
+// leftToFields reports whether the register holds the calls on a whole key that has fields.
+func (s *scan) leftToFields() bool { return s.reg.Split && s.reg.Field == 0 }
 
 // sharedKey returns the key's facts, which are filled in when its scan ends.
 func (s *scan) sharedKey() *Key {
@@ -189,10 +194,13 @@ func (s *scan) visit(i int32) {
 	}
 	switch {
 	case a.Is(diag.Failed):
-		s.addStoreError(i)
+		if !s.reg.Borrows(a) {
+			s.addStoreError(i)
+		}
 		if a.Mutates() {
 			s.versionOf(a).doubtful = true
 		}
+	case s.leftToFields():
 	case a.Mutates():
 		s.visitWrite(i)
 	case a.Is(diag.Buffered):
@@ -200,6 +208,8 @@ func (s *scan) visit(i int32) {
 	case a.Is(diag.Append):
 	case a.Absent():
 		s.visitMiss(i)
+	case s.reg.Borrows(a):
+		s.life.whole.renew(a)
 	default:
 		s.visitHit(a)
 		if s.reg.Comparable && a.Value != 0 && !a.Is(diag.Opaque) {

@@ -1,6 +1,7 @@
 package facts
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -65,7 +66,7 @@ func readsBack(calls []index.Call) bool {
 		return false
 	}
 	returnsIt := func(c index.Call) bool {
-		return c.Kind == diag.Read && c.Key == calls[first].Key && c.Value == calls[first].Value
+		return c.Kind == diag.Read && keyFieldOf(c.Op) == keyFieldOf(calls[first].Op) && c.Value == calls[first].Value
 	}
 	return !slices.ContainsFunc(calls[:first], returnsIt) && slices.ContainsFunc(calls[first:], returnsIt)
 }
@@ -84,7 +85,9 @@ func (w *watch) findOutdated(failure *WatchedFailure) *Outdated {
 	var found *Outdated
 	for _, read := range failure.Calls {
 		calls := w.byKey[read.Key]
-		missed := lastOf(calls[:endedBy(calls, read.End)], index.Call.Mutates)
+		missed := lastOf(calls[:endedBy(calls, read.End)], func(c index.Call) bool {
+			return c.Mutates() && (c.Field == read.Field || c.Field == 0 || read.Field == 0)
+		})
 		if lacks(read, missed) && (found == nil || !found.Ordered) {
 			found = &Outdated{Read: read, Missed: missed, Ordered: missed.End < read.Start}
 		}
@@ -105,7 +108,7 @@ func (w *watch) findMissedSave(calls []index.Call) *Outdated {
 	}
 	var found *Outdated
 	for _, read := range calls {
-		if read.Kind != diag.Read || read.Key != calls[first].Key {
+		if read.Kind != diag.Read || keyFieldOf(read.Op) != keyFieldOf(calls[first].Op) {
 			continue
 		}
 		if !lacks(read, calls[first]) {
@@ -121,7 +124,7 @@ func lacks(read, write index.Call) bool {
 	if write.Op == nil || write.Kind != diag.Write || !read.Is(diag.FromReplica) {
 		return false
 	}
-	return read.Is(diag.Unreplicated) || read.Value != 0 && write.Value != 0 && read.Value != write.Value
+	return read.Is(diag.Unreplicated) || read.Field == write.Field && read.Value != 0 && write.Value != 0 && read.Value != write.Value
 }
 
 // lastOf returns the last of the calls that is wanted, or no call.
@@ -138,17 +141,20 @@ func lastOf(calls []index.Call, wanted func(index.Call) bool) index.Call {
 type Overwritten struct{ Save, By index.Call }
 
 func findOverwritten(calls []index.Call) *Overwritten {
-	unread := map[diag.ID]index.Call{}
+	unread := map[keyField]index.Call{}
 	for _, c := range calls {
-		save, found := unread[c.Key]
+		at := keyFieldOf(c.Op)
+		save, found := unread[at]
 		switch {
 		case c.Kind == diag.Exists:
+		case c.Field == 0 && c.Value == 0:
+			maps.DeleteFunc(unread, func(other keyField, _ index.Call) bool { return other.key == c.Key })
 		case c.Kind != diag.Write || c.Value == 0:
-			delete(unread, c.Key)
+			delete(unread, at)
 		case found && save.Value != c.Value:
 			return &Overwritten{save, c}
 		default:
-			unread[c.Key] = c
+			unread[at] = c
 		}
 	}
 	return nil

@@ -50,8 +50,15 @@ func (a *Access) Before(b *Access) bool {
 	return a.Op.End <= b.Op.Start && (a.Op.Start < b.Op.Start || a.Seq < b.Seq)
 }
 
-// Register is the history of one key in one store.
+// Register is the history of one key in one store, or of one field of that key.
 type Register struct {
+	// Field is zero for the calls on a whole key. Split says that the key has
+	// fields, whose registers then judge what those calls did.
+	Field diag.ID
+	Split bool
+	// Borrowed counts the calls on the whole key among a field's.
+	Borrowed int
+
 	Calls  []Access // by start
 	Writes []int32  // writes and deletes, refused ones too, by start
 	// Versions is the number of distinct values. The key's absence counts as one.
@@ -121,14 +128,22 @@ func (x *Index) Registers(view View) iter.Seq[*Register] {
 			}
 			for len(rest) > 0 {
 				n := w.inFirstStore(rest)
-				w.arrange(rest[:n])
-				if !yield(&w.reg) {
+				if !w.visit(rest[:n], yield) {
 					return
 				}
 				rest = rest[n:]
 			}
 		}
 	}
+}
+
+// visit yields the register of one key in one store, or those of its fields.
+func (w *walk) visit(order []Ranked, yield func(*Register) bool) bool {
+	w.arrange(order)
+	if w.reg.Split {
+		return w.visitFields(yield)
+	}
+	return yield(&w.reg)
 }
 
 func (w *walk) storeOf(call Ranked) diag.Store {
@@ -151,9 +166,9 @@ func (w *walk) inFirstStore(calls []Ranked) int {
 // arrange fills the register with calls that are in order. It drops repeats, and ties each call to its actor's earlier ones.
 func (w *walk) arrange(order []Ranked) {
 	reg := &w.reg
-	reg.Writes, reg.OneInstance, reg.Comparable = reg.Writes[:0], true, true
+	var fields diag.ID
 	calls, kept := Resize(reg.Calls, len(order)), int32(0)
-	w.values.reset(len(order))
+	w.reset(len(order))
 	for _, call := range order {
 		op, a := w.History.Ops.At(int(call.At)), &calls[kept]
 		a.Op, a.Actor, a.Start, a.End = op, w.actorOf[call.At], diag.Time(call.Rank), diag.Time(call.Rank)+op.End-op.Start
@@ -161,23 +176,37 @@ func (w *walk) arrange(order []Ranked) {
 		if repeats(calls[:kept], a) {
 			continue
 		}
-		if kept > 0 && calls[kept-1].Value == op.Value {
-			a.Version = calls[kept-1].Version
-		} else {
-			a.Version = w.values.add(uint64(op.Value))
-		}
-		w.follow(calls[:kept], a)
-		if a.Mutates() {
-			reg.Writes = append(reg.Writes, kept)
-			known := !a.Is(diag.Opaque|diag.Append) && (a.Kind == diag.Delete || a.Value != 0 || a.Is(diag.Failed))
-			reg.Comparable = reg.Comparable && known
-		}
-		reg.OneInstance = reg.OneInstance && a.Instance != 0 && a.Instance == calls[0].Instance
+		fields |= op.Field
+		w.admit(calls[:kept], a)
 		kept++
 	}
-	reg.Calls, reg.Repeats, reg.Versions = calls[:kept], len(order)-int(kept), len(w.values.hashes)
+	reg.Calls, reg.Repeats, reg.Versions, reg.Split = calls[:kept], len(order)-int(kept), len(w.values.hashes), fields != 0
 	reg.Steps = w.widenSteps(reg.Calls)
 	w.passed += kept
+}
+
+// reset empties the register, for that many calls.
+func (w *walk) reset(calls int) {
+	reg := &w.reg
+	reg.Writes, reg.OneInstance, reg.Comparable, reg.Field, reg.Borrowed = reg.Writes[:0], true, true, 0, 0
+	w.values.reset(calls)
+}
+
+// admit enters a call that follows kept in the register.
+func (w *walk) admit(kept []Access, a *Access) {
+	reg, n := &w.reg, len(kept)
+	if n > 0 && kept[n-1].Value == a.Value {
+		a.Version = kept[n-1].Version
+	} else {
+		a.Version = w.values.add(uint64(a.Value))
+	}
+	w.follow(kept, a)
+	if a.Mutates() {
+		reg.Writes = append(reg.Writes, int32(n))
+		known := !a.Is(diag.Opaque|diag.Append) && (a.Kind == diag.Delete || a.Value != 0 || a.Is(diag.Failed))
+		reg.Comparable = reg.Comparable && known
+	}
+	reg.OneInstance = reg.OneInstance && a.Instance != 0 && (n == 0 || a.Instance == kept[0].Instance)
 }
 
 // follow ties a call, which will be appended to kept, to its actor's previous call, if that is on this key.
@@ -196,7 +225,10 @@ func (w *walk) follow(kept []Access, a *Access) {
 	switch {
 	case p.Mutates():
 		a.Wrote = previous
-	case p.Kind == diag.Read && !p.Is(diag.Buffered|diag.Shadow|diag.Failed|diag.Opaque):
+	case p.Kind != diag.Read || p.Is(diag.Buffered|diag.Shadow|diag.Failed):
+	case p.Is(diag.Opaque):
+		a.Loaded = None // it may have shown the actor a newer value
+	default:
 		a.Loaded = previous
 	}
 }
