@@ -225,7 +225,7 @@ func TestMonitorReplay(t *testing.T) {
 		{primary: "1 1 SET k a NX; 2 1 GET k", want: "write=1,opaque,unacknowledged read,opaque"},
 		{primary: "1 1 SET k a; 2 1 FLUSHALL; 3 1 GET k; 4 1 GET other", want: "write=1 read,miss read,miss"},
 		{primary: "1 unix GET k; 2 unix SET k a; 3 1 GET k", want: "read,pooled write=1,pooled read=1"},
-		{primary: "1 1 EVAL script 1 k; 2 1 HSET k f v; 3 1 HGET k f", want: "write,opaque,unacknowledged read,opaque"},
+		{primary: "1 1 EVAL script 1 k; 2 1 HSET k f v; 3 1 HGET k f", want: "write=1 read=1"},
 		{
 			primary: "1 1 SET k a; 2 1 SET k bb IFDEQ x; 3 2 SET k ccc IFDEQ x; 4 1 EXPIRE k 9; 9 1 PING",
 			replica: "1.001 7 SET k a; 2.001 7 SET k bb; 4.001 7 PEXPIREAT k 1800000013000; 5 8 GET k",

@@ -15,7 +15,7 @@ type Args interface {
 	Text(i int) string
 }
 
-// Effect is what a command does to one key.
+// Effect is what a command does to one key, or to one field of a hash.
 //
 // A change of lifetime alone, as by EXPIRE, is an Exists with a TTL. A lifetime
 // that has already run out makes a Delete.
@@ -23,6 +23,10 @@ type Effect struct {
 	Kind diag.OpKind
 	// Key is the index of the key in the command's Args.
 	Key int
+	// Field is the index of the field, or zero for the whole key. Lifetimes and conditions are then the field's.
+	Field int
+	// Item is the position of the effect's part in a reply that is a list.
+	Item int
 	// Value is the index of the value that a write leaves, or zero if no argument holds it.
 	Value int
 	// TTL is the lifetime that the key gets. It is zero if unlimited or unchanged.
@@ -59,7 +63,9 @@ type Reply uint8
 const (
 	Silent  Reply = iota // it shows nothing about the key
 	Value                // the key's value before the command, or nil
-	Values               // a list with the value or nil of each key, in the order of the effects
+	Values               // a list with the value or nil of each key or field
+	Codes                // a list with a number for each field: -2 if it is absent, and above 0 if it was changed
+	Fields               // every field of a hash with its value
 	Count                // how many of the keys exist
 	Applied              // nil or 0 if the condition did not hold
 	Members              // all of a collection, which is empty if the key is absent

@@ -55,12 +55,13 @@ func (c command) positiveLifetime(i int, unit timeUnit) (time.Duration, bool) {
 type optionSet uint8
 
 const (
-	expiryOption   optionSet = 1 << iota // EX, PX, EXAT, PXAT
-	keepTTLOption                        // KEEPTTL
-	persistOption                        // PERSIST
-	presenceOption                       // NX, XX
-	valueOption                          // IFEQ, IFNE, IFDEQ, IFDNE
-	getOption                            // GET
+	expiryOption        optionSet = 1 << iota // EX, PX, EXAT, PXAT
+	keepTTLOption                             // KEEPTTL
+	persistOption                             // PERSIST
+	presenceOption                            // NX, XX
+	fieldPresenceOption                       // FNX, FXX
+	valueOption                               // IFEQ, IFNE, IFDEQ, IFDNE
+	getOption                                 // GET
 )
 
 // options is what the options of one command ask for.
@@ -91,6 +92,10 @@ func (c command) options(from int, allowed optionSet) (o options, ok bool) {
 			kind, o.when, ok = presenceOption, IfAbsent, choose(&condition, name)
 		case "xx":
 			kind, o.when, ok = presenceOption, IfPresent, choose(&condition, name)
+		case "fnx":
+			kind, o.when, ok = fieldPresenceOption, IfAbsent, choose(&condition, name)
+		case "fxx":
+			kind, o.when, ok = fieldPresenceOption, IfPresent, choose(&condition, name)
 		case "ifeq", "ifne", "ifdeq", "ifdne":
 			kind, o.when, ok = valueOption, IfValue, choose(&condition, name)
 			i++

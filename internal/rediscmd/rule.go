@@ -49,14 +49,11 @@ func keysAt(e Effect, keys ...int) rule {
 func everyKey(e Effect) rule {
 	return func(dst []Effect, c command) []Effect {
 		for key := 1; key < c.n; key++ {
+			e.Item = key - 1
 			dst = append(dst, e.on(key))
 		}
 		return dst
 	}
-}
-
-func both(first, second rule) rule {
-	return func(dst []Effect, c command) []Effect { return second(first(dst, c), c) }
 }
 
 // readValue is the read of a command that replies with its first key's value.
@@ -141,13 +138,6 @@ func expire(unit timeUnit) rule {
 		}
 		return append(dst, Effect{Kind: diag.Exists, Key: 1, TTL: ttl, When: when, Reply: Applied})
 	}
-}
-
-func setFields(dst []Effect, c command) []Effect {
-	if c.n%2 == 1 {
-		return dst
-	}
-	return append(dst, computed.on(1))
 }
 
 func script(dst []Effect, c command) []Effect {

@@ -47,9 +47,10 @@ type row struct {
 }
 
 var (
-	readPart  = firstKey(Effect{Kind: diag.Read, Opaque: true})
-	readWhole = firstKey(Effect{Kind: diag.Read, Opaque: true, Reply: Members})
-	modify    = firstKey(computed)
+	readPart     = firstKey(Effect{Kind: diag.Read, Opaque: true})
+	countMembers = firstKey(Effect{Kind: diag.Exists, Reply: Members})
+	readMembers  = firstKey(Effect{Kind: diag.Read, Opaque: true, Reply: Members})
+	modify       = firstKey(computed)
 	// computed is a write whose result no argument shows.
 	computed = Effect{Kind: diag.Write, Opaque: true, KeepTTL: true}
 	// replaced is the same for a write that does not keep the lifetime.
@@ -97,12 +98,28 @@ var table = map[string]row{
 	"eval": {-3, script}, "evalsha": {-3, script}, "fcall": {-3, script},
 
 	// Hashes.
-	"hgetall": {2, readWhole}, "hkeys": {2, readWhole}, "hvals": {2, readWhole}, "hlen": {2, readWhole},
-	"hget": {3, readPart}, "hmget": {-3, readPart}, "hexists": {3, readPart}, "hstrlen": {3, readPart},
-	"hscan": {-3, readPart}, "hrandfield": {-2, readPart}, "hgetex": {-5, readPart},
-	"hset": {-4, setFields}, "hmset": {-4, setFields}, "hsetnx": {4, modify}, "hsetex": {-6, modify},
-	"hincrby": {4, modify}, "hincrbyfloat": {4, modify}, "hdel": {-3, modify},
-	"hgetdel": {-5, both(readPart, modify)},
+	"hget":         {3, firstField(Effect{Kind: diag.Read, Reply: Value})},
+	"hmget":        {-3, everyField(Effect{Kind: diag.Read, Reply: Values})},
+	"hgetall":      {2, firstKey(Effect{Kind: diag.Read, Reply: Fields})},
+	"hgetex":       {-5, hGetEx},
+	"hgetdel":      {-5, hGetDel},
+	"hexists":      {3, firstField(Effect{Kind: diag.Exists, Reply: Applied})},
+	"hset":         {-4, everyFieldAndValue(Effect{Kind: diag.Write})},
+	"hmset":        {-4, everyFieldAndValue(Effect{Kind: diag.Write})},
+	"hsetnx":       {4, everyFieldAndValue(Effect{Kind: diag.Write, When: IfAbsent, Reply: Applied})},
+	"hsetex":       {-6, hSetEx},
+	"hdel":         {-3, everyField(Effect{Kind: diag.Delete})},
+	"hincrby":      {4, firstField(computed)},
+	"hincrbyfloat": {4, firstField(computed)},
+	"hexpire":      {-6, hExpire(seconds)},
+	"hpexpire":     {-6, hExpire(millis)},
+	"hexpireat":    {-6, hExpire(unixSeconds)},
+	"hpexpireat":   {-6, hExpire(unixMillis)},
+	"hpersist":     {-5, hPersist},
+	"himport":      {-4, hImport},
+
+	"hkeys": {2, countMembers}, "hlen": {2, countMembers}, "hvals": {2, readMembers},
+	"hscan": {-3, readPart}, "hrandfield": {-2, readPart},
 
 	// Other types: what brings a key into being or may empty it, which EXISTS then shows.
 	"lpush": {-3, modify}, "rpush": {-3, modify}, "lpop": {-2, modify}, "rpop": {-2, modify},

@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -47,15 +46,12 @@ func Start(t testing.TB, args ...string) *Server {
 }
 
 func launch(t testing.TB, program string, args []string) (*Server, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	port, err := freePort()
 	if err != nil {
 		return nil, err
 	}
-	addr := listener.Addr().(*net.TCPAddr)
-	_ = listener.Close()
-
 	cmd := exec.Command(program, append([]string{
-		"--bind", "127.0.0.1", "--port", strconv.Itoa(addr.Port), "--dir", t.TempDir(),
+		"--bind", "127.0.0.1", "--port", port, "--dir", t.TempDir(),
 		"--save", "", "--repl-diskless-sync-delay", "0",
 	}, args...)...)
 	output, err := cmd.StdoutPipe()
@@ -78,7 +74,7 @@ func launch(t testing.TB, program string, args []string) (*Server, error) {
 	for lines := bufio.NewScanner(output); lines.Scan(); {
 		if strings.Contains(lines.Text(), "Ready to accept connections") {
 			go func() { _, _ = io.Copy(io.Discard, output) }() // a full pipe would stall the server
-			return &Server{Addr: addr.String()}, nil
+			return &Server{Addr: "127.0.0.1:" + port}, nil
 		}
 		fmt.Fprintln(&log, lines.Text())
 	}

@@ -17,7 +17,7 @@ import (
 
 // NewHook returns a hook for AddHook that records reads, writes and deletes of
 // keys, in pipelines and transactions too. It looks at no other command, so it
-// never sees a password.
+// never sees a password. For a ClusterClient or a Ring, use [Instrument].
 //
 // The hook only observes, and panics if it is given an option of the buffer.
 // For that cure, pass [NewStore] to [storewrap.Wrap].
@@ -36,7 +36,7 @@ func (h hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	h.late = inFullDuplex()
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		steps := h.begin(ctx, cmd, nil)
-		err := next(ctx, cmd)
+		err := next(passOn(ctx, steps), cmd)
 		for i := range steps {
 			steps[i].end(err) // cmd.Err is not set yet
 		}
@@ -66,7 +66,7 @@ func (h hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessP
 		for _, cmd := range cmds {
 			steps = h.begin(ctx, cmd, steps)
 		}
-		err := next(ctx, cmds)
+		err := next(passOn(ctx, steps), cmds)
 		// An inner hook may fail the batch and leave its commands untouched.
 		untouched := err != nil && !slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return cmd.Err() != nil })
 		for i := range steps {
@@ -78,6 +78,14 @@ func (h hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessP
 		}
 		return err
 	}
+}
+
+// passOn keeps the hooks further in, such as those of a cluster's nodes, from recording the steps again.
+func passOn(ctx context.Context, steps []step) context.Context {
+	if len(steps) == 0 {
+		return ctx
+	}
+	return own(ctx)
 }
 
 // arguments is a command as the table reads it.
@@ -96,12 +104,16 @@ func (h hook) begin(ctx context.Context, cmd redis.Cmder, steps []step) []step {
 		// A save that Redis refuses for its arguments is a failed write like any other.
 		effects = rediscmd.Intent(args)
 	}
-	for i, e := range effects {
-		s := step{Effect: e, cmd: cmd, index: i}
+	steps = slices.Grow(steps, len(effects))
+	for _, e := range effects {
+		s := step{Effect: e, cmd: cmd}
 		if e.Kind == diag.Write && !e.Opaque {
 			s.encoded = encode(args[e.Value])
 		}
 		s.call = h.observer.Begin(ctx, e.Kind, args.Text(e.Key))
+		if e.Field != 0 {
+			s.call.SetField(args.Text(e.Field))
+		}
 		if h.late {
 			s.call.Mark(diag.Opaque) // it may have run before its recorded start, so it cannot be ordered
 		}

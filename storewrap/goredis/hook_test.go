@@ -105,7 +105,34 @@ func TestHookCommands(t *testing.T) {
 			c.HSet(ctx, "none", "field", "x")
 			c.HGet(ctx, "none", "other")
 			c.HGetAll(ctx, "none")
-		}, "read(k1)[miss,opaque] write(k1)[opaque] read(k1)[opaque] read(k1)[opaque]"},
+		}, "read(k1)[miss] write(k1)=1B[field:1] read(k1)[field:2,miss] read(k1)=1B read(k1)=1B[field:1]"},
+		{"the session's own hash", func(ctx context.Context) {
+			other.Del(ctx, sid)
+			c.HMSet(ctx, sid, "a", 1, "b", 22)
+			c.HSetNX(ctx, sid, "a", "refused")
+			c.HMGet(ctx, sid, "b", "c")
+			c.HIncrBy(ctx, sid, "a", 1)
+			c.HDel(ctx, sid, "b")
+			c.HExists(ctx, sid, "b")
+			c.HLen(ctx, sid)
+		}, "write(id)=1B[field:1] write(id)=2B[field:2] read(id)=2B[field:2] read(id)[field:3,miss] " +
+			"write(id)[field:1,opaque] delete(id)[field:2] exists(id)[field:2,miss] exists(id)"},
+		{"a field's older and newer values", func(ctx context.Context) {
+			c.HSet(ctx, "none", "a", "old", "b", "old")
+			c.HSet(ctx, "none", "a", "newer")
+			c.HGet(ctx, "none", "b")
+			other.HSet(ctx, "none", "a", "old", "b", "x")
+			c.HMGet(ctx, "none", "a", "b")
+		}, "write(k1)=3B[field:1] write(k1)=3B[field:2] write(k1)=5B[field:1] read(k1)=3B[field:2] " +
+			"read(k1)=3B[field:1,stale] read(k1)=1B[field:2,changed]"},
+		{"a big hash", func(ctx context.Context) {
+			fields := map[string]any{}
+			for i := range 10_000 {
+				fields[fmt.Sprint(i)] = i
+			}
+			c.HSet(ctx, "none", fields)
+			c.HGetAll(ctx, "none")
+		}, "write(k1)[opaque] read(k1)[opaque]"},
 		{"an old value comes back by APPEND", func(ctx context.Context) {
 			c.Get(ctx, sid)
 			c.Set(ctx, sid, "ol", 0)
@@ -269,26 +296,6 @@ func TestHookedReplicaShowsAStaleRead(t *testing.T) {
 	must(t, bare.Set(context.Background(), sid, "replicated", 0).Err())
 	if got := request("newer"); got != "read(id)=10B write(id)=5B read(id)=10B[stale]" {
 		t.Errorf("a replica: %s", got)
-	}
-}
-
-func TestHookOnEachNodeSeesWatch(t *testing.T) {
-	ring := redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": redistest.Start(t).Addr}})
-	defer ring.Close()
-	hook := goredis.NewHook()
-	must(t, ring.ForEachShard(context.Background(), func(_ context.Context, node *redis.Client) error {
-		node.AddHook(hook)
-		return nil
-	}))
-	got := record(func(ctx context.Context) {
-		must(t, ring.Watch(ctx, func(tx *redis.Tx) error {
-			_, err := tx.TxPipelined(ctx, func(p redis.Pipeliner) error { return p.Set(ctx, sid, "x", 0).Err() })
-			return err
-		}, sid))
-		ring.Get(ctx, sid)
-	})
-	if got.String() != "write(id)=1B read(id)=1B" {
-		t.Errorf("got %v", got)
 	}
 }
 

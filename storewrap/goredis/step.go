@@ -15,7 +15,6 @@ import (
 type step struct {
 	rediscmd.Effect
 	cmd     redis.Cmder
-	index   int // among its command's effects
 	call    storewrap.Call
 	encoded []byte // the value of a write
 }
@@ -25,7 +24,7 @@ func (s *step) end(err error) {
 	var reply any // nil, as in Redis, for a miss or a refusal
 	switch {
 	case err == nil:
-		reply = replyOf(s.cmd)
+		reply = s.ownPart(replyOf(s.cmd))
 	case errors.Is(err, redis.Nil):
 		err = nil
 	case notRun(err):
@@ -36,11 +35,43 @@ func (s *step) end(err error) {
 		s.endChange(reply, err)
 	case err != nil:
 		s.call.End(err)
+	case s.Reply == rediscmd.Fields:
+		s.endHash(reply)
 	case s.Kind == diag.Read:
 		s.endRead(reply)
 	default:
 		s.endLookup(reply)
 	}
+}
+
+// ownPart returns the step's item of a reply that has one for each key or field, and any other reply as it is.
+func (s *step) ownPart(reply any) any {
+	if s.Reply != rediscmd.Values && s.Reply != rediscmd.Codes {
+		return reply
+	}
+	var item any = unknown{}
+	switch list := reply.(type) {
+	case []any:
+		item = itemOf(list, s.Item)
+	case []int64:
+		item = itemOf(list, s.Item)
+	case []string:
+		item = itemOf(list, s.Item)
+		if item == "" {
+			return unknown{} // go-redis turns nil into this too
+		}
+	}
+	if code, isCode := item.(int64); isCode {
+		return max(code, 0)
+	}
+	return item
+}
+
+func itemOf[T any](list []T, i int) any {
+	if i >= len(list) {
+		return unknown{}
+	}
+	return list[i]
 }
 
 // endFinding records a read or lookup, with the lifetime that it gave a key which it found.
@@ -55,18 +86,14 @@ func (s *step) endFinding(found bool) {
 }
 
 func (s *step) endRead(reply any) {
-	if list, ok := reply.([]any); ok && s.Reply == rediscmd.Values && s.index < len(list) {
-		reply = list[s.index]
-	}
 	value, isText := reply.(string)
 	switch {
 	case s.Opaque:
-		// A field that is missing says nothing about its key.
+		// A part that is missing says nothing about its key.
 		s.call.Mark(diag.Opaque)
 		s.endFinding(s.Reply != rediscmd.Members || !isEmpty(reply))
 	case isText:
-		view, _ := redis.NewStringResult(value, nil).Bytes() // without a copy
-		s.call.SetValue(view, 0)
+		s.call.SetValue(viewOf(value), 0)
 		s.endFinding(true)
 	case reply == nil:
 		s.endFinding(false)
@@ -79,6 +106,8 @@ func (s *step) endRead(reply any) {
 func (s *step) endLookup(reply any) {
 	count, counted := reply.(int64)
 	switch {
+	case s.Reply == rediscmd.Members && reply != unknown{}:
+		s.endFinding(!isEmpty(reply))
 	case !counted:
 		s.call.Mark(diag.Opaque)
 		s.call.End(nil)
@@ -128,8 +157,7 @@ func (s *step) applied(reply any) bool {
 // unknown stands for a reply that does not show what the command did.
 type unknown struct{}
 
-// replyOf returns a string, an int64, a []any, nil or unknown. It gives the
-// size of a collection in place of its members.
+// replyOf returns a string, an int64, a slice, a map, nil or unknown.
 func replyOf(cmd redis.Cmder) any {
 	var reply any = unknown{}
 	switch cmd := cmd.(type) {
@@ -144,9 +172,11 @@ func replyOf(cmd redis.Cmder) any {
 	case *redis.SliceCmd:
 		reply = cmd.Val()
 	case *redis.MapStringStringCmd:
-		reply = int64(len(cmd.Val()))
+		reply = cmd.Val()
 	case *redis.StringSliceCmd:
-		reply = int64(len(cmd.Val()))
+		reply = cmd.Val()
+	case *redis.IntSliceCmd:
+		reply = cmd.Val()
 	case *redis.Cmd:
 		reply = cmd.Val()
 	case *redis.BoolCmd:
@@ -166,7 +196,7 @@ func isEmpty(reply any) bool {
 	switch reply := reply.(type) {
 	case []any:
 		return len(reply) == 0
-	case map[any]any:
+	case []string:
 		return len(reply) == 0
 	}
 	return reply == int64(0)

@@ -22,7 +22,7 @@ const (
 	uncertain // a command had an effect that the log does not show
 )
 
-// entry is the state of one key.
+// entry is the state of one key, or of one field of a hash.
 type entry struct {
 	presence presence
 	unborn   bool   // with absent: the key has never existed on this node
@@ -30,7 +30,8 @@ type entry struct {
 	size     diag.Size
 	// The key expires no sooner than earliest and no later than latest. Zero means never.
 	earliest, latest diag.Time
-	flushes          int // of its database, when the entry was saved
+	hash             *hash // once a field of the key has been changed
+	flushes          int   // of its database, when the entry was saved
 }
 
 // keyspace is what one node holds, as far as its log shows.
@@ -48,11 +49,20 @@ func newKeyspace() *keyspace {
 func (k *keyspace) find(c *command) entry {
 	e, flushes := k.entries[c.key], k.flushesAll+k.flushes[c.db]
 	switch {
-	case e.flushes != flushes, e.latest != 0 && c.at > e.latest.Add(expiryMargin):
+	case e.flushes != flushes:
 		return entry{presence: absent, flushes: flushes}
 	case e.presence == untouched && c.is(newKey):
 		e.presence, e.unborn = absent, true
-	case e.earliest != 0 && c.at >= e.earliest.Add(-expiryMargin):
+	}
+	return e.at(c.at)
+}
+
+// at returns the state at a time by which the lifetime may have run out.
+func (e entry) at(t diag.Time) entry {
+	switch {
+	case e.latest != 0 && t > e.latest.Add(expiryMargin):
+		return entry{presence: absent, flushes: e.flushes}
+	case e.earliest != 0 && t >= e.earliest.Add(-expiryMargin):
 		e.presence = uncertain
 	}
 	return e
@@ -95,20 +105,30 @@ func (k *keyspace) run(c *command, proven bool) (met entry, result effect) {
 		}
 		return met, applied
 	}
-	met = k.find(c)
-	e := met
+	key := k.find(c)
+	met, e := key.whole(c.at), key
+	if c.field != 0 {
+		met = key.field(c.field, c.at)
+		e = met
+	}
 	switch {
 	case c.kind.Mutates():
 		if !proven {
 			result = decide(c, &met)
 		}
 		e.mutate(c, result)
-	case c.ttl == 0 && !c.is(persist) || e.presence == absent:
+	case c.ttl == 0 && !c.is(persist) || met.presence == absent:
 		return met, applied
 	default:
 		e.setLifetime(c, c.when != rediscmd.IfLifetime || c.is(persist))
 	}
-	k.entries[c.key] = e
+	switch {
+	case c.field == 0:
+		key = e
+	case result != refused:
+		key.setField(c.field, e, c.at)
+	}
+	k.entries[c.key] = key
 	return met, result
 }
 
@@ -123,7 +143,7 @@ func (e *entry) mutate(c *command, result effect) {
 		if e.presence == uncertain && c.is(keepTTL) {
 			e.earliest, e.latest = c.at, 0 // it may have a lifetime that the log does not show
 		}
-		e.presence, e.value, e.size = present, c.value, c.size
+		e.presence, e.value, e.size, e.hash = present, c.value, c.size, nil
 		if !c.is(keepTTL) {
 			e.setLifetime(c, true)
 		}

@@ -83,12 +83,19 @@ func (l *line) commands(yield func(command, []byte) bool) {
 func (l *line) describe(c command, e *rediscmd.Effect) command {
 	c.key = keyHash(xxh3.HashSeed(l.args[e.Key], uint64(c.db)))
 	c.kind, c.when, c.ttl = e.Kind, e.When, diag.MillisOf(e.TTL)
+	if e.Field != 0 {
+		c.field = fieldHash(xxh3.HashSeed(l.args[e.Field], ^uint64(c.key)) | 1)
+	}
 	if e.Value != 0 {
 		value := l.args[e.Value]
-		c.value, c.size = xxh3.HashSeed(value, uint64(c.key))|1, plainSize(value)
+		c.value, c.size = xxh3.HashSeed(value, uint64(c.key)^uint64(c.field))|1, plainSize(value)
 	}
-	if c.when != rediscmd.Always && l.effects[0].Key != l.effects[len(l.effects)-1].Key {
-		c.when = rediscmd.IfValue // it depends on other keys too, so the replay cannot decide it either
+	first, last := &l.effects[0], &l.effects[len(l.effects)-1]
+	if c.when != rediscmd.Always && e.Reply != rediscmd.Codes && (first.Key != last.Key || first.Field != last.Field) {
+		c.when = rediscmd.IfValue // it depends on other keys or fields too, so the replay cannot decide it either
+	}
+	if e.Reply == rediscmd.Fields {
+		c.flags |= allFields
 	}
 	if e.Opaque {
 		c.flags |= opaque

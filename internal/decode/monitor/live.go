@@ -92,16 +92,17 @@ func ReplayLive(primary *Log, replicas []*Log) iter.Seq2[diag.Op, Key] {
 		}
 		return newProfile(n)
 	}
-	s := newStore(new(intake.Evidence), profileOf(primary), nil)
-	s.aligned = true
+	first, followers := profileOf(primary), []*profile(nil)
 	for _, log := range replicas {
 		replica := profileOf(log)
-		replica.lead, _ = replica.leadOver(s.primary)
+		replica.lead, _ = replica.leadOver(first)
 		if replica.lead != unknownLead { // it was measured at one moment, and must hold at all
 			replica.lead += diag.Time(maxDrift * float64(log.Commands[len(log.Commands)-1].At()-log.Commands[0].At()))
 		}
-		s.replicas = append(s.replicas, replica)
+		followers = append(followers, replica)
 	}
+	s := newStore(new(intake.Evidence), first, followers, new(int))
+	s.aligned = true
 	s.replayPrimary()
 	for i, replica := range s.replicas {
 		s.replayReplica(replica, primary.Error+replicas[i].Error)

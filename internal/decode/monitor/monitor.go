@@ -31,6 +31,7 @@ var (
 const (
 	commandBytes = 160 + intake.OpBytes
 	writeBytes   = 120 // beyond commandBytes
+	fieldBytes   = 160 // beyond commandBytes
 	keyBytes     = 320 // beyond its name
 )
 
@@ -58,7 +59,8 @@ type command struct {
 	at     diag.Time
 	client uint64 // a hash of its name
 	key    keyHash
-	value  uint64 // a hash of the key and the value written, or zero if the line does not show it
+	field  fieldHash
+	value  uint64 // a hash of the key, the field and the value written, or zero if the line does not show it
 	size   diag.Size
 	ttl    diag.Millis
 	db     uint16
@@ -75,6 +77,7 @@ const (
 	keepTTL                               // a write that leaves the key's lifetime
 	sharedClient                          // other connections have the same name
 	everyDB                               // a flush of all databases
+	allFields                             // a read of every field of a hash
 	newKey                                // the key did not exist when the log began
 )
 
@@ -143,6 +146,9 @@ func (r *reader) addLine() {
 func (r *reader) add(c command) {
 	r.node.commands.Append(c)
 	r.Hold(commandBytes)
+	if c.field != 0 {
+		r.Hold(fieldBytes)
+	}
 	if c.kind == diag.Write {
 		r.Hold(writeBytes)
 	}

@@ -36,12 +36,13 @@ func (l *Logs) Replay(e *intake.Evidence, skew time.Duration) {
 			replicas[root] = append(replicas[root], p)
 		}
 	}
+	fieldReads := 0
 	owners := newOwnerFinder(&e.Records)
 	for _, p := range profiles {
 		if p.root(len(profiles)) != p {
 			continue
 		}
-		s := newStore(e, p, replicas[p])
+		s := newStore(e, p, replicas[p], &fieldReads)
 		s.pooled = p.pooled()
 		if s.pooled {
 			e.Notify("%s: requests share connections, so saves over one another cannot be told from the log", p.name)
@@ -66,10 +67,15 @@ type store struct {
 	pooled       bool
 	aligned      bool // the logs' times were measured against one clock, to within the skew
 	keys, values numbering
+	fields       map[keyHash][]namedField
+	fieldNumbers numbering
+	fieldReads   *int // counted over all stores
 }
 
-func newStore(e *intake.Evidence, primary *profile, replicas []*profile) *store {
-	return &store{evidence: e, primary: primary, replicas: replicas, instance: diag.ParseInstance([]byte(primary.name))}
+func newStore(e *intake.Evidence, primary *profile, replicas []*profile, fieldReads *int) *store {
+	s := &store{evidence: e, primary: primary, replicas: replicas, instance: diag.ParseInstance([]byte(primary.name)), fieldReads: fieldReads}
+	s.fields = s.namedFields()
+	return s
 }
 
 // numbering names keys and values by the order in which they first appear. A
@@ -107,12 +113,21 @@ func (s *store) replicated(c *command) bool {
 
 func (s *store) replayPrimary() {
 	held := newKeyspace()
+	newRead := func(c *command, met *entry) diag.Op {
+		op := s.newOp(s.primary, c)
+		s.deduce(&op, c, met)
+		return op
+	}
 	for _, c := range s.primary.commands.All() {
+		if c.is(allFields) {
+			s.addHashRead(c, held.find(c), newRead)
+			continue
+		}
 		met, result := held.run(c, s.replicated(c))
 		if c.kind == 0 {
 			continue
 		}
-		op := s.newOp(s.primary, c, c.at)
+		op := s.newOp(s.primary, c)
 		switch {
 		case !c.kind.Mutates():
 			s.deduce(&op, c, &met)
@@ -144,34 +159,43 @@ func (s *store) replayReplica(replica *profile, skew time.Duration) {
 			held.run(c, s.replicated(c))
 		}
 	}
-	for _, c := range replica.commands.All() {
-		onPrimaryClock := *c
-		onPrimaryClock.at -= shift
-		met, _ := held.run(&onPrimaryClock, c.value != 0) // a primary passes on only the writes that it applied
-		if c.changes() {
-			continue
-		}
-		op := s.newOp(replica, c, onPrimaryClock.at)
+	newRead := func(c *command, met *entry) diag.Op {
+		op := s.newOp(replica, c)
 		op.Flags |= diag.FromReplica
-		s.deduce(&op, c, &met)
+		s.deduce(&op, c, met)
 		if op.Is(diag.Miss) && met.unborn {
 			op.Flags |= diag.Unreplicated
 		}
 		if s.aligned { // it began no earlier than the shift says, and most likely when it was stamped
-			op.End = max(op.Start, c.at)
+			op.End = max(op.Start, c.at+shift)
 		}
 		// Outside the primary's log, its writes are unknown.
 		if op.Start > s.primary.last || op.Start < s.primary.first && met.presence != untouched {
 			op.Flags |= diag.Opaque
 		}
-		s.evidence.Records.Ops.Append(op)
+		return op
+	}
+	for _, stamped := range replica.commands.All() {
+		c := *stamped
+		c.at -= shift
+		if c.is(allFields) {
+			s.addHashRead(&c, held.find(&c), newRead)
+			continue
+		}
+		met, _ := held.run(&c, c.value != 0) // a primary passes on only the writes that it applied
+		if !c.changes() {
+			s.evidence.Records.Ops.Append(newRead(&c, &met))
+		}
 	}
 }
 
-func (s *store) newOp(n *profile, c *command, at diag.Time) diag.Op {
+func (s *store) newOp(n *profile, c *command) diag.Op {
 	op := diag.Op{
 		Kind: c.kind, Key: s.keyID(s.keys.of(uint64(c.key))), Size: diag.NoSize, TTL: c.ttl, Flags: diag.Connection,
-		Instance: s.instance, Start: at, End: at, Span: s.evidence.NewSpanID(),
+		Instance: s.instance, Start: c.at, End: c.at, Span: s.evidence.NewSpanID(),
+	}
+	if c.field != 0 {
+		op.Field = s.fieldNumbers.of(uint64(c.field))
 	}
 	if c.kind == diag.Exists && c.when == rediscmd.IfLifetime {
 		op.TTL = 0 // the key may have kept its old lifetime

@@ -1,0 +1,52 @@
+package redistest
+
+import (
+	"context"
+	"net"
+	"strings"
+	"testing"
+)
+
+// StartCluster runs a cluster of three primaries, and returns their addresses once it serves every slot.
+func StartCluster(t testing.TB) []string {
+	t.Helper()
+	const nodes, slots = 3, 16384
+	ctx := context.Background()
+	var servers []*Server
+	var addrs, buses []string
+	for i := range nodes {
+		bus, err := freePort()
+		if err != nil {
+			t.Fatal(err)
+		}
+		server := Start(t, "--cluster-enabled", "yes", "--cluster-port", bus)
+		client := server.Client(t)
+		commands := [][]any{{"cluster", "addslotsrange", i * slots / nodes, (i+1)*slots/nodes - 1}, {"cluster", "set-config-epoch", i + 1}}
+		for j, addr := range addrs {
+			host, port, _ := net.SplitHostPort(addr)
+			commands = append(commands, []any{"cluster", "meet", host, port, buses[j]})
+		}
+		for _, command := range commands {
+			if err := client.Do(ctx, command...).Err(); err != nil {
+				t.Fatalf("%v: %v", command, err)
+			}
+		}
+		servers, addrs, buses = append(servers, server), append(addrs, server.Addr), append(buses, bus)
+	}
+	for _, server := range servers {
+		client := server.Client(t)
+		Await(t, "the cluster", func() bool { return strings.Contains(client.ClusterInfo(ctx).Val(), "cluster_state:ok") })
+	}
+	return addrs
+}
+
+// freePort returns a port of the loopback interface that was free a moment ago.
+func freePort() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	defer listener.Close()
+	_, port, err := net.SplitHostPort(listener.Addr().String())
+	return port, err
+}

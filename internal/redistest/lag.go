@@ -1,0 +1,85 @@
+package redistest
+
+import (
+	"context"
+	"io"
+	"net"
+	"sync"
+	"testing"
+
+	"github.com/mcpdiag/mcpdiag/internal/random"
+)
+
+// HeldReplica is a replica whose link a test can stall.
+type HeldReplica struct {
+	*Server
+	primary *Server
+	link    sync.Mutex
+}
+
+// StartHeldReplica runs a replica of primary, and returns once writes reach it.
+func StartHeldReplica(t testing.TB, primary *Server) *HeldReplica {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	r := &HeldReplica{primary: primary}
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go r.relay(conn)
+		}
+	}()
+	r.Server = StartReplica(t, &Server{Addr: listener.Addr().String()})
+	return r
+}
+
+func (r *HeldReplica) relay(replica net.Conn) {
+	defer replica.Close()
+	primary, err := net.Dial("tcp", r.primary.Addr)
+	if err != nil {
+		return
+	}
+	go func() {
+		_, _ = io.Copy(primary, replica)
+		_ = primary.Close()
+	}()
+	buffer := make([]byte, 64<<10)
+	for err == nil {
+		var n int
+		n, err = primary.Read(buffer)
+		r.link.Lock()
+		_, _ = replica.Write(buffer[:n])
+		r.link.Unlock()
+	}
+}
+
+// Stall runs do while no write reaches the replica, and returns once it has caught up.
+func (r *HeldReplica) Stall(t testing.TB, do func()) {
+	t.Helper()
+	r.link.Lock()
+	do()
+	r.link.Unlock()
+	r.CatchUp(t)
+}
+
+// CatchUp returns once the replica has every write so far.
+func (r *HeldReplica) CatchUp(t testing.TB) {
+	t.Helper()
+	ctx, channel := context.Background(), random.Text()
+	subscription := r.Client(t).Subscribe(ctx, channel)
+	defer subscription.Close()
+	_, err := subscription.ReceiveTimeout(ctx, patience)
+	if err == nil {
+		r.primary.Client(t).Publish(ctx, channel, "")
+		_, err = subscription.ReceiveTimeout(ctx, patience)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
