@@ -56,6 +56,7 @@ func Analyze(h *diag.History, opts ...Option) *Report {
 	r.Summary.StoreOps, r.Summary.Missing = f.StoreCalls+f.HeaderCalls, f.Coverage.Missing
 	addStats(f, r)
 	r.NotChecked, r.Notices = notChecked(f, r.Findings), notices(f, r)
+	addSample(f, r)
 	if c.session != 0 {
 		r.Timeline = timeline(f.Index, c.session, found.ofSession)
 		r.Notices = append(r.Notices, "the findings cover only session "+c.session.String()+", but the totals and the rates cover the whole input")

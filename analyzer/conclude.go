@@ -29,7 +29,7 @@ func (r *Report) Conclude() {
 	if r.NotChecked == nil {
 		r.NotChecked = []NotChecked{}
 	}
-	r.Controls = max(0, r.Summary.Requests-r.Overall.Failed.Total-r.Overall.Unknown)
+	r.Controls = max(0, r.Summary.Requests-r.Overall.Failed.Total-r.Overall.Unknown-r.Summary.Sample.outside())
 	r.describeExperiments()
 	r.Verdict, r.Headline = r.judge()
 }
@@ -70,6 +70,9 @@ func (r *Report) judge() (Verdict, string) {
 
 func (r *Report) healthyHeadline() string {
 	headline := "no fault found"
+	if r.Summary.Sample != nil {
+		headline += " in " + r.Summary.Sample.String()
+	}
 	if len(r.Findings) > 0 {
 		headline += fmt.Sprintf(", but there is a warning: %s", r.Findings[0].Kind)
 	}

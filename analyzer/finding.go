@@ -170,6 +170,7 @@ func (all *tallies) finding(e *verdict.Check, t *tally) Finding {
 		f.Explains, f.Shared = t.victims.Len(), all.shared(t)
 	}
 	f.Rates, f.Tools = all.rates(t)
+	f.OutsideSample = t.unrated.Len()
 	for _, rival := range story.Excluded {
 		f.Excluded = append(f.Excluded, newRival(rival))
 	}

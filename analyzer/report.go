@@ -79,6 +79,8 @@ type Finding struct {
 	Message      string `json:"message"`
 	Alternatives []Kind `json:"alternatives"` // the causes still open
 	Explains     int    `json:"explains"`     // failed requests that a cause accounts for
+	// OutsideSample is the part of Count that no rate includes. See [Sample].
+	OutsideSample int `json:"outside_sample,omitempty"`
 	// Shared lists the other causes that account for some of the same failed requests.
 	Shared []Shared `json:"explains_shared,omitempty"`
 	// Unresolved marks a warning that may well be a fault. It keeps the verdict from being OK.

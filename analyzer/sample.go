@@ -40,8 +40,11 @@ func addSample(f *facts.Facts, r *Report) {
 	}
 	r.Summary.Sample = s
 	r.Summary.Requests += s.Outside
-	r.Notices = append(r.Notices, fmt.Sprintf("the rates come from %s of the keys and sessions. "+
-		"Another %d requests were kept from outside it, and %d of those failed. The counts of findings include them", s, s.Outside, s.FailedOutside))
+	notice := fmt.Sprintf("the rates come from %s of the keys and sessions", s)
+	if s.FailedOutside > 0 {
+		notice += fmt.Sprintf(". Failed requests are always kept, so the findings also count %d from outside the sample", s.FailedOutside)
+	}
+	r.Notices = append(r.Notices, notice)
 }
 
 // outside returns the number of requests that no rate includes. It works on nil.

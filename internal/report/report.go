@@ -142,6 +142,9 @@ func Evidence(s analyzer.Summary) string {
 	if s.Instances > 0 {
 		text += " from " + Count(s.Instances, "instance")
 	}
+	if s.Sample != nil {
+		text += ", as " + s.Sample.String()
+	}
 	return text
 }
 

@@ -101,6 +101,9 @@ func OneLine(r *analyzer.Report) string {
 	line := fmt.Sprintf("%s %s", v.Standing, v.Headline)
 	if r.Overall.Failed.Total > 0 {
 		line += "; failed " + Rate(r.Overall.Failed)
+		if r.Summary.Sample != nil {
+			line += " in " + r.Summary.Sample.String()
+		}
 	}
 	return Plain(line)
 }

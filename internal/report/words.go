@@ -59,6 +59,9 @@ func extent(f *analyzer.Finding) string {
 	if f.Count == 1 {
 		times = "once"
 	}
+	if f.OutsideSample > 0 {
+		times += fmt.Sprintf(" (%d outside the sample)", f.OutsideSample)
+	}
 	return times + labelled(", in ", inWords(parts))
 }
 
@@ -108,6 +111,9 @@ func leftOut(r *analyzer.Report) string {
 	}
 	if r.Overall.Unknown > 0 {
 		parts = append(parts, Count(r.Overall.Unknown, "request")+" whose outcome the evidence does not show")
+	}
+	if s := r.Summary.Sample; s != nil && s.Outside > 0 {
+		parts = append(parts, Count(s.Outside, "request")+" outside the sample")
 	}
 	if parts == nil {
 		return ""

@@ -21,7 +21,8 @@ var lostReply = verdict.Pattern[int32]{
 	Observe: func(f *facts.Facts, report func(int32, verdict.Observation)) {
 		for i, r := range f.Notable() {
 			hasState := r.Session != 0 || r.Method == "initialize" && r.Outcome == diag.Dropped
-			if r.Lost() && f.Suffered(i) && !f.Troubled(i) && hasState && f.ContrastOf(r).Answered {
+			// Outside a sample, nothing shows which other requests of the session were open.
+			if r.Lost() && !r.Is(diag.OutsideSample) && f.Suffered(i) && !f.Troubled(i) && hasState && f.ContrastOf(r).Answered {
 				report(i, verdict.Observation{
 					Actor: i, Victims: []int32{i}, Reload: true,
 					Clarity: verdict.Points(f.RanAlone(i), r.Session != 0, showsOverwrite(f, i)),
@@ -34,7 +35,7 @@ var lostReply = verdict.Pattern[int32]{
 			if w := f.Watched(i); w != nil {
 				return watchedLag(f, w)
 			}
-			if f.HasCalls(i) {
+			if f.HasAllCalls(i) {
 				return verdict.RuledOut("The request's reads returned what it had written.")
 			}
 			return inStore(f, i, verdict.Open(settle.StoreCalls(f)))
@@ -45,7 +46,7 @@ var lostReply = verdict.Pattern[int32]{
 				if weight, decided := watchedRefusal(w); decided {
 					return weight
 				}
-			} else if f.HasCalls(i) && !unseen {
+			} else if f.HasAllCalls(i) && !unseen {
 				return verdict.RuledOut("None of the request's writes failed.")
 			}
 			// A full store refuses every large reply, and a replica is only sometimes late.
@@ -55,7 +56,7 @@ var lostReply = verdict.Pattern[int32]{
 		}},
 		{Cause: kind.ConcurrentOverwrite, Claim: "Another request of the session took or overwrote the reply.", Weigh: func(f *facts.Facts, i int32) verdict.Weight {
 			keepsToOverlaps := f.Overlapped(i) && f.ContrastOf(f.Request(i)).MoreTogether()
-			if !f.Overlapped(i) && f.HasCalls(i) || !queuesReplies(f, i) && !keepsToOverlaps {
+			if !f.Overlapped(i) && f.HasAllCalls(i) || !queuesReplies(f, i) && !keepsToOverlaps {
 				return verdict.Irrelevant
 			}
 			return raceFromOutside(f, i)
