@@ -13,8 +13,7 @@ func IsNumbered(r *diag.Request) bool { return r.Seq != 0 && !r.Is(diag.Transcri
 type Numbers struct {
 	Of map[diag.Instance]*Series
 
-	latest   *Series // spans come in batches, so the next one is mostly of the same instance
-	latestOf diag.Instance
+	recent [64]*Series // spares most spans the map
 }
 
 // Series is the set of one instance's sequence numbers.
@@ -23,9 +22,14 @@ type Series struct {
 	First, Last uint64
 	From, Until diag.Time // when the earliest and the latest number were given
 
+	instance diag.Instance
 	blocks   map[uint64]*block
-	latest   *block
-	latestAt uint64
+	recent   [4]placedBlock // spares most numbers the map
+}
+
+type placedBlock struct {
+	*block
+	at uint64
 }
 
 // block is a bit for each of 512 numbers.
@@ -34,42 +38,46 @@ type block [8]uint64
 const blockBits = 64 * uint64(len(block{}))
 
 func (all *Numbers) add(instance diag.Instance, seq uint64, at diag.Time) {
-	if all.latest == nil || instance != all.latestOf {
-		if all.Of == nil {
-			all.Of = map[diag.Instance]*Series{}
-		}
-		if all.Of[instance] == nil {
-			all.Of[instance] = &Series{blocks: map[uint64]*block{}, First: math.MaxUint64, From: math.MaxInt64}
-		}
-		all.latest, all.latestOf = all.Of[instance], instance
+	recent := &all.recent[uint64(instance)*golden>>58]
+	if *recent == nil || (*recent).instance != instance {
+		*recent = all.series(instance)
 	}
-	s := all.latest
+	s := *recent
 	s.From, s.Until = min(s.From, at), max(s.Until, at)
-	word, bit := s.word(seq, true), uint64(1)<<(seq%64)
+	b := &s.recent[seq/blockBits%uint64(len(s.recent))]
+	if b.block == nil || b.at != seq/blockBits {
+		*b = s.place(seq / blockBits)
+	}
+	word, bit := &b.block[seq%blockBits/64], uint64(1)<<(seq%64)
 	if *word&bit == 0 {
 		*word |= bit
 		s.Count, s.First, s.Last = s.Count+1, min(s.First, seq), max(s.Last, seq)
 	}
 }
 
-func (s *Series) word(seq uint64, create bool) *uint64 {
-	at := seq / blockBits
-	if s.latest == nil || at != s.latestAt {
-		if s.blocks[at] == nil {
-			if !create {
-				return nil
-			}
-			s.blocks[at] = new(block)
-		}
-		s.latest, s.latestAt = s.blocks[at], at
+// series returns an instance's series, which it makes if there is none.
+func (all *Numbers) series(instance diag.Instance) *Series {
+	if all.Of == nil {
+		all.Of = map[diag.Instance]*Series{}
 	}
-	return &s.latest[seq%blockBits/64]
+	if all.Of[instance] == nil {
+		all.Of[instance] = &Series{instance: instance, blocks: map[uint64]*block{}, First: math.MaxUint64, From: math.MaxInt64}
+	}
+	return all.Of[instance]
+}
+
+// place returns a block, which it makes if there is none.
+func (s *Series) place(at uint64) placedBlock {
+	if s.blocks[at] == nil {
+		s.blocks[at] = new(block)
+	}
+	return placedBlock{s.blocks[at], at}
 }
 
 // Has reports whether a span carries the number.
 func (s *Series) Has(seq uint64) bool {
-	word := s.word(seq, false)
-	return word != nil && *word&(1<<(seq%64)) != 0
+	b := s.blocks[seq/blockBits]
+	return b != nil && b[seq%blockBits/64]&(1<<(seq%64)) != 0
 }
 
 // Missing counts the numbers between First and Last that no span carries.

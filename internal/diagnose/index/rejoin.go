@@ -30,16 +30,20 @@ func (x *Index) rejoin(loose []int32) {
 	x.findOwnersByTime(loose)
 	x.alignStoreClock(loose)
 	// A request gets all of its calls or none. With some missing, it would seem to save without loading.
-	joined, shared := map[int32]int32{}, map[int32]bool{}
-	for _, i := range loose {
+	joined, shared := make([]int32, len(loose)), Set{}
+	for n, i := range loose {
+		joined[n] = None
 		during := x.During(x.History.Ops.At(int(i)))
 		for _, request := range during {
-			joined[i], shared[request] = request, shared[request] || len(during) > 1
+			joined[n] = request
+			if len(during) > 1 {
+				shared.Add(request)
+			}
 		}
 	}
-	for i, request := range joined {
-		op := x.History.Ops.At(int(i))
-		if shared[request] {
+	for n, i := range loose {
+		op, request := x.History.Ops.At(int(i)), joined[n]
+		if request == None || shared.Has(request) {
 			continue
 		}
 		x.actorOf[i] = request

@@ -38,7 +38,7 @@ type spanIndex struct {
 	all, nearby []uint32
 	position    uint32 // the mask of the position in a slot
 	fetched     []bool // by batch: it has been brought into nearby
-	touched     int64  // only keeps the compiler from dropping the reads of fetch
+	touched     int64  // only keeps the compiler from dropping reads that fill the cache
 }
 
 func newSpanIndex(requests *diag.List[diag.Request]) *spanIndex {
@@ -59,7 +59,11 @@ func (x *spanIndex) add(i int, r *diag.Request) {
 
 // complete files the requests. It calls repeated for each whose span an earlier one has.
 func (x *spanIndex) complete(repeated func(first, later int32)) {
+	const ahead = 16 // a slot that is read this early has arrived when its turn comes
 	for i, hash := range x.hashes {
+		if i+ahead < len(x.hashes) {
+			x.touched = int64(x.all[home(x.hashes[i+ahead], x.all)])
+		}
 		if hash == 0 {
 			continue
 		}
