@@ -24,6 +24,7 @@ type group struct {
 	total     int
 	latencies []time.Duration
 	included  [][]time.Duration // the latencies of the groups that it includes
+	counted   []diag.Latency    // the latencies of a census
 	failures  map[Failure]int   // the keys have no count
 }
 
@@ -92,7 +93,7 @@ func (g *group) include(part *group) {
 func (g *group) stats(name string) Stats {
 	s := g.Stats
 	s.Name, s.Failed = name, NewRate(s.Dropped+s.Misrouted+s.SessionNotFound+s.Errors+s.ToolErrors, g.total-s.Unknown)
-	percentiles := stats.Percentiles(append(g.included, g.latencies), 50, 95)
+	percentiles := g.percentiles(50, 95)
 	s.P50, s.P95 = percentiles[0], percentiles[1]
 	for failure, n := range g.failures {
 		s.Failures = append(s.Failures, Failure{failure.Outcome, failure.Status, n})
@@ -102,6 +103,21 @@ func (g *group) stats(name string) Stats {
 	})
 	s.Failures = s.Failures[:min(len(s.Failures), maxGroups)]
 	return s
+}
+
+func (g *group) percentiles(percents ...int) []time.Duration {
+	lists := append(slices.Clip(g.included), g.latencies)
+	if len(g.counted) == 0 {
+		return stats.Percentiles(lists, percents...)
+	}
+	counts := map[time.Duration]int{}
+	for _, latency := range g.counted {
+		counts[latency.Took] += latency.Count
+	}
+	for _, took := range slices.Concat(lists...) {
+		counts[took]++
+	}
+	return stats.CountedPercentiles(counts, percents...)
 }
 
 // groups is requests by name.
@@ -166,6 +182,17 @@ func addStats(f *facts.Facts, report *Report) {
 			experiments.named(class.Sample.Step.String()).include(g)
 		}
 	}
+	for _, c := range f.History.Census.Cohorts {
+		report.Summary.Requests += c.Count
+		overall.total += c.Count
+		methods.named(c.Like.Label()).total += c.Count
+		instances[c.Like.Instance] = true
+	}
+	overall.counted = f.History.Census.Latencies
+	for _, latency := range overall.counted {
+		g := methods.named(latency.Label)
+		g.counted = append(g.counted, latency)
+	}
 	report.Summary.Instances = len(instances)
 	report.Overall, report.Methods, report.Experiments = overall.stats("all"), methods.stats(), experiments.stats()
 	report.Levels, report.OverTime = levels(f), overTime(f, start, end)
@@ -188,6 +215,11 @@ func overTime(f *facts.Facts, start, end diag.Time) []Period {
 		period.Requests++
 		if facts.Failed(r) && f.Suffered(i) {
 			period.Failed++
+		}
+	}
+	for _, a := range f.History.Census.Arrivals {
+		if start <= a.From && a.From <= end {
+			list[(a.From-start)/width].Requests += a.Count
 		}
 	}
 	return list

@@ -18,7 +18,10 @@ type Census struct {
 	// Runs holds sequence numbers that spans carried, whether left out or not.
 	Runs []Run
 
-	// Each of these describes all the requests that were left out. None of them failed.
+	// Outside counts the requests that were left out and belong in no rate, since
+	// sampling by key did not keep their sessions.
+	Outside int
+	// Each of these describes all the other requests that were left out. None of them failed.
 	Cohorts   []Cohort
 	Visits    []Visit
 	Arrivals  []Arrivals
@@ -38,8 +41,8 @@ type Run struct {
 	From, Until Time
 }
 
-// Numbered is a span's sequence number and times. A request is numbered as it
-// starts, so both of its times are its start.
+// Numbered is a span's sequence number and times. Both times of a request that
+// was numbered as it started are its start.
 type Numbered struct {
 	Seq        uint64
 	Start, End Time
@@ -113,7 +116,7 @@ type Delay struct {
 }
 
 func (c *Census) take(other *Census) {
-	c.Spans, c.Calls = c.Spans+other.Spans, c.Calls+other.Calls
+	c.Spans, c.Calls, c.Outside = c.Spans+other.Spans, c.Calls+other.Calls, c.Outside+other.Outside
 	for key := range other.Excerpts {
 		if c.Excerpts == nil {
 			c.Excerpts = map[ID]bool{}

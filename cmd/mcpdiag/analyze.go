@@ -14,6 +14,7 @@ type analyzeFlags struct {
 	verdict
 	skew, since              time.Duration
 	session, jaeger, service string
+	table                    tableFlags
 }
 
 func newAnalyze() *cobra.Command {
@@ -31,16 +32,17 @@ by its content. Any input may be compressed with gzip or zstd.`,
   mcpdiag analyze monitor-primary.log monitor-replica.log
   mcpdiag analyze exports/ -o incident.html
   mcpdiag analyze traces.jsonl --session 57acda875e57a32c
-  mcpdiag analyze --jaeger http://localhost:16686 --service mcp-server --since 1h`,
+  mcpdiag analyze --jaeger http://localhost:16686 --service mcp-server --since 1h
+  mcpdiag analyze --clickhouse http://localhost:8123 --service mcp-server --since 1h`,
 		RunE: f.run,
 	}
 	f.register(cmd)
 	registerSkew(cmd, &f.skew)
 	cmd.Flags().StringVar(&f.session, "session", "", "print the timeline of one session, given its raw `ID` or its pseudonym")
 	cmd.Flags().StringVar(&f.jaeger, "jaeger", "", "read from the Jaeger query API at `URL`")
-	cmd.Flags().StringVar(&f.service, "service", "", "the service `NAME` in Jaeger")
-	cmd.Flags().DurationVar(&f.since, "since", time.Hour, "how far back to read in Jaeger")
-	cmd.MarkFlagsRequiredTogether("jaeger", "service")
+	cmd.Flags().StringVar(&f.service, "service", "", "the service `NAME` in Jaeger or ClickHouse")
+	cmd.Flags().DurationVar(&f.since, "since", time.Hour, "how far back to read in Jaeger or ClickHouse")
+	f.table.register(cmd)
 	return cmd
 }
 
@@ -48,7 +50,10 @@ func (f *analyzeFlags) run(cmd *cobra.Command, paths []string) error {
 	if err := f.check(paths...); err != nil {
 		return err
 	}
-	if len(paths) == 0 && f.jaeger == "" {
+	if err := f.checkSource(cmd, paths); err != nil {
+		return err
+	}
+	if len(paths) == 0 && f.service == "" {
 		if isTerminal(cmd.InOrStdin()) {
 			return errors.New("name a file or a folder, or - to paste the input; see mcpdiag analyze --help")
 		}
@@ -58,13 +63,15 @@ func (f *analyzeFlags) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	if err := e.read(cmd, paths); err != nil {
+	if f.table.url != "" {
+		err = f.readTable(cmd, e)
+	} else {
+		err = e.read(cmd, paths)
+	}
+	if err != nil {
 		return err
 	}
 	if f.jaeger != "" {
-		if f.since <= 0 {
-			return errors.New("--since must be positive")
-		}
 		now := time.Now()
 		if err := e.ReadJaeger(cmd.Context(), f.jaeger, f.service, now.Add(-f.since), now); err != nil {
 			return err
@@ -74,6 +81,22 @@ func (f *analyzeFlags) run(cmd *cobra.Command, paths []string) error {
 		return f.timeline(cmd, e)
 	}
 	return f.deliver(cmd, e.analyze(cmd))
+}
+
+// checkSource checks the flags that name a server to read from.
+func (f *analyzeFlags) checkSource(cmd *cobra.Command, paths []string) error {
+	remote := f.jaeger != "" || f.table.url != ""
+	switch {
+	case remote && f.service == "":
+		return errors.New("--jaeger and --clickhouse need --service")
+	case !remote && f.service != "":
+		return errors.New("--service needs --jaeger or --clickhouse")
+	case remote && f.since <= 0:
+		return errors.New("--since must be positive")
+	case f.table.url != "" && (f.jaeger != "" || len(paths) > 0):
+		return errors.New("--clickhouse cannot be combined with files or --jaeger")
+	}
+	return f.table.check(cmd)
 }
 
 // timeline prints one session, with the verdict on that session alone.

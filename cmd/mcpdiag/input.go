@@ -17,7 +17,11 @@ import (
 const largeInput = 32 << 20
 
 // evidence is the inputs of one analysis.
-type evidence struct{ decode.Reader }
+type evidence struct {
+	*decode.Reader
+	// capped says that a limit left part of the evidence unread.
+	capped bool
+}
 
 func registerSkew(cmd *cobra.Command, skew *time.Duration) {
 	cmd.Flags().DurationVar(skew, "skew", analyzer.DefaultSkew, "the most by which the clocks of two instances can differ; pass 0 if they run on one host")
@@ -28,7 +32,7 @@ func newEvidence(skew time.Duration) (*evidence, error) {
 	if skew < 0 {
 		return nil, errors.New("--skew cannot be negative")
 	}
-	return &evidence{decode.Reader{Skew: skew}}, nil
+	return &evidence{Reader: &decode.Reader{Skew: skew}}, nil
 }
 
 // read reads files, folders and "-".
@@ -89,7 +93,7 @@ func (e *evidence) analyze(cmd *cobra.Command, opts ...analyzer.Option) *analyze
 		e.Notices = append(e.Notices, "read "+what)
 	}
 	e.tell(cmd)
-	r.InputNotices = e.Notices
+	r.InputNotices, r.Summary.Capped = e.Notices, e.capped
 	for _, err := range e.Damage {
 		r.Summary.Damaged, r.InputNotices = true, append(r.InputNotices, err.Error())
 	}

@@ -67,11 +67,18 @@ const (
 	latencyRow
 )
 
+// The standings of a request.
+const (
+	inRates = iota
+	_       // no MCP request
+	outsideSample
+)
+
 type censusRow struct {
-	Method, Tool, Verb                           string
-	Kind, Instance, Status, First, Home, Took    number
-	NotMCP, HasID, HasSession, Overlapped, Opens number
-	Count, Repeats, Earliest, Latest, Oldest     number
+	Method, Tool, Verb                             string
+	Kind, Instance, Status, First, Home, Took      number
+	Standing, HasID, HasSession, Overlapped, Opens number
+	Count, Repeats, Earliest, Latest, Oldest       number
 }
 
 // like returns a request with what the row's requests have in common.
@@ -101,7 +108,9 @@ func (r *reading) countRequests(ctx context.Context, fetched map[uint64]bool, cu
 		}
 		like, count := row.like(), int(row.Count)
 		switch {
-		case row.NotMCP != 0:
+		case row.Standing == outsideSample && row.Kind == cohortRow:
+			c.Outside += count
+		case row.Standing != inRates:
 		case row.Kind == cohortRow:
 			c.Cohorts = append(c.Cohorts, diag.Cohort{Like: like, Overlapped: row.Overlapped != 0, Count: count})
 		case row.Kind == visitRow && row.HasSession != 0:

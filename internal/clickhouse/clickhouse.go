@@ -25,6 +25,9 @@ const (
 // DefaultMaxSpans keeps an analysis within about 200 MB.
 const DefaultMaxSpans = 300_000
 
+// MostSpans is the highest cap. An analysis holds no more.
+const MostSpans = 10_000_000
+
 // Request says what to read.
 type Request struct {
 	// URL is that of the HTTP interface. It may hold credentials.

@@ -38,6 +38,7 @@ var queries = template.Must(template.New("").Option("missingkey=error").Funcs(te
 	},
 	"isSet":     macro("left(attributes['%s'], 1) IN ('t', 'T', '1')"),
 	"flagValue": macro("substringIndex(pairs[indexOf(flags, '%s')], ':', -1)"),
+	"numbersOf": macro(`arrayMap(e -> toInt64OrZero(extract(e, '[[,]%s:(-?[0-9]+)')), timed)`),
 	"inSlice":   macro("intHash64(%s) %% {slices:UInt64} = {slice:UInt64}"),
 	"moment":    macro("cityHash64(instance, intDiv(%s, " + strconv.Itoa(int(moment)) + "))"),
 	"item":      macro("(toUInt8(%s), toUInt64(%s), toUInt64(%s), toInt64(0), toUInt64(0))"),

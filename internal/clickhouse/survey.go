@@ -33,6 +33,7 @@ var understood = []string{
 	attr.Instance, attr.Seq, attr.Session, attr.Method, attr.ContentType, attr.Outcome, attr.Reason, attr.Ops,
 	attr.Op, attr.Key, attr.Size, attr.Fingerprint, attr.TTL, attr.Buffered, attr.Miss, attr.Shadow, attr.Append, attr.Opaque, attr.Store, attr.LocalKey,
 	attr.Tool, attr.RequestID, attr.Verb, attr.Status, attr.BodySize, attr.ErrorType, attr.Code,
+	attr.Share, attr.OutsideSample, attr.OpsLeftOut,
 }
 
 func (r *reading) checkTable(ctx context.Context) error {
@@ -60,6 +61,9 @@ func (r *reading) takeSurvey(ctx context.Context) error {
 		r.lastFailure, r.lastRequests = max(r.lastFailure, diag.Time(row.LastFailure)), append(r.lastRequests, diag.Time(row.LastRequest))
 		if row.Named != 0 {
 			r.edges[uint64(row.FirstTrace)] = true
+		}
+		if slices.Contains(row.Names, attr.Share) {
+			r.edges[uint64(row.LastTrace)] = true // for how long it kept that share
 		}
 		if diag.Time(row.LastEnd) > r.lastEnd {
 			r.lastEnd, lastTrace = diag.Time(row.LastEnd), row.LastTrace
@@ -112,6 +116,9 @@ func (r *reading) classify(names map[string]bool) {
 		if !slices.Contains(understood, name) && (isSign || strings.HasPrefix(name, "mcpdiag.") || standsInForOurs(name)) {
 			unfamiliar = append(unfamiliar, name)
 		}
+	}
+	if names[attr.OpsLeftOut] && !names[attr.Op] && !names[attr.Ops] {
+		unfamiliar = append(unfamiliar, attr.OpsLeftOut) // it says why no call was recorded
 	}
 	s := &r.base.shape
 	s.CallSpans, s.Compact, s.Unfamiliar, s.Systems = names[attr.Op], names[attr.Ops], unfamiliar != nil, systems != nil

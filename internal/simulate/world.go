@@ -32,7 +32,9 @@ const (
 type World struct {
 	Workload                            Workload
 	Instances, Sessions, Clients, Calls int // Clients and Calls are for each session
-	FirstInstance                       int
+	// Spared is the number of further sessions, which have one client each and which no fault touches.
+	Spared        int
+	FirstInstance int
 
 	// Faults.
 	Lag, Refuse, Unlocked, Evict, Private, Restart bool
@@ -44,6 +46,7 @@ type World struct {
 	rng      *rand.Rand
 	now      diag.Time
 	stores   map[slot][]version
+	spared   map[diag.ID]diag.Instance // to the instance that each keeps to, where instances share no store
 	held     map[diag.ID]bool
 	seq      map[diag.Instance]uint64
 	Requests []diag.Request
@@ -88,6 +91,11 @@ func (w *World) number(instance diag.Instance) (seq uint64, span [8]byte) {
 	return w.seq[instance], span
 }
 
+func (w *World) spares(session diag.ID) bool {
+	_, spared := w.spared[session]
+	return spared
+}
+
 func (w *World) read(at slot) (value string) {
 	for _, v := range w.stores[at] {
 		if v.visible <= w.now {
@@ -97,7 +105,7 @@ func (w *World) read(at slot) (value string) {
 			value = ""
 		}
 	}
-	if w.Evict && w.now > upheaval {
+	if w.Evict && !w.spares(at.key) && w.now > upheaval {
 		return ""
 	}
 	return value
@@ -107,10 +115,10 @@ func (w *World) write(at slot, value string, ttl time.Duration) {
 	v, earlier := version{value: value, visible: w.now}, w.stores[at]
 	if len(earlier) > 0 {
 		v.visible, v.expires = max(w.now, earlier[len(earlier)-1].visible), earlier[0].expires
-		if w.Lag && w.rng.IntN(4) == 0 {
+		if w.Lag && !w.spares(at.key) && w.rng.IntN(4) == 0 {
 			v.visible = v.visible.Add(replicaLag)
 		}
-	} else if ttl > 0 {
+	} else if ttl > 0 && !w.spares(at.key) {
 		v.expires = w.now.Add(ttl)
 	}
 	w.stores[at] = append(earlier, v)
@@ -129,7 +137,7 @@ func (c *client) call(store diag.Store, kind diag.OpKind, value string) string {
 	switch {
 	case kind == diag.Read:
 		value = w.read(at)
-	case w.Refuse && value != "idle" && w.rng.IntN(5) == 0:
+	case w.Refuse && !w.spares(at.key) && value != "idle" && w.rng.IntN(5) == 0:
 		op.Flags = diag.Failed
 	default:
 		w.write(at, value, w.TTL)
@@ -160,6 +168,10 @@ func (c *client) request(method string, session diag.ID, handle func()) diag.Out
 	}
 	if w.Restart && w.now > upheaval {
 		instance += 10
+	}
+	if w.spares(session) && (w.Private || w.Restart) {
+		instance = cmp.Or(w.spared[session], instance)
+		w.spared[session] = instance
 	}
 	c.r = diag.Request{Method: method, Start: w.now, Session: session, Instance: instance, Status: 200, Outcome: diag.OK, Verb: diag.POST}
 	c.r.Seq, c.r.Span = w.number(instance)
@@ -271,6 +283,16 @@ func (w World) Run(seed uint64) *World {
 			for range w.Clients {
 				spawn(c.session, (*client).use)
 			}
+		})
+	}
+	w.spared = map[diag.ID]diag.Instance{}
+	for n := range w.Spared {
+		session := diag.Pseudonym(fmt.Sprint(w.FirstInstance, " spared ", n))
+		w.spared[session] = 0
+		spawn(session, func(c *client) {
+			c.wait(100 * time.Millisecond)
+			c.request("initialize", c.session, func() { c.call(1, diag.Write, "idle") })
+			c.use()
 		})
 	}
 	for len(tasks) > 0 {

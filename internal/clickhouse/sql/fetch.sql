@@ -30,7 +30,7 @@ FROM (
 {{/* The census of the requests that were not fetched. Its rows are of the four kinds that census.go describes. */}}
 {{define "census" -}}
 SELECT multiIf(grouping(tool) = 0, 1, grouping(home) = 0, 2, grouping(stretch) = 0, 3, 4) AS kind,
-  is_not_mcp AS notMCP, instance, method, tool, verb, status, has_id AS hasID, overlapped, opens, first, home, has_session AS hasSession, took,
+  standing, instance, method, tool, verb, status, has_id AS hasID, overlapped, opens, first, home, has_session AS hasSession, took,
   count() AS count, sum(copies - 1) AS repeats, min(start) AS earliest, max(start) AS latest,
   minIf(session_start, accepted AND has_session AND NOT opens) AS oldest
 FROM (
@@ -42,18 +42,18 @@ FROM (
     min(start) OVER whole AS session_start,
     posted AND (start < maxIf(finish, posted) OVER earlier OR leadInFrame(start, 1, finish) OVER whole < finish) AS overlapped
   FROM (
-    SELECT id, session, instance, seq, start, finish, method, tool, verb, status, is_not_mcp, request_id != '' AS has_id, count() AS copies,
+    SELECT id, session, instance, seq, start, finish, method, tool, verb, status, multiIf(is_not_mcp, 1, outside, 2, 0) AS standing, request_id != '' AS has_id, count() AS copies,
       verb IN ('', 'POST') AS posted, intDiv(status, 100) = 2 AND verb != 'DELETE' AS accepted, if(session = 0, id, session) AS conversation
     FROM ({{template "spans" .}})
     WHERE {{template "plain"}} AND trace NOT IN {{.Sets.traces}} AND {{inSlice "conversation"}}
-    GROUP BY id, session, instance, seq, start, finish, method, tool, verb, status, is_not_mcp, has_id
+    GROUP BY id, session, instance, seq, start, finish, method, tool, verb, status, standing, has_id
   )
   WINDOW whole AS (PARTITION BY conversation ORDER BY posted, start, seq ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING),
     earlier AS (PARTITION BY conversation ORDER BY posted, start, seq ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 )
 GROUP BY GROUPING SETS (
-  (is_not_mcp, instance, method, tool, verb, status, has_id, has_session, overlapped),
-  (is_not_mcp, instance, verb, status, opens, has_session, first, home),
-  (is_not_mcp, instance, stretch),
-  (is_not_mcp, method, verb, took))
+  (standing, instance, method, tool, verb, status, has_id, has_session, overlapped),
+  (standing, instance, verb, status, opens, has_session, first, home),
+  (standing, instance, stretch),
+  (standing, method, verb, took))
 {{- end}}

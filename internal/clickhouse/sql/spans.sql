@@ -35,6 +35,7 @@ SELECT
   attributes['mcpdiag.outcome'] AS outcome,
   attributes['mcpdiag.reason'] AS reason,
   attributes['mcpdiag.content_type'] AS content,
+  {{isSet "mcpdiag.sample.outside"}} AS outside,
   {{/* A span that is not familiar is always fetched. */}}
   instance_name != '' AND seq > 0 AND SpanId != ''
     {{if .Unfamiliar}}AND NOT hasAny(mapKeys(attributes), {unfamiliar:Array(String)}){{end}} AS familiar,

@@ -29,20 +29,21 @@ FROM ({{template "spans" .}})
 GROUP BY instance_name
 {{- end}}
 
-{{/* The runs of consecutive sequence numbers, cut at every multiple of 65536. */}}
+{{/* The runs of consecutive sequence numbers, cut at every multiple of 65536. A number is (seq, start, end, when it was given). */}}
 {{define "runs" -}}
 SELECT instance, run[1] AS first, run[-1] AS last,
-  arrayMin(arrayMap(n -> n.3, run)) AS earliest, arrayMax(arrayMap(n -> n.3, run)) AS latest
+  arrayMin(arrayMap(n -> n.4, run)) AS earliest, arrayMax(arrayMap(n -> n.4, run)) AS latest
 FROM (
   SELECT instance, arraySort(groupArray(number)) AS numbers
   FROM (
-    SELECT instance, arrayJoin(arrayConcat([(toInt64(seq), start, if(is_call, finish, start))]
+    SELECT instance, arrayJoin(arrayConcat([(toInt64(seq), start, if(is_call OR numbered_late, finish, start), if(is_call, finish, start))]
       {{- if .Compact}}, arrayMap(
-        (t, d, n) -> (toInt64(seq) + toInt64OrZero(n), start + toInt64OrZero(t), start + toInt64OrZero(t) + toInt64OrZero(d)),
-        arrayMap(e -> extract(e, '[\\[,]t:(-?[0-9]+)'), timed), arrayMap(e -> extract(e, '[\\[,]d:([0-9]+)'), timed), arrayMap(e -> extract(e, '[\\[,]n:(-?[0-9]+)'), timed))
+        (t, d, n) -> (toInt64(seq) + n, start + t, start + t + d, start + t + d),
+        {{numbersOf "t"}}, {{numbersOf "d"}}, {{numbersOf "n"}})
       {{- end}})) AS number
     FROM (
-      SELECT instance, seq, start, finish, is_call, extractAll(compact, '\\[(?:[^\\](]*,)?t:[^\\](]*\\]') AS timed
+      SELECT instance, seq, start, finish, is_call, extractAll(compact, '\\[(?:[^\\](]*,)?t:[^\\](]*\\]') AS timed,
+        mapContains(attributes, 'mcpdiag.sample.share') AND (verb != 'GET' OR outside) AS numbered_late
       FROM ({{template "spans" .}}) WHERE instance_name != '' AND seq > 0 AND (is_call OR op = '')
     )
   )
