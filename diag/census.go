@@ -9,9 +9,8 @@ import "time"
 // A history with a census holds each session and each key whole or not at all,
 // except for the keys in Excerpts.
 type Census struct {
-	// Spans counts the spans that were left out, and Calls the store calls on
-	// the keys that were, excerpts included. Neither counts a repeat.
-	Spans, Calls int
+	// Calls counts the store calls on the keys that were left out, with excerpts and without repeats.
+	Calls int
 	// Excerpts holds the keys of which the history has only some calls. Those
 	// calls came along with their requests, and are compared with nothing.
 	Excerpts map[ID]bool
@@ -116,7 +115,7 @@ type Delay struct {
 }
 
 func (c *Census) take(other *Census) {
-	c.Spans, c.Calls, c.Outside = c.Spans+other.Spans, c.Calls+other.Calls, c.Outside+other.Outside
+	c.Calls, c.Outside = c.Calls+other.Calls, c.Outside+other.Outside
 	for key := range other.Excerpts {
 		if c.Excerpts == nil {
 			c.Excerpts = map[ID]bool{}

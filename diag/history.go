@@ -21,7 +21,7 @@ type History struct {
 	WatchedKeys List[Owner]
 	// Readings are what the nodes of a watched store said about themselves.
 	Readings List[Reading]
-	// Spans counts the spans that were read, MCP or not.
+	// Spans counts the spans that were read, MCP or not, and those that Census stands in for.
 	Spans int
 	// Census stands in for the spans that the source left out.
 	Census Census

@@ -97,7 +97,7 @@ func withSet[T int64 | uint64](q query, name string, set map[T]bool) query {
 		kind = "Int64"
 	}
 	q.params, q.shape.Sets = maps.Clone(q.params), maps.Clone(q.shape.Sets)
-	parts := []string{"emptyArray" + kind + "()"}
+	parts := []string{"CAST([], 'Array(" + kind + ")')"}
 	for chunk := range slices.Chunk(slices.Sorted(maps.Keys(set)), perParameter) {
 		part := name + strconv.Itoa(len(parts))
 		q.params[part] = strings.ReplaceAll(fmt.Sprint(chunk), " ", ",")

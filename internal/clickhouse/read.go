@@ -94,7 +94,7 @@ func (r *reading) read(ctx context.Context) (*Result, error) {
 			continue
 		}
 		repeats, err := r.countRequests(ctx, s.traces, r.cuts(f), &h.Census)
-		h.Census.Spans = r.spans - result.Fetched - repeats - s.repeats()
+		h.Spans = max(r.spans, result.Fetched) - repeats - s.repeats()
 		return result, err
 	}
 }

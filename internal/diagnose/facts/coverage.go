@@ -83,6 +83,10 @@ func (c *Coverage) findBorders() (borders map[diag.Instance][]border, requests m
 			visit(op.Instance, op.Seq, stretch{op.Start, op.End})
 		}
 	}
+	for _, run := range c.facts.History.Census.Runs {
+		visit(run.Instance, run.First.Seq, stretch{run.First.Start, run.First.End})
+		visit(run.Instance, run.Last.Seq, stretch{run.Last.Start, run.Last.End})
+	}
 	return borders, requests
 }
 
@@ -143,6 +147,11 @@ func (c *Coverage) discountStreams() {
 	for _, r := range c.facts.All() {
 		if r.Method == "initialize" && r.Session != 0 {
 			sessions[c.facts.Pool(r.Instance)]++
+		}
+	}
+	for _, v := range c.facts.History.Census.Visits {
+		if v.Like.Method == "initialize" {
+			sessions[c.facts.Pool(v.Like.Instance)] += v.Count
 		}
 	}
 	for name, pool := range c.pools {

@@ -53,6 +53,7 @@ type Facts struct {
 func Establish(x *index.Index, skew *time.Duration) *Facts {
 	f := &Facts{Index: x, troubled: map[int32]bool{}, excuses: map[int32]Excuse{}, doubts: map[int32]Doubt{}}
 	f.Clocks, f.Stores = newClocks(skew), newStores()
+	f.countCensus()
 	f.scanKeys(index.View{})
 	f.findPools()
 	f.findSample()
@@ -95,6 +96,7 @@ func (f *Facts) findPools() {
 			f.pools.join(miss.Write.Instance, miss.Read.Instance)
 		}
 	}
+	f.joinCensusPools()
 	pools := map[diag.Instance]bool{}
 	for instance := range f.Numbers.Of {
 		pools[f.Pool(instance)] = true

@@ -79,6 +79,7 @@ func (f *Facts) countFailures() {
 	if !needsRates {
 		return
 	}
+	f.addCensusSuccesses()
 	for i, r := range f.All() {
 		// A log that lists only the failures gives no rate.
 		if r.Is(diag.FailuresOnly) || r.Outcome == 0 || index.Has(r, index.Control) {

@@ -23,6 +23,7 @@ type sessionFacts struct {
 	visited  map[direction]diag.Time
 	unworded map[int32]bool
 	pools    map[diag.Instance]*Sessions
+	arrivals map[diag.Instance][]diag.Arrivals // of the census
 }
 
 // Sessions is what the refused sessions of one pool show together.
@@ -63,6 +64,7 @@ func newSessionFacts(f *Facts) sessionFacts {
 			}
 		}
 	}
+	s.addCensus(&f.History.Census)
 	for _, starts := range s.starts {
 		slices.Sort(starts)
 	}
@@ -109,6 +111,14 @@ func (s *sessionFacts) findUnworded(f *Facts) {
 			pool.home.Add(mayRefuse(r))
 		}
 	}
+	for _, v := range f.History.Census.Visits {
+		pool := entry(pools, f.Pool(v.Like.Instance))
+		if s.visitsAway(&v) {
+			pool.away.Total += v.Count
+		} else {
+			pool.home.Total += v.Count
+		}
+	}
 	for i, r := range f.Notable() {
 		pool := pools[f.Pool(r.Instance)]
 		if mayRefuse(r) && s.away(r) && stats.Excess(pool.away, pool.home) < policy.Chance {
@@ -131,7 +141,9 @@ func (s *sessionFacts) summarize(f *Facts) {
 	}
 	for name, list := range losses {
 		s.pools[name].Repeats = slices.ContainsFunc(list, func(l loss) bool { return l.began > list[0].at })
+		s.pools[name].Survivors = f.survivesInCensus(name, list[0].at)
 	}
+	s.summarizeCensus(f)
 	for i, r := range f.All() {
 		name := f.Pool(r.Instance)
 		pool := s.pools[name]
@@ -175,19 +187,19 @@ const (
 
 // PresenceOf tells whether an instance was still serving when another instance was asked, at the given time.
 func (f *Facts) PresenceOf(instance, other diag.Instance, at diag.Time) Presence {
-	own, others := f.sessions.starts[instance], f.sessions.starts[other]
-	if len(own) == 0 {
+	own, others := f.sessions.serviceOf(instance), f.sessions.serviceOf(other)
+	if own.count == 0 {
 		return Unheard
 	}
-	last := own[len(own)-1] - f.Clocks.Ahead[instance] + f.Clocks.Ahead[other]
-	before, _ := slices.BinarySearch(others, last)
-	after := len(others) - before
-	silent := stats.Excess(stats.Tally{Count: after, Total: after}, stats.Tally{Count: before, Total: before + len(own)}) < policy.Chance ||
-		after >= policy.Several && others[len(others)-1].Sub(last) > policy.JustUsed
+	last := own.last - f.Clocks.Ahead[instance] + f.Clocks.Ahead[other]
+	before := others.before(last)
+	after := others.count - before
+	silent := stats.Excess(stats.Tally{Count: after, Total: after}, stats.Tally{Count: before, Total: before + own.count}) < policy.Chance ||
+		after >= policy.Several && others.last.Sub(last) > policy.JustUsed
 	// If each got requests for what the other had issued, they ran side by side, whatever their clocks say.
 	firstVisit := cmp.Or(f.sessions.visited[direction{instance, other}], at)
 	_, mutual := f.sessions.visited[direction{other, instance}]
-	sideBySide := mutual || len(others) > 0 && last > others[0]+f.Clocks.Most
+	sideBySide := mutual || others.count > 0 && last > others.first+f.Clocks.Most
 	switch {
 	case sideBySide && (last > at || !silent):
 		return Serving

@@ -80,6 +80,10 @@ func (f *Facts) findRequestLacks() {
 		refusals = refusals || !r.Is(diag.HandlerOnly)
 		scripted = scripted || index.Has(r, index.Scripted)
 	}
+	for _, c := range f.History.Census.Cohorts {
+		judged, bodies, refusals = judged || c.Like.Outcome != 0, bodies || c.Like.Outcome != 0, true
+	}
+	unseen.Total += f.censusCalls()
 	switch {
 	case len(f.Totals) == 0:
 		f.lacks[Outcomes] = Lack{Reason: "no request was recorded"}

@@ -63,6 +63,7 @@ func (f *Facts) contrastOverlap() {
 		return
 	}
 	f.overlap = overlapFacts{map[int32]bool{}, map[diag.Instance]*Contrast{}}
+	f.addCensusContrasts(losing)
 	for session, list := range f.Sessions() {
 		f.findOverlaps(session, list)
 	}

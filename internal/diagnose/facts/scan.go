@@ -86,7 +86,11 @@ func (f *Facts) scanKeys(view index.View) {
 	clear(f.Stores.tallies)
 	clear(f.excuses)
 	s := scan{Facts: f, learning: view.Ahead == nil && view.Separate == nil}
+	f.tallyCensusKeys()
 	for reg := range f.Registers(view) {
+		if f.History.Census.Excerpts[reg.Calls[0].Key] {
+			continue
+		}
 		f.StoreCalls, f.RepeatedCalls = f.StoreCalls+len(reg.Calls)-reg.Borrowed, f.RepeatedCalls+reg.Repeats
 		firstStale := len(f.StaleReads)
 		s.begin(reg)
