@@ -50,6 +50,8 @@ func (r *Report) judge() (Verdict, string) {
 		return Fault, fmt.Sprintf("%s: %s", r.Findings[0].Kind, r.Findings[0].Message)
 	case r.Summary.Damaged:
 		return Unknown, "the input is damaged, and the part that could be read shows no fault"
+	case r.Summary.Capped:
+		return Unknown, "only part of the evidence was read, because of a limit, and that part shows no fault"
 	case r.Summary.Unfinished:
 		return Unknown, "the probe stopped early, and the requests that it made show no fault"
 	case !r.Summary.HasEvidence():

@@ -56,6 +56,8 @@ type Summary struct {
 	Sample *Sample `json:"sample,omitempty"`
 	// Damaged is set by the reader of an input that it could not read whole.
 	Damaged bool `json:"damaged,omitempty"`
+	// Capped is set by a reader that left part of the evidence unread, to stay within a limit.
+	Capped bool `json:"capped,omitempty"`
 	// Unfinished is set by a probe that had to stop early.
 	Unfinished bool `json:"unfinished,omitempty"`
 }
