@@ -29,7 +29,7 @@ func (s *Sample) String() string {
 
 // addSample comes after addStats.
 func addSample(f *facts.Facts, r *Report) {
-	if f.Sample.Share == 0 {
+	if f.Sample.Share == 0 && len(f.Outside) == 0 {
 		return
 	}
 	s := &Sample{Share: f.Sample.Share.Fraction(), Outside: len(f.Outside)}

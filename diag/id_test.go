@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"os/exec"
 	"regexp"
-	"strings"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/mcpdiag/mcpdiag/diag"

@@ -12,6 +12,7 @@ type Op struct {
 	Start, End   Time
 	Value        ID // fingerprint; zero when there is no value or it is unknown
 	Kind         OpKind
+	Share        Share // that its instance kept, if the call has a span of its own
 	Store        Store
 	Flags        OpFlags
 	Instance     Instance

@@ -131,10 +131,10 @@ func (s *shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.send(1, r.Header.Get("Mcp-Session-Id"), `{"jsonrpc":"2.0","method":"notifications/cancelled"}`)
 		return
 	case act == "busy":
-		http.Error(w, "busy", http.StatusServiceUnavailable)
+		answer(http.StatusServiceUnavailable, jsonType, `{"error":"busy"}`)(w, r)
 		return
 	case act == "crash":
-		http.Error(w, "oops", http.StatusInternalServerError)
+		answer(http.StatusInternalServerError, jsonType, `{"error":"oops"}`)(w, r)
 		return
 	case act == "reject":
 		result = `{"isError":true}`

@@ -24,6 +24,9 @@ const (
 const (
 	Method         = "mcp.method.name"
 	Tool           = "gen_ai.tool.name"
+	Prompt         = "gen_ai.prompt.name"
+	Operation      = "gen_ai.operation.name"
+	Version        = "mcp.protocol.version"
 	RequestID      = "jsonrpc.request.id"
 	Verb           = "http.request.method"
 	Status         = "http.response.status_code"

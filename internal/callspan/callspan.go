@@ -74,13 +74,13 @@ func (e *Ending) Annotate(span trace.Span, callsKey attribute.Key, calls string)
 		list = list.Request(&brief, wire.Printable(e.ContentType))
 	} else {
 		list = list.Request(e.Request, wire.Printable(e.ContentType)).
-			Text("mcp.protocol.version", wire.Printable(max(e.Version, m.Version)))
+			Text(attr.Version, wire.Printable(max(e.Version, m.Version)))
 	}
 	if m.Method == "prompts/get" {
-		list = list.Text("gen_ai.prompt.name", wire.Printable(m.Name))
+		list = list.Text(attr.Prompt, wire.Printable(m.Name))
 	}
 	if m.Method == "tools/call" && !e.Compact {
-		list = list.Text("gen_ai.operation.name", "execute_tool")
+		list = list.Text(attr.Operation, "execute_tool")
 	}
 	if e.Failure.IsError && e.Request.Code == 0 { // a code that the model cannot hold, such as go-sdk's 0
 		list = list.Text(attr.Code, strconv.Itoa(e.Failure.Code))

@@ -3,6 +3,7 @@ package span
 import (
 	"bytes"
 	"math"
+	"strconv"
 
 	"github.com/zeebo/xxh3"
 
@@ -70,6 +71,8 @@ func (b *Builder) Set(f Field, text []byte) {
 		r.Step = diag.ParseStep(text)
 	case stream:
 		r.Stream = diag.ParseStream(text)
+	case share, outsideSample, opsLeftOut:
+		b.setSample(f, text)
 	case view:
 		switch string(text) {
 		case attr.ClientView:
@@ -87,6 +90,20 @@ func (b *Builder) Set(f Field, text []byte) {
 		b.setErrorType(text)
 	default:
 		b.setForeign(f, text)
+	}
+}
+
+func (s *Span) setSample(f Field, text []byte) {
+	switch {
+	case f == share:
+		if fraction, err := strconv.ParseFloat(string(text), 64); err == nil && fraction > 0 {
+			s.Op.Share = diag.ShareOf(fraction)
+			s.request.Share = s.Op.Share
+		}
+	case f == outsideSample && isTrue(text):
+		s.request.Flags |= diag.OutsideSample
+	case f == opsLeftOut && intake.Integer(text) > 0:
+		s.request.Flags |= diag.CallsLeftOut
 	}
 }
 

@@ -49,6 +49,9 @@ const (
 	step
 	concurrency
 	stream
+	share
+	outsideSample
+	opsLeftOut
 	firstShared
 )
 
@@ -77,6 +80,9 @@ const (
 	statusTag
 	errorTag
 )
+
+// This fails to compile once there are more fields than Span.seen has bits.
+const _ = uint64(1) << errorTag
 
 // IsTag reports whether the field stands for a span's kind or status, and means nothing in a log.
 func (f Field) IsTag() bool { return f >= kindTag }
@@ -162,6 +168,12 @@ func FieldOf(name []byte) Field {
 		return concurrency
 	case attr.Stream:
 		return stream
+	case attr.Share:
+		return share
+	case attr.OutsideSample:
+		return outsideSample
+	case attr.OpsLeftOut:
+		return opsLeftOut
 	case attr.Session, "http.request.header.mcp-session-id", "http.request.header.mcp_session_id":
 		return session
 	case attr.Method, "mcp.method":

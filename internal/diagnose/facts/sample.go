@@ -42,6 +42,11 @@ func (f *Facts) findSample() {
 		s.Share = max(s.Share, r.Share)
 		s.callsUnseen = s.callsUnseen || r.Is(diag.CallsLeftOut)
 	}
+	for c := range f.Calls() {
+		if c.Seq != 0 && !c.Is(diag.Untimed) && f.Like(c.Actor) == nil {
+			visit(sampler{c.Instance, c.Share}, c.Start)
+		}
+	}
 }
 
 // hull returns the shortest stretch that covers both. A may be the zero value.

@@ -15,6 +15,7 @@ func (x *Index) linkCalls() (loose []int32) {
 	unsent := map[int32]*diag.Op{}
 	for i, op := range x.History.Ops.All() {
 		x.CallFlags |= op.Flags
+		x.Sampled = x.Sampled || op.Share != 0
 		actor := x.ancestor(&op.Trace, op.Parent)
 		if actor == None && op.Parent.IsValid() {
 			actor = x.enclosing(op)
