@@ -2,6 +2,9 @@ package index
 
 import (
 	"math"
+	"math/bits"
+	"slices"
+	"sort"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 )
@@ -25,6 +28,7 @@ type Series struct {
 	instance diag.Instance
 	blocks   map[uint64]*block
 	recent   [4]placedBlock // spares most numbers the map
+	covered  []interval     // the runs of a census, in order
 }
 
 type placedBlock struct {
@@ -77,27 +81,70 @@ func (s *Series) place(at uint64) placedBlock {
 // Has reports whether a span carries the number.
 func (s *Series) Has(seq uint64) bool {
 	b := s.blocks[seq/blockBits]
-	return b != nil && b[seq%blockBits/64]&(1<<(seq%64)) != 0
+	if b != nil && b[seq%blockBits/64]&(1<<(seq%64)) != 0 {
+		return true
+	}
+	i := s.reaching(seq)
+	return i < len(s.covered) && s.covered[i].first <= seq
 }
 
 // Missing counts the numbers between First and Last that no span carries.
 func (s *Series) Missing() int { return int(min(s.Last-s.First+1-uint64(s.Count), math.MaxInt32)) }
 
-// fullBlock serves for every block that a run covers.
-var fullBlock = block{math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64}
-
-// AddRun adds the numbers of a census. Spans may carry some of them too.
+// AddRun adds the numbers of a census, once all spans have been added. Spans may carry some
+// of them too. It takes no longer for a long run, since a monitor's may cover months.
 func (all *Numbers) AddRun(run diag.Run) {
-	all.add(run.Instance, run.First.Seq, run.From)
-	all.add(run.Instance, run.Last.Seq, run.Until)
-	s := all.Of[run.Instance]
-	for seq := run.First.Seq + 1; seq < run.Last.Seq; {
-		if seq%blockBits == 0 && run.Last.Seq-seq >= blockBits && s.blocks[seq/blockBits] == nil {
-			s.blocks[seq/blockBits] = &fullBlock
-			s.Count, seq = s.Count+int(blockBits), seq+blockBits
-			continue
-		}
-		all.add(run.Instance, seq, run.From)
-		seq++
+	s := all.series(run.Instance)
+	s.From, s.Until = min(s.From, run.From), max(s.Until, run.Until)
+	s.First, s.Last = min(s.First, run.First.Seq), max(s.Last, run.Last.Seq)
+	s.cover(interval{run.First.Seq, run.Last.Seq})
+}
+
+// interval is the numbers from first to last.
+type interval struct{ first, last uint64 }
+
+// reaching returns the position of the first covered interval that reaches a number or lies above it.
+func (s *Series) reaching(seq uint64) int {
+	return sort.Search(len(s.covered), func(i int) bool { return s.covered[i].last >= seq })
+}
+
+// cover adds an interval, and merges it with those that it overlaps.
+func (s *Series) cover(in interval) {
+	from := s.reaching(in.first)
+	to := from
+	for ; to < len(s.covered) && s.covered[to].first <= in.last; to++ {
+		old := s.covered[to]
+		s.Count -= s.unset(old)
+		in = interval{min(in.first, old.first), max(in.last, old.last)}
 	}
+	s.Count += s.unset(in)
+	s.covered = slices.Replace(s.covered, from, to, in)
+}
+
+// unset counts the numbers of an interval that have no bit in the blocks.
+func (s *Series) unset(in interval) int {
+	n := in.last - in.first + 1
+	subtract := func(at uint64, b *block) {
+		for i, word := range b {
+			low := at*blockBits + 64*uint64(i)
+			if low > in.last || low+63 < in.first {
+				continue
+			}
+			word &= math.MaxUint64 << (max(in.first, low) - low)
+			word &= math.MaxUint64 >> (low + 63 - min(in.last, low+63))
+			n -= uint64(bits.OnesCount64(word))
+		}
+	}
+	if n/blockBits > uint64(len(s.blocks)) {
+		for at, b := range s.blocks {
+			subtract(at, b)
+		}
+		return int(n)
+	}
+	for at := in.first / blockBits; at <= in.last/blockBits; at++ {
+		if b := s.blocks[at]; b != nil {
+			subtract(at, b)
+		}
+	}
+	return int(n)
 }
