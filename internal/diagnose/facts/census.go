@@ -25,7 +25,7 @@ func (f *Facts) countCensus() {
 		}
 	}
 	for _, e := range census.Exchanges {
-		f.Stores.wrappers.join(index.Wrapper(e.Writer), index.Wrapper(e.Reader))
+		f.Stores.wrappers.join(index.WrapperOf(e.Writer.Instance, e.Writer.Store), index.WrapperOf(e.Reader.Instance, e.Reader.Store))
 	}
 	for _, d := range census.Delays {
 		entry(f.Clocks.proven, direction{d.Writer, d.Reader}).add(int64(d.Seq), diag.Time(d.Took))
@@ -36,7 +36,7 @@ func (f *Facts) countCensus() {
 func (f *Facts) tallyCensusKeys() {
 	f.StoreCalls += f.History.Census.Calls
 	for _, k := range f.History.Census.Keys {
-		entry(f.Stores.tallies, index.Wrapper(k.Wrapper)).add(&storeTally{
+		entry(f.Stores.tallies, index.WrapperOf(k.Wrapper.Instance, k.Wrapper.Store)).add(&storeTally{
 			written: k.Written, opaque: k.Opaque, Inherited: k.Inherited, looked: k.Looked,
 			compared: k.Matched, matched: k.Matched, Deleted: k.Deleted, hits: k.Hits,
 		})

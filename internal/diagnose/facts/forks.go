@@ -28,31 +28,75 @@ type Fork struct {
 	Key         *Key
 }
 
+// outline is what the search for forks needs of a write. On a busy key each
+// save has dozens of neighbours, and this is enough to pass over most of them.
+type outline struct {
+	start, end diag.Time
+	reach      diag.Time // the latest end among the writes up to this one
+	// leaves is the state in which it left the key, and builtOn that of its sound basis, or None.
+	leaves, builtOn int32
+}
+
+// stateOf numbers what a call left or found: a version, or the key's absence.
+func (s *scan) stateOf(a *index.Access) int32 {
+	switch {
+	case a == nil:
+		return index.None
+	case a.Absent():
+		return int32(s.reg.Versions)
+	}
+	return a.Version
+}
+
+func (s *scan) write(n int) *index.Access { return &s.reg.Calls[s.reg.Writes[n]] }
+
 // findForks leaves alone a blind write, and a save that follows from a stale read.
 func (s *scan) findForks() {
-	s.reach = s.reach[:0]
-	reach := diag.Time(math.MinInt64)
-	for _, i := range s.reg.Writes {
-		reach = max(reach, s.reg.Calls[i].End)
-		s.reach = append(s.reach, reach)
+	if !s.outlineWrites() {
+		return
 	}
-	for n, i := range s.reg.Writes {
-		save := &s.reg.Calls[i]
-		base := s.soundBasis(save)
-		if base == nil || save.Is(diag.Connection) && save.Start.Sub(base.End) > policy.LongRequest {
+	writes := s.outlines
+	for n := range writes {
+		if writes[n].builtOn == index.None {
+			continue
+		}
+		save := s.write(n)
+		base := s.basis(save)
+		if save.Is(diag.Connection) && save.Start.Sub(base.End) > policy.LongRequest {
 			continue
 		}
 		from, to := n, n+1
-		for from > 0 && n-from < policy.Scan && s.reach[from-1] >= base.Start {
+		for first := max(0, n-policy.Scan); from > first && writes[from-1].reach >= base.Start; {
 			from--
 		}
-		for to < len(s.reg.Writes) && to-n < policy.Scan && s.reg.Calls[s.reg.Writes[to]].Start <= save.End {
+		for last := min(len(writes), n+policy.Scan); to < last && writes[to].start <= save.End; {
 			to++
 		}
 		if to-from > 1 {
-			s.findFork(i, base, s.reg.Writes[from:to])
+			s.findFork(neighbours{n, from, to, save, base})
 		}
 	}
+}
+
+// outlineWrites fills in the outlines. It reports whether some write began before
+// an earlier one had ended, or built on a call that did. Without that, there is no fork.
+func (s *scan) outlineWrites() (overlap bool) {
+	s.outlines = index.Resize(s.outlines, len(s.reg.Writes))
+	reach := diag.Time(math.MinInt64)
+	for n := range s.outlines {
+		w := s.write(n)
+		base := s.soundBasis(w)
+		overlap = overlap || w.Start <= reach || base != nil && base.Start <= reach
+		reach = max(reach, w.End)
+		s.outlines[n] = outline{w.Start, w.End, reach, s.stateOf(w), s.stateOf(base)}
+	}
+	return overlap
+}
+
+// neighbours is the writes that overlap a request's load and save. At, from and to are places among the writes.
+type neighbours struct {
+	at, from, to int
+	save, base   *index.Access
 }
 
 // soundBasis returns the basis of a successful save, unless that was wrong to begin with.
@@ -64,48 +108,72 @@ func (s *scan) soundBasis(save *index.Access) *index.Access {
 	return base
 }
 
-// findFork looks among the writes that overlap a request's load and save.
-func (s *scan) findFork(at int32, base *index.Access, writes []int32) {
-	save, v := &s.reg.Calls[at], s.versionOf(base)
-	// A change that was undone, or made again with the save's own content, is not lost by this save.
-	undone := diag.Time(math.MinInt64)
-	for _, i := range writes {
-		w := &s.reg.Calls[i]
-		restores := s.versionOf(w) == v && (i != v.origin || v.produced > 1) || w.Version == save.Version
-		if restores && !w.SameActor(save) && !w.Is(diag.Failed) {
+// findFork looks for the write whose change a save replaced. It prefers one that
+// shows the fork without any clock, and then the last to begin.
+func (s *scan) findFork(near neighbours) {
+	undone, own := s.undoneUntil(near), &s.outlines[near.at]
+	var found *index.Access
+	if s.versionOf(near.base).produced <= 1 {
+		found = s.lastReplaced(near, undone, true)
+	}
+	oneVersion := found != nil
+	if found == nil {
+		found = s.lastReplaced(near, undone, false)
+	}
+	twin := found == nil && own.leaves != own.builtOn && s.alwaysAdvances()
+	if twin {
+		found = s.findTwin(near)
+	}
+	if found != nil {
+		s.Forks = appendMany(s.Forks, Fork{
+			Save: near.save.Call, Base: near.base.Call, Other: found.Call, OtherBase: callOf(s.soundBasis(found)),
+			OneVersion: oneVersion || twin, SameContent: twin, Path: pathOf(found, near.base), Key: s.sharedKey(),
+		})
+	}
+}
+
+// undoneUntil returns when another request last restored a save's basis, or wrote
+// the save's own content. A change that began by then is not lost by this save.
+func (s *scan) undoneUntil(near neighbours) diag.Time {
+	undone, own, v := diag.Time(math.MinInt64), s.outlines[near.at], s.versionOf(near.base)
+	for n := near.from; n < near.to; n++ {
+		leaves := s.outlines[n].leaves
+		if leaves != own.builtOn && leaves != own.leaves {
+			continue
+		}
+		w := s.write(n)
+		restores := leaves == own.leaves || s.reg.Writes[n] != v.origin || v.produced > 1
+		if restores && !w.SameActor(near.save) && !w.Is(diag.Failed) {
 			undone = max(undone, w.End)
 		}
 	}
-	var found, foundBase *index.Access
-	var oneVersion bool
-	for _, i := range writes {
-		w := &s.reg.Calls[i]
-		endsFirst := w.End < save.End || w.End == save.End && i < at
-		if !endsFirst || w.Start <= undone || w.SameActor(save) || w.Kind != diag.Write || w.Is(diag.Failed) ||
-			s.versionOf(w) == v || w.Before(base) {
+	return undone
+}
+
+// lastReplaced returns the last write to begin of those that a save replaced unseen, or nil.
+// With onlySiblings, it considers only the writes that built on the same version as the save.
+func (s *scan) lastReplaced(near neighbours, undone diag.Time, onlySiblings bool) *index.Access {
+	own, save, base := s.outlines[near.at], near.save, near.base
+	for n := near.to - 1; n >= near.from; n-- {
+		other := &s.outlines[n]
+		sibling := other.builtOn == own.builtOn
+		if onlySiblings && !sibling {
+			continue
+		}
+		endsFirst := other.end < own.end || other.end == own.end && n < near.at
+		if !endsFirst || other.start <= undone || other.leaves == own.builtOn {
+			continue
+		}
+		w := s.write(n)
+		if w.SameActor(save) || w.Kind != diag.Write || w.Is(diag.Failed) || w.Before(base) || !sibling && !base.Before(w) {
 			continue
 		}
 		theirs := s.soundBasis(w)
-		unaware := w.Before(save) || theirs != nil && (theirs.Before(save) || theirs.Version != save.Version && s.versionOf(theirs) == v)
-		sameBase := theirs != nil && s.versionOf(theirs) == v
-		single := sameBase && v.produced <= 1
-		if unaware && (sameBase || base.Before(w)) && (single || !oneVersion) {
-			found, foundBase, oneVersion = w, theirs, single
+		if w.Before(save) || theirs != nil && (theirs.Before(save) || sibling && theirs.Version != save.Version) {
+			return w
 		}
 	}
-	twin := found == nil && s.versionOf(save) != v && s.alwaysAdvances()
-	if twin {
-		found = s.findTwin(at, base, writes)
-	}
-	if found != nil && twin {
-		foundBase, oneVersion = s.basis(found), true
-	}
-	if found != nil {
-		s.Forks = append(s.Forks, Fork{
-			Save: save.Call, Base: base.Call, Other: found.Call, OtherBase: callOf(foundBase),
-			OneVersion: oneVersion, SameContent: twin, Path: pathOf(found, base), Key: s.sharedKey(),
-		})
-	}
+	return nil
 }
 
 // alwaysAdvances reports whether every save takes the key to a value that it
@@ -118,13 +186,15 @@ func (s *scan) alwaysAdvances() bool { return !s.key.Recurs && !s.life.writtenBa
 //	B read  5
 //	A write 6
 //	B write 6   one increment is gone
-func (s *scan) findTwin(at int32, base *index.Access, writes []int32) *index.Access {
-	save := &s.reg.Calls[at]
-	for _, i := range writes {
-		w := &s.reg.Calls[i]
-		theirs := s.soundBasis(w)
-		if i < at && !w.SameActor(save) && w.Version == save.Version && theirs != nil && theirs.Version == base.Version && !base.Absent() && !w.Before(base) {
-			return w
+func (s *scan) findTwin(near neighbours) *index.Access {
+	if near.base.Absent() {
+		return nil
+	}
+	own := s.outlines[near.at]
+	for n := near.from; n < near.at; n++ {
+		other := &s.outlines[n]
+		if other.leaves == own.leaves && other.builtOn == own.builtOn && !s.write(n).SameActor(near.save) && !s.write(n).Before(near.base) {
+			return s.write(n)
 		}
 	}
 	return nil

@@ -31,6 +31,14 @@ func (g *groups[T]) join(a, b T) {
 
 func (g *groups[T]) same(a, b T) bool { return g.find(a) == g.find(b) }
 
+// appendMany appends to a list that may grow long. It doubles the room, where append would add a quarter.
+func appendMany[T any](list []T, item T) []T {
+	if len(list) == cap(list) {
+		list = append(make([]T, 0, 2*len(list)+1), list...)
+	}
+	return append(list, item)
+}
+
 // entry returns the value under a key, which it makes if there is none.
 func entry[K comparable, V any](m map[K]*V, key K) *V {
 	v := m[key]

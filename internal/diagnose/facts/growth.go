@@ -31,6 +31,9 @@ func (s *scan) findGrowth() {
 			g.Grew++
 		}
 		g.Last, g.Saves = w.Call, g.Saves+1
+		if float64(g.Grew+len(writes)-n) < policy.GrowingShare*float64(g.Saves-1+len(writes)-n) {
+			return // even if all the other saves grew it
+		}
 	}
 	if g.Saves >= policy.GrowingSaves && float64(g.Grew) >= policy.GrowingShare*float64(g.Saves-1) &&
 		g.Last.Size-g.First.Size >= max(policy.GrowingBytes, g.First.Size/2) {

@@ -59,7 +59,7 @@ func (l *life) write(w *index.Access) {
 	switch {
 	case w.Kind == diag.Delete:
 		l.found, l.hits, l.deleted = nil, 0, true
-	case w.TTL > 0:
+	case w.HasTTL:
 		l.renewal = w
 	}
 }
@@ -122,7 +122,7 @@ func (s *scan) visitHit(read *index.Access) {
 		s.endMisses()
 	}
 	switch {
-	case read.TTL > 0:
+	case read.HasTTL:
 		l.renewal = read
 	case l.renewal != nil && read.Start.Sub(l.renewal.End) > l.renewal.TTL.Duration():
 		l.renewal = nil // something renews it unseen
@@ -188,5 +188,5 @@ func (s *scan) visitMiss(i int32) {
 		}
 	}
 	s.notes[i].stale = !expired
-	s.Misses, l.missing = append(s.Misses, miss), l.missing+1
+	s.Misses, l.missing = appendMany(s.Misses, miss), l.missing+1
 }

@@ -169,7 +169,7 @@ func (s *scan) addStaleRead(i int32, missed, source *index.Access) {
 	stale.missed = missed.Version
 	stale.Prompt = read.Start.Sub(missed.End) <= policy.StraightAfter
 	stale.CatchesUp = stale.Prompt && missed.Kind == diag.Write && newer.firstRead == index.None
-	s.StaleReads = append(s.StaleReads, stale)
+	s.StaleReads = appendMany(s.StaleReads, stale)
 }
 
 // rewrites returns the nearest writes of a value that other instances made before missed or after read.

@@ -71,14 +71,15 @@ type scan struct {
 	// learning is set in the first scan, which gathers the evidence on clocks and stores.
 	learning bool
 
-	byEnd   []int32       // the writes by their end
-	ended   int           // how many of them ended before the call in hand
-	barrier *index.Access // of those that succeeded, the last to begin
-	begun   int           // how many writes have begun, refused ones too
-	written int32         // the version of the last write to begin
-	life    life
-	reach   []diag.Time // the latest end among the writes up to each
-	crossed [][2]*diag.Op
+	sorter   index.Sorter
+	byEnd    []index.Ranked // the writes by their end
+	ended    int            // how many of them ended before the call in hand
+	barrier  *index.Access  // of those that succeeded, the last to begin
+	begun    int            // how many writes have begun, refused ones too
+	written  int32          // the version of the last write to begin
+	life     life
+	outlines []outline // by place among the writes
+	crossed  [][2]*diag.Op
 }
 
 func (f *Facts) scanKeys(view index.View) {
@@ -112,14 +113,16 @@ func (s *scan) begin(reg *index.Register) {
 	s.reg, s.absence, s.key, s.shared = reg, noVersion, Key{Versions: reg.Versions}, nil
 	s.ended, s.begun, s.barrier, s.written, s.life, s.crossed = 0, 0, nil, index.None, life{}, s.crossed[:0]
 	s.tally = entry(s.Stores.tallies, reg.Calls[0].Wrapper())
-	s.versions = slices.Grow(s.versions[:0], reg.Versions)[:reg.Versions]
+	s.versions = index.Resize(s.versions, reg.Versions)
 	for i := range s.versions {
 		s.versions[i] = noVersion
 	}
-	s.notes = slices.Grow(s.notes[:0], len(reg.Calls))[:len(reg.Calls)]
+	s.notes = index.Resize(s.notes, len(reg.Calls))
 	clear(s.notes)
-	for _, i := range slices.Backward(reg.Writes) {
+	s.byEnd = index.Resize(s.byEnd, len(reg.Writes))
+	for n, i := range slices.Backward(reg.Writes) {
 		w := &reg.Calls[i]
+		s.byEnd[n] = index.Ranked{Rank: int64(w.End), At: i}
 		if w.Is(diag.Failed) {
 			continue
 		}
@@ -133,11 +136,7 @@ func (s *scan) begin(reg *index.Register) {
 	if first.Kind == diag.Read && first.Value != 0 {
 		s.versions[first.Version].produced++ // before the recording began
 	}
-	s.byEnd = append(s.byEnd[:0], reg.Writes...)
-	compareEnd := func(a, b int32) int { return cmp.Compare(reg.Calls[a].End, reg.Calls[b].End) }
-	if !slices.IsSortedFunc(s.byEnd, compareEnd) {
-		slices.SortStableFunc(s.byEnd, compareEnd)
-	}
+	s.sorter.Sort(s.byEnd, cmp.Compare[int32])
 }
 
 func (s *scan) end() {
@@ -216,7 +215,7 @@ func (s *scan) visit(i int32) {
 		s.life.whole.renew(a)
 	default:
 		s.visitHit(a)
-		if s.reg.Comparable && a.Value != 0 && !a.Is(diag.Opaque) {
+		if s.reg.Comparable && a.HasValue && !a.Is(diag.Opaque) {
 			s.visitRead(i)
 		}
 	}
@@ -250,8 +249,8 @@ func wrapperBit(a *index.Access) uint64 {
 // barrierOf returns the latest write that a read must see or see past, or nil.
 // Reads must come in order of their start.
 func (s *scan) barrierOf(read *index.Access) *index.Access {
-	for ; s.ended < len(s.byEnd) && s.reg.Calls[s.byEnd[s.ended]].End < read.Start; s.ended++ {
-		w := &s.reg.Calls[s.byEnd[s.ended]]
+	for ; s.ended < len(s.byEnd) && diag.Time(s.byEnd[s.ended].Rank) < read.Start; s.ended++ {
+		w := &s.reg.Calls[s.byEnd[s.ended].At]
 		if !w.Is(diag.Failed) && (s.barrier == nil || w.Start >= s.barrier.Start) {
 			s.barrier = w
 		}

@@ -44,7 +44,7 @@ func (s *scan) addStoreError(i int32) {
 			e.Contended = true
 		}
 	}
-	s.StoreErrors = append(s.StoreErrors, e)
+	s.StoreErrors = appendMany(s.StoreErrors, e)
 }
 
 // repeatedSoon reports whether a call with no actor was soon made again from the same instance, with success.

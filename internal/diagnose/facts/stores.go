@@ -26,16 +26,20 @@ type Stores struct {
 	errors    map[index.Wrapper][]diag.Time
 }
 
+// site is a place in a program that calls a wrapper.
 type site struct {
-	index.Wrapper
-	number uint16
+	Instance diag.Instance
+	Store    diag.Store
+	number   uint16
 }
+
+func (s site) wrapper() index.Wrapper { return index.WrapperOf(s.Instance, s.Store) }
 
 // Path is the way from a write to a read.
 type Path struct{ from, to site }
 
 func pathOf(write, read *index.Access) Path {
-	return Path{site{write.Wrapper(), write.Site}, site{read.Wrapper(), read.Site}}
+	return Path{site{write.Instance, write.Store, write.Site}, site{read.Instance, read.Store, read.Site}}
 }
 
 func (p Path) hash() uint64 {
@@ -140,13 +144,12 @@ func (s *Stores) addExchange(write, read *index.Access) {
 	slot := &s.recent[path.hash()%uint64(len(s.recent))]
 	if *slot != path {
 		*slot, s.paths[path] = path, true
-		s.wrappers.join(path.from.Wrapper, path.to.Wrapper)
+		s.wrappers.join(path.from.wrapper(), path.to.wrapper())
 	}
 }
 
 func (s *Stores) addWrappers(reg *index.Register) {
-	first := &reg.Calls[0]
-	if !slices.ContainsFunc(reg.Calls, func(a index.Access) bool { return a.Store != first.Store }) {
+	if reg.OneStore {
 		return
 	}
 	for i := range reg.Calls {
@@ -254,7 +257,7 @@ func (s *Stores) summarizeMisses(f *Facts) {
 		if m.Expired {
 			continue
 		}
-		s.misses[[2]index.Wrapper{s.wrappers.find(m.Path.from.Wrapper), s.storeOf(m.Read)}]++
+		s.misses[[2]index.Wrapper{s.wrappers.find(m.Path.from.wrapper()), s.storeOf(m.Read)}]++
 		if !missed[m.Read.Key] {
 			store.MissedKeys, missed[m.Read.Key] = store.MissedKeys+1, true
 		}
@@ -271,10 +274,13 @@ func (s *Stores) summarizeMisses(f *Facts) {
 }
 
 func (s *Stores) storeOf(c index.Call) index.Wrapper {
-	return s.wrappers.find(index.Wrapper{Instance: c.Instance, Store: c.Store})
+	return s.wrappers.find(index.WrapperOf(c.Instance, c.Store))
 }
 
-func (s *Stores) inStore(place site) site { return site{s.wrappers.find(place.Wrapper), place.number} }
+func (s *Stores) inStore(place site) site {
+	store := s.wrappers.find(place.wrapper())
+	return site{store.Instance, store.Store, place.number}
+}
 
 // Of returns what is known about the store that a call went to.
 func (s *Stores) Of(c index.Call) Store { return valueAt(s.summaries, s.storeOf(c)) }
@@ -287,26 +293,26 @@ func (s *Stores) SharedByInstances(p Path, key *Key) bool {
 	if p.OneInstance() {
 		return true
 	}
-	return s.wrappers.same(p.from.Wrapper, p.to.Wrapper) && (p.to.Store != 0 || key.Crosses || s.crossed[s.inStore(p.to)])
+	return s.wrappers.same(p.from.wrapper(), p.to.wrapper()) && (p.to.Store != 0 || key.Crosses || s.crossed[s.inStore(p.to)])
 }
 
 // SharedBySites reports whether the two ends of a path are known to be one store within their program.
 func (s *Stores) SharedBySites(p Path) bool {
 	if p.from.Store != 0 && p.to.Store != 0 {
-		return p.from.Store == p.to.Store || s.wrappers.same(p.from.Wrapper, p.to.Wrapper)
+		return p.from.Store == p.to.Store || s.wrappers.same(p.from.wrapper(), p.to.wrapper())
 	}
 	return s.sites.same(s.inStore(p.from), s.inStore(p.to)) || p.from.Store == p.to.Store && p.from.number == p.to.number
 }
 
 // FoundAtHome reports whether any key was found in the store at which a path begins.
 func (s *Stores) FoundAtHome(p Path) bool {
-	return valueAt(s.summaries, s.wrappers.find(p.from.Wrapper)).hits > 0
+	return valueAt(s.summaries, s.wrappers.find(p.from.wrapper())).hits > 0
 }
 
 // FollowsInstance reports whether, beyond chance, keys are found where they
 // were written and missed at the other end of the path.
 func (s *Stores) FollowsInstance(p Path) bool {
-	home, away := s.wrappers.find(p.from.Wrapper), s.wrappers.find(p.to.Wrapper)
+	home, away := s.wrappers.find(p.from.wrapper()), s.wrappers.find(p.to.wrapper())
 	missedAway, missedHome := s.misses[[2]index.Wrapper{home, away}], s.misses[[2]index.Wrapper{home, home}]
 	atHome := stats.Tally{Count: missedHome, Total: missedHome + valueAt(s.summaries, home).hits}
 	return home != away && stats.Excess(stats.Tally{Count: missedAway, Total: missedAway}, atHome) < policy.Chance

@@ -8,14 +8,21 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 )
 
+const (
+	// cachedCalls is about how many calls the processor's cache holds.
+	cachedCalls = 1 << 14
+	// stride is how many calls are worth bringing into the cache at once.
+	stride = 1 << 10
+)
+
 // orderCalls lists a key's calls by their start.
 func (w *walk) orderCalls(key keyCalls) []Ranked {
-	cached := w.readAhead(key)
+	fetch := key.count <= cachedCalls && !w.readAhead(key)
 	// The calls lie apart, so this loop is kept short enough for its cache misses to overlap.
 	ops, order := &w.History.Ops, Resize(w.order, int(key.count))
 	for n, i := len(order)-1, key.last; n >= 0; n, i = n-1, w.previous[i] {
 		order[n] = Ranked{int64(ops.At(int(i)).Start), i}
-		if !cached {
+		if fetch {
 			w.load(i)
 		}
 	}
@@ -37,11 +44,10 @@ func (w *walk) orderCalls(key keyCalls) []Ranked {
 // Most sessions are short beside a recording, so the keys that follow need the calls
 // in between. Memory gives them several times faster in order than key by key.
 func (w *walk) readAhead(key keyCalls) (done bool) {
-	const room, stride = 1 << 14, 1 << 11 // in calls: about what the cache holds, and the least that is worth reading
-	if key.last < w.loaded || key.last > w.passed+room {
+	if key.last < w.loaded || key.last > w.passed+cachedCalls {
 		return key.last < w.loaded
 	}
-	from, to := max(w.loaded, key.last-room), min(key.last+stride, int32(len(w.previous)))
+	from, to := max(w.loaded, key.last-cachedCalls), min(key.last+stride, int32(len(w.previous)))
 	for i := from; i < to; i++ {
 		w.load(i)
 	}
@@ -53,6 +59,16 @@ func (w *walk) readAhead(key keyCalls) (done bool) {
 func (w *walk) load(i int32) {
 	op := w.History.Ops.At(int(i))
 	w.touched = uint64(op.Start) + op.Seq + uint64(w.previous[i]+w.brief(w.actorOf[i]).class)
+}
+
+// loadAll brings some calls of a large register into the cache, with the slots of their values.
+func (w *walk) loadAll(calls []Ranked) {
+	for _, call := range calls {
+		w.load(call.At)
+	}
+	for _, call := range calls {
+		w.touched = uint64(w.values.slots[w.values.home(uint64(w.History.Ops.At(int(call.At)).Value))])
+	}
 }
 
 // Step is a stretch of an instance's clock that it may have gone through twice.
@@ -67,15 +83,12 @@ type Step struct {
 //	#14 read  v1  at 1509 ms
 //	              the clock is set back 500 ms
 //	#17 write v2  at 1311 ms, which now lasts until 1509 ms
-func (w *walk) widenSteps(calls []Access) (steps []Step) {
-	if w.numberedInOrder(calls) {
+//
+// BySeq ranks each call by its number. It comes in the order of the calls.
+func (w *walk) widenSteps(calls []Access, bySeq []Ranked) (steps []Step) {
+	if w.numberedInOrder(calls, bySeq) {
 		return nil
 	}
-	bySeq := Resize(w.bySeq, len(calls))
-	for i := range calls {
-		bySeq[i] = Ranked{int64(calls[i].Seq), int32(i)}
-	}
-	w.bySeq = bySeq
 	w.sorter.Sort(bySeq, cmp.Compare[int32])
 	w.instances.reset()
 	for _, call := range bySeq {
@@ -94,7 +107,7 @@ func (w *walk) widenSteps(calls []Access) (steps []Step) {
 }
 
 // numberedInOrder reports whether each instance numbered its calls in the order in which they began.
-func (w *walk) numberedInOrder(calls []Access) bool {
+func (w *walk) numberedInOrder(calls []Access, bySeq []Ranked) bool {
 	w.instances.reset()
 	clock := w.instances.of(calls[0].Instance)
 	for i := range calls {
@@ -102,17 +115,17 @@ func (w *walk) numberedInOrder(calls []Access) bool {
 		if i > 0 && a.Instance != calls[i-1].Instance {
 			clock = w.instances.of(a.Instance)
 		}
-		if a.Seq < clock.seq {
+		if bySeq[i].Rank < clock.seq {
 			return false
 		}
-		clock.seq = a.Seq
+		clock.seq = bySeq[i].Rank
 	}
 	return true
 }
 
 // progress is how far an instance has come in a walk over a key's calls.
 type progress struct {
-	seq     uint64
+	seq     int64
 	reached diag.Time
 }
 

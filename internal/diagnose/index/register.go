@@ -17,8 +17,10 @@ type Access struct {
 	// These are copies of the call's, close at hand for scanning.
 	Instance diag.Instance
 	Flags    diag.OpFlags
-	Store    diag.Store
 	Kind     diag.OpKind
+	// HasValue and HasTTL say that the call's Value and TTL are not zero.
+	HasValue, HasTTL bool
+	Store            diag.Store
 	// Site tells apart the places in a program that make calls: it combines the
 	// request's method and tool with how many calls the request had made on the key.
 	Site uint16
@@ -47,7 +49,8 @@ func (a *Access) Before(b *Access) bool {
 	if !a.SameActor(b) {
 		return a.End < b.Start
 	}
-	return a.Op.End <= b.Op.Start && (a.Op.Start < b.Op.Start || a.Seq < b.Seq)
+	plainly := a.End < b.Start && a.Instance == b.Instance // spares a look at the calls themselves
+	return plainly || a.Op.End <= b.Op.Start && (a.Op.Start < b.Op.Start || a.Seq < b.Seq)
 }
 
 // Register is the history of one key in one store, or of one field of that key.
@@ -67,6 +70,8 @@ type Register struct {
 	Repeats int
 	// OneInstance says that a single known instance made every call.
 	OneInstance bool
+	// OneStore says that every call names the same store.
+	OneStore bool
 	// Comparable says that every write replaced the value with a known one.
 	Comparable bool
 	// Steps holds where the sequence numbers of the calls refute their clock.
@@ -94,10 +99,14 @@ type View struct {
 type Wrapper struct {
 	Instance diag.Instance
 	Store    diag.Store
+	filler   uint16 // without padding, a map hashes it as one word
 }
 
+// WrapperOf returns the wrapper of an instance's store.
+func WrapperOf(instance diag.Instance, store diag.Store) Wrapper { return Wrapper{instance, store, 0} }
+
 // Wrapper returns the wrapper through which the call went.
-func (a *Access) Wrapper() Wrapper { return Wrapper{a.Instance, a.Store} }
+func (a *Access) Wrapper() Wrapper { return WrapperOf(a.Instance, a.Store) }
 
 // walk is one iteration over the registers. It reuses its memory from key to key.
 type walk struct {
@@ -148,7 +157,7 @@ func (w *walk) visit(order []Ranked, yield func(*Register) bool) bool {
 
 func (w *walk) storeOf(call Ranked) diag.Store {
 	op := w.History.Ops.At(int(call.At))
-	return w.view.Separate[Wrapper{op.Instance, op.Store}]
+	return w.view.Separate[WrapperOf(op.Instance, op.Store)]
 }
 
 // inFirstStore counts the calls that went to the same store as the first.
@@ -169,26 +178,33 @@ func (w *walk) arrange(order []Ranked) {
 	var fields diag.ID
 	calls, kept := Resize(reg.Calls, len(order)), int32(0)
 	w.reset(len(order))
-	for _, call := range order {
+	bySeq := Resize(w.bySeq, len(order))
+	for n, call := range order {
+		if len(order) > cachedCalls && n%stride == 0 {
+			w.loadAll(order[n:min(n+stride, len(order))])
+		}
 		op, a := w.History.Ops.At(int(call.At)), &calls[kept]
 		a.Op, a.Actor, a.Start, a.End = op, w.actorOf[call.At], diag.Time(call.Rank), diag.Time(call.Rank)+op.End-op.Start
 		a.Instance, a.Flags, a.Store, a.Kind = op.Instance, op.Flags, op.Store, op.Kind
+		a.HasValue, a.HasTTL = op.Value != 0, op.TTL != 0
 		if repeats(calls[:kept], a) {
 			continue
 		}
 		fields |= op.Field
 		w.admit(calls[:kept], a)
+		bySeq[kept] = Ranked{int64(op.Seq), kept}
 		kept++
 	}
 	reg.Calls, reg.Repeats, reg.Versions, reg.Split = calls[:kept], len(order)-int(kept), len(w.values.hashes), fields != 0
-	reg.Steps = w.widenSteps(reg.Calls)
+	reg.Steps, w.bySeq = w.widenSteps(reg.Calls, bySeq[:kept]), bySeq
 	w.passed += kept
 }
 
 // reset empties the register, for that many calls.
 func (w *walk) reset(calls int) {
 	reg := &w.reg
-	reg.Writes, reg.OneInstance, reg.Comparable, reg.Field, reg.Borrowed = reg.Writes[:0], true, true, 0, 0
+	reg.Writes, reg.Field, reg.Borrowed = Resize(reg.Writes, calls)[:0], 0, 0
+	reg.OneInstance, reg.OneStore, reg.Comparable = true, true, true
 	w.values.reset(calls)
 }
 
@@ -203,10 +219,11 @@ func (w *walk) admit(kept []Access, a *Access) {
 	w.follow(kept, a)
 	if a.Mutates() {
 		reg.Writes = append(reg.Writes, int32(n))
-		known := !a.Is(diag.Opaque|diag.Append) && (a.Kind == diag.Delete || a.Value != 0 || a.Is(diag.Failed))
+		known := !a.Is(diag.Opaque|diag.Append) && (a.Kind == diag.Delete || a.HasValue || a.Is(diag.Failed))
 		reg.Comparable = reg.Comparable && known
 	}
 	reg.OneInstance = reg.OneInstance && a.Instance != 0 && (n == 0 || a.Instance == kept[0].Instance)
+	reg.OneStore = reg.OneStore && (n == 0 || a.Store == kept[0].Store)
 }
 
 // follow ties a call, which will be appended to kept, to its actor's previous call, if that is on this key.

@@ -21,9 +21,12 @@ func (t *table) reset(n int) {
 	clear(t.slots)
 }
 
+// home returns the first slot to try for a hash.
+func (t *table) home(hash uint64) int { return int(hash*golden>>33) & (len(t.slots) - 1) }
+
 func (t *table) slot(hash uint64) *int32 {
 	mask := len(t.slots) - 1
-	for i := int(hash*golden>>33) & mask; ; i = (i + 1) & mask {
+	for i := t.home(hash); ; i = (i + 1) & mask {
 		n := t.slots[i]
 		if n == 0 || t.hashes[n-1] == hash {
 			return &t.slots[i]
