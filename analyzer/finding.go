@@ -154,8 +154,11 @@ func (all *tallies) finding(e *verdict.Check, t *tally) Finding {
 		Kind: e.Kind, Severity: Warning, Confidence: Suspected, Count: t.requests.Len() + t.others,
 		Message: story.Message, Proof: story.Detail, Alternatives: append([]Kind{}, slices.Sorted(maps.Keys(t.alternatives))...),
 		Unresolved: t.witness.Gravity == verdict.Unresolved, Sizes: t.sizes,
-		Witness: lanes(all.facts.Index, blame(all.facts.Index, story.Exhibits, t.witness.Actor)), Healthy: all.healthyLike(t.witness.Actor, story.Exhibits),
-		Advice: Advice{Cure: e.Cure, Limits: e.Limits},
+		Witness: lanes(all.facts.Index, blame(all.facts.Index, story.Exhibits, t.witness.Actor)),
+		Advice:  Advice{Cure: e.Cure, Limits: e.Limits},
+	}
+	if !story.Gradual {
+		f.Healthy = all.healthyLike(t.witness.Actor, story.Exhibits)
 	}
 	switch {
 	case story.Cure != "":

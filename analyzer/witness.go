@@ -98,10 +98,13 @@ func nodeOf(op *diag.Op) string {
 	return ""
 }
 
-// derivedFlags are those that only some encodings of a timed call carry.
+// derivedFlags are those that say something about the source of a call, and nothing about the server.
 func derivedFlags(op *diag.Op) diag.OpFlags {
-	if op.Is(diag.Untimed) {
+	switch {
+	case op.Is(diag.Untimed):
 		return 0
+	case op.Is(diag.Connection):
+		return diag.Opaque
 	}
 	return diag.Stale | diag.Changed | diag.Overlap
 }
@@ -115,10 +118,10 @@ func newLane(r *diag.Request, op *diag.Op) Lane {
 			lane.Method = "(the probe)"
 		case op.Is(diag.FromReplica) && op.Mutates():
 			lane.Method = "(replication)"
-		case op.Trace.IsValid():
-			lane.TraceID = op.Trace.String()
 		case op.Is(diag.Connection):
 			lane.Method = "(connection)"
+		case op.Trace.IsValid():
+			lane.TraceID = op.Trace.String()
 		}
 		return lane
 	}

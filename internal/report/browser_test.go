@@ -22,6 +22,11 @@ const measure = `<script>
 onload = () => document.body.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(frame => {
 	const win = frame.contentWindow, doc = win.document, all = q => [...doc.querySelectorAll(q)];
 	const box = e => e.getBoundingClientRect(), channel = c => +c.match(/\d+/)[0], style = win.getComputedStyle(doc.body);
+	// On paper, no rule for the screen applies.
+	const forScreen = [...doc.styleSheets[0].cssRules].filter(rule => rule.media?.mediaText === "screen");
+	forScreen.forEach(rule => rule.media.mediaText = "not all");
+	const unprinted = all(".finding p").filter(p => !p.checkVisibility()).length;
+	forScreen.forEach(rule => rule.media.mediaText = "screen");
 	all("details").forEach(d => d.open = true);
 	const touches = (line, end, bar) => {
 		const svg = box(line.parentNode), x = svg.x + line["x" + end].baseVal.value, y = svg.y + line["y" + end].baseVal.value, b = box(bar);
@@ -39,6 +44,7 @@ onload = () => document.body.textContent = JSON.stringify([...document.querySele
 		Active: all("script, img, iframe, link, a, [src], [onerror]").length + win.performance.getEntriesByType("resource").length,
 		Links: all(".link line").filter(joins).length,
 		Unreadable: all(".bar").filter(bar => box(bar).width < 4).length + all(".bar span").filter(spills).length,
+		Unprinted: unprinted,
 		Points: all(".plot circle").filter(dot => box(dot).width > 0).length,
 	};
 }));
@@ -51,6 +57,7 @@ type view struct {
 	Active         int // elements that could run or load something, and loads
 	Links          int // lines that end on the guilty call and on another marked call
 	Unreadable     int // bars too thin to see, and sizes outside their lane
+	Unprinted      int // paragraphs of folded findings that would be missing on paper
 	Points         int
 }
 

@@ -34,7 +34,7 @@ var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"latencyGate": latencyGate, "slowdown": slowdown, "sessionOf": sessionOf, "showsHealthy": showsHealthy,
 	"witness": witnessChart, "healthy": healthyChart, "session": sessionChart,
 	"gauge": newGauge, "overTime": newHistogram, "loadCharts": loadCharts, "comparisonCharts": comparisonCharts,
-	"someLevels": someLevels, "someRows": someRows, "queueCharts": queueCharts,
+	"someLevels": someLevels, "someRows": someRows, "queueCharts": queueCharts, "growth": growthChart,
 }).ParseFS(htmlFiles, "html/*"))
 
 // HTML writes a report as one self-contained page, with no script.
@@ -80,7 +80,8 @@ func notices(r *analyzer.Report) []string {
 // showsHealthy reports whether a healthy request adds anything to a finding's picture.
 // A bare bar does not, beside a witness that has its own contrast.
 func showsHealthy(f *analyzer.Finding) bool {
-	return f.Healthy != nil && (len(f.Healthy.Calls) > 0 || len(f.Witness) == 1)
+	isContrast := func(l analyzer.Lane) bool { return standingOf(l) == "ok" && l.Role == "" }
+	return f.Healthy != nil && (len(f.Healthy.Calls) > 0 || !slices.ContainsFunc(f.Witness, isContrast))
 }
 
 func explanation(kind analyzer.Kind) analyzer.Explanation {

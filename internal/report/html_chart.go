@@ -69,6 +69,28 @@ func newGauge(r analyzer.Rate) gauge {
 	return gauge{fraction(r.Share()), bar{Left: fraction(r.Low), Right: fraction(r.High)}}
 }
 
+// sizeBar is a value's size as a share of the largest.
+type sizeBar struct {
+	Note  string
+	Size  int
+	Share fraction
+}
+
+// growthChart draws the sizes of a witness's values, since their times say nothing about growth.
+func growthChart(lanes []analyzer.Lane) []sizeBar {
+	var bars []sizeBar
+	largest := 1
+	for _, lane := range lanes[:min(len(lanes), maxWitnessLanes)] {
+		for _, c := range lane.Calls[:min(len(lane.Calls), maxLaneCalls)] {
+			bars, largest = append(bars, sizeBar{Note: c.Note, Size: c.Size}), max(largest, c.Size)
+		}
+	}
+	for i := range bars {
+		bars[i].Share = fraction(bars[i].Size) / fraction(largest)
+	}
+	return bars
+}
+
 // histogram is the requests and failures in each period.
 type histogram struct {
 	Columns         []column

@@ -73,6 +73,14 @@ type link struct {
 }
 
 func witnessChart(lanes []analyzer.Lane) swimlanes {
+	// A request may begin long before the call that matters, and the story goes by the calls.
+	entrance := func(l analyzer.Lane) time.Duration {
+		if len(l.Calls) == 0 {
+			return l.Start
+		}
+		return l.Calls[0].Start
+	}
+	lanes = slices.SortedStableFunc(slices.Values(lanes), func(a, b analyzer.Lane) int { return cmp.Compare(entrance(a), entrance(b)) })
 	chart := newSwimlanes(lanes, maxWitnessLanes)
 	chart.Links = join(chart.Rows)
 	return chart
@@ -108,10 +116,12 @@ func newSwimlanes(all []analyzer.Lane, limit int) swimlanes {
 			}
 			add(row)
 		}
-		place(swimRow{
-			Kind: requestRow, Class: standingOf(lane), Title: laneTitle(&lane), Note: lane.Note, Result: laneResult(&lane), Trace: lane.TraceID,
-			Session: session(&lane), Guilty: lane.Role == analyzer.Guilty,
-		}, lane.Start, lane.End)
+		if !onlyInStoreLog(&lane) {
+			place(swimRow{
+				Kind: requestRow, Class: standingOf(lane), Title: laneTitle(&lane), Note: lane.Note, Result: laneResult(&lane), Trace: lane.TraceID,
+				Session: session(&lane), Guilty: lane.Role == analyzer.Guilty,
+			}, lane.Start, lane.End)
+		}
 		for _, c := range lane.Calls {
 			size, flags := callValue(&analyzer.Call{Size: c.Size}), callValue(&analyzer.Call{Size: -1, Flags: c.Flags})
 			place(swimRow{Kind: callRow, Class: string(c.Role), Title: c.Op + labelled(" ", flags) + labelled(" on the ", c.Node), Note: c.Note, Size: size}, c.Start, c.End)
@@ -252,7 +262,7 @@ func (s scale) axis() []string {
 
 // offset words a time since the start of a chart.
 func offset(d time.Duration) string {
-	if d >= 10*time.Second {
+	if d >= time.Second {
 		return "+" + d.Round(time.Millisecond).String()
 	}
 	return "+" + strconv.FormatFloat(float64(d.Microseconds())/1000, 'f', -1, 64) + "ms"

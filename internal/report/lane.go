@@ -35,27 +35,38 @@ func laneResult(lane *analyzer.Lane) string {
 	return strings.TrimSpace(result)
 }
 
+// onlyInStoreLog reports whether a lane holds commands from the store's log, and is no request.
+func onlyInStoreLog(lane *analyzer.Lane) bool {
+	return strings.HasPrefix(lane.Method, "(") && lane.Status == 0 && len(lane.Calls) > 0 && lane.Calls[0].Node != ""
+}
+
 // lanePlace words where a lane ran: on an instance, or on a node of the store if only the store's log shows it.
 func lanePlace(lane *analyzer.Lane) string {
-	if lane.TraceID == "" && lane.Outcome == "" && len(lane.Calls) > 0 && lane.Calls[0].Node != "" {
+	if onlyInStoreLog(lane) {
 		return "the store's " + lane.Calls[0].Node
 	}
 	return labelled("instance ", lane.Instance)
 }
 
-// sessionNamer returns a function that names a lane's session, if the lanes belong to more than one.
-func sessionNamer(lanes []analyzer.Lane) func(*analyzer.Lane) string {
-	var sessions []string
+// sessionOf returns the first session that any of the lanes belongs to.
+func sessionOf(lanes []analyzer.Lane) string {
 	for _, lane := range lanes {
-		if lane.Session != "" && !slices.Contains(sessions, lane.Session) {
-			sessions = append(sessions, lane.Session)
+		if lane.Session != "" {
+			return lane.Session
 		}
 	}
+	return ""
+}
+
+// sessionNamer returns a function that names a lane's session, if the lanes belong to more than one.
+func sessionNamer(lanes []analyzer.Lane) func(*analyzer.Lane) string {
+	first := sessionOf(lanes)
+	several := slices.ContainsFunc(lanes, func(l analyzer.Lane) bool { return l.Session != "" && l.Session != first })
 	return func(lane *analyzer.Lane) string {
-		if len(sessions) < 2 || lane.Session == "" {
+		if !several {
 			return ""
 		}
-		return "session " + strconv.Itoa(1+slices.Index(sessions, lane.Session))
+		return labelled("session ", lane.Session)
 	}
 }
 
@@ -89,7 +100,9 @@ func streamEvents(lane *analyzer.Lane) []analyzer.Call {
 		}
 		events = append(events, analyzer.Call{Op: "progress", Size: -1, Note: note, Start: lane.Start + s.FirstProgress, End: lane.Start + s.LastProgress})
 	}
-	if s.Silence > 0 && (s.Ending != diag.Closed || s.Silence > s.Lasted/10) {
+	// A GET stream is quiet by nature until its client closes it, and a reply ends with a moment of silence.
+	usual := lane.Method == diag.GET.String() && s.Ending == diag.Left || s.Ending == diag.Closed && s.Silence <= s.Lasted/10
+	if s.Silence > 0 && !usual {
 		note := "nothing arrived for " + Duration(s.Silence) + labelled(", and ", endings[s.Ending])
 		events = append(events, analyzer.Call{Op: "silence", Size: -1, Note: note, Start: lane.Start + s.Lasted - s.Silence, End: lane.Start + s.Lasted})
 	}

@@ -85,16 +85,6 @@ func (t *Terminal) notes(notices []string) {
 	}
 }
 
-// sessionOf returns the session of a timeline, whose first lanes may be calls outside any request.
-func sessionOf(lanes []analyzer.Lane) string {
-	for _, lane := range lanes {
-		if lane.Session != "" {
-			return lane.Session
-		}
-	}
-	return ""
-}
-
 // OneLine words a report for a health check.
 func OneLine(r *analyzer.Report) string {
 	v := VerdictOf(r)

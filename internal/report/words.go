@@ -45,7 +45,8 @@ func extent(f *analyzer.Finding) string {
 	var parts []string
 	for _, r := range f.Rates {
 		if r.Method != "tools/call" || len(f.Tools) == 0 {
-			parts = append(parts, fmt.Sprintf("%d of %d %s requests", r.Count, r.Total, r.Method))
+			method := strings.TrimPrefix(r.Method+" ", "(unknown method) ")
+			parts = append(parts, fmt.Sprintf("%d of %d %srequests", r.Count, r.Total, method))
 			continue
 		}
 		for _, tool := range f.Tools {

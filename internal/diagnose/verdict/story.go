@@ -15,6 +15,8 @@ type Story struct {
 	Message, Detail string
 	// Exhibits make the witness. If none is marked as Guilty, the observation's actor is.
 	Exhibits []Exhibit
+	// Gradual says that the fault builds up over many requests, so that none of them is a healthy example.
+	Gradual bool
 	// Cure, if set, replaces the cure and the limits of the finding's kind, because this witness calls for another.
 	Cure string
 }
@@ -100,6 +102,15 @@ func Sequence(first, second *diag.Op) string {
 		text += " of other content"
 	}
 	return text
+}
+
+// Rank scores an observation's clarity by hints in order of weight. Each outweighs all that follow it.
+func Rank(hints ...bool) int {
+	n := 0
+	for _, holds := range hints {
+		n = 2*n + Points(holds)
+	}
+	return n
 }
 
 // Points scores an observation's clarity: one for each hint that holds.

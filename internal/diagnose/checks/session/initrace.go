@@ -33,7 +33,14 @@ var InitializeRace = verdict.Check{
 			}},
 		},
 		Tell: func(f *facts.Facts, i int32) verdict.Story {
-			return verdict.AboutRequest(f.Index, i, "was refused straight after the handshake, and works after a pause")
+			story := verdict.AboutRequest(f.Index, i, "was refused straight after the handshake, and works after a pause")
+			for j, r := range f.Each(f.Sessions()[f.Request(i).Session]) {
+				if facts.InHandshake(r) && r.Session != 0 {
+					story.Exhibits = append(story.Exhibits, verdict.ShowRequest(j, "ended the handshake"))
+					break
+				}
+			}
+			return story
 		},
 	}},
 }

@@ -80,6 +80,16 @@ func overlapping(f *facts.Facts, request int32) []verdict.Exhibit {
 	return exhibits
 }
 
+// answeredAlone shows a request of a method that went well, on the same session as one that did not.
+func answeredAlone(f *facts.Facts, session diag.ID, method string) verdict.Exhibit {
+	for i, r := range f.Each(f.Sessions()[session]) {
+		if r.Method == method && r.Outcome == diag.OK && !f.Overlapped(i) {
+			return verdict.ShowRequest(i, "ran alone too, and got its response")
+		}
+	}
+	return verdict.ShowRequest(index.None, "")
+}
+
 func overlapNote(r *diag.Request) string {
 	switch r.Outcome {
 	case diag.Misrouted:
@@ -105,6 +115,14 @@ func inOrder(calls ...index.Call) bool {
 
 // differInSize reports whether a reader can tell two values apart by their sizes.
 func differInSize(a, b index.Call) bool { return a.Op != nil && b.Op != nil && a.Size != b.Size }
+
+// anothers words another request's write, so that it cannot be taken for a repeat of one's own.
+func anothers(write, own index.Call) string {
+	if write.Size == own.Size && write.Value != own.Value {
+		return "another request's different " + sized(write)
+	}
+	return "another request's " + sized(write)
+}
 
 // sized words a call as "write of 479B", or as "write" if its size is unknown.
 func sized(c index.Call) string {

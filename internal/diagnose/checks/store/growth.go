@@ -32,6 +32,7 @@ var Growth = verdict.Check{
 			return verdict.Story{
 				Message:  fmt.Sprintf("a value grew from %dB to %dB over %d requests", g.First.Size, g.Last.Size, g.Saves),
 				Detail:   fmt.Sprintf("After the first save, %d of the next %d were larger than the save before them.", g.Grew, g.Saves-1),
+				Gradual:  true,
 				Exhibits: []verdict.Exhibit{verdict.Show(g.First, "", "the first save"), verdict.Show(g.Last, verdict.Guilty, "the last save, which is far larger")},
 			}
 		},

@@ -103,12 +103,11 @@ var writtenThenMissed = verdict.Pattern[*facts.Miss]{
 		if m.Write.Op != nil {
 			story.Message = "a read found nothing, although the store had accepted a " + sized(m.Write)
 		}
-		if last.Instance != m.Read.Instance {
+		if last.Instance != m.Read.Instance && !f.Stores.SharedByInstances(m.Path, m.Key) {
 			story.Detail += " The two calls came from different instances."
 		}
-		for _, r := range f.Each(missedBy(f, m)) {
-			story.Detail += " The " + verdict.Name(r) + " request that needed the key then failed."
-			break
+		if len(missedBy(f, m)) > 0 {
+			story.Detail += " The request that needed the key then failed."
 		}
 		return story
 	},

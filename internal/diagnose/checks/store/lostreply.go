@@ -138,7 +138,7 @@ func tellLostReply(f *facts.Facts, i int32) verdict.Story {
 	if f.Overlapped(i) {
 		return story
 	}
-	story.Exhibits = []verdict.Exhibit{verdict.ShowRequest(i, overlapNote(f.Request(i))+", with no other request of its session in sight")}
+	story.Exhibits = []verdict.Exhibit{verdict.ShowRequest(i, "ran alone, and "+overlapNote(f.Request(i)))}
 	story.Message = fmt.Sprintf("%d of %d requests lost their response while alone on their session", c.Alone.Count, c.Alone.Total)
 	methods := slices.Sorted(maps.Keys(c.Methods))
 	slices.SortStableFunc(methods, func(a, b string) int { return c.Methods[b].Count - c.Methods[a].Count })
@@ -146,6 +146,7 @@ func tellLostReply(f *facts.Facts, i int32) verdict.Story {
 		worst, best := methods[0], methods[len(methods)-1]
 		story.Message = fmt.Sprintf("with one request at a time, %s lost %d of %d responses, and %s lost %d of %d",
 			worst, c.Methods[worst].Count, c.Methods[worst].Total, best, c.Methods[best].Count, c.Methods[best].Total)
+		story.Exhibits = append(story.Exhibits, answeredAlone(f, f.Request(i).Session, best))
 	}
 	return story
 }

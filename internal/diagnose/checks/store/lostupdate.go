@@ -1,8 +1,6 @@
 package store
 
 import (
-	"fmt"
-
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
@@ -39,7 +37,7 @@ var fork = verdict.Pattern[*facts.Fork]{
 			}
 			report(k, verdict.Observation{
 				Actor: k.Save.Actor, Victims: lost, Call: k.Other.Op, Other: k.Other, Harmed: len(lost) > 0,
-				Clarity: verdict.Points(!k.Base.Mutates(), k.OneVersion, inOrder(k.Base, k.Other, k.Save), differInSize(k.Other, k.Save)),
+				Clarity: verdict.Rank(k.OneVersion, !k.Base.Mutates(), differInSize(k.Other, k.Save), inOrder(k.Base, k.Other, k.Save)),
 			})
 		}
 	},
@@ -107,10 +105,10 @@ var fork = verdict.Pattern[*facts.Fork]{
 			detail = "Two requests loaded the same version and saved the same new value. Every other save changes this key, so one of the two changes may be gone."
 		}
 		return verdict.Story{
-			Message: fmt.Sprintf("a %s replaced another request's %s without having read it", sized(k.Save), sized(k.Other)),
+			Message: "a request's " + sized(k.Save) + " replaced " + anothers(k.Other, k.Save) + ", which it had not read",
 			Detail:  detail,
 			Exhibits: []verdict.Exhibit{
-				verdict.Show(k.Base, "", "the value that this request started from"), verdict.Show(k.OtherBase, "", "the value that this request started from"),
+				verdict.Show(k.Base, "", "its starting value"), verdict.Show(k.OtherBase, "", "its starting value"),
 				verdict.Show(k.Other, verdict.Missed, "saved a change that is now lost"), verdict.Show(k.Save, verdict.Guilty, "overwrote the other request's change"),
 			},
 		}

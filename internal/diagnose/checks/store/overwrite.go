@@ -32,8 +32,7 @@ var foreignRead = verdict.Pattern[*facts.ForeignRead]{
 		for i := range f.ForeignReads {
 			r := &f.ForeignReads[i]
 			o := verdict.Observation{Actor: r.Read.Actor, Victims: lostResponse(f, r.Read, r.Source), Call: r.Own.Op, Other: r.Source, Harmed: true}
-			o.Clarity = verdict.Points(r.Own.Op != nil, r.Own.Op != nil && !r.WasOlder,
-				inOrder(r.Own, r.Source, r.Read), differInSize(r.Own, r.Source), f.Lost(r.Read.Actor))
+			o.Clarity = verdict.Rank(r.Own.Op != nil, !r.WasOlder, differInSize(r.Own, r.Source), inOrder(r.Own, r.Source, r.Read), f.Lost(r.Read.Actor))
 			if r.Own.Op == nil {
 				o.Call = r.Source.Op
 			}
@@ -69,7 +68,7 @@ func tellForeignRead(_ *facts.Facts, r *facts.ForeignRead) verdict.Story {
 		}
 	}
 	return verdict.Story{
-		Message: "a request's " + sized(r.Own) + " was overwritten by another request's " + sized(r.Source),
+		Message: "a request's " + sized(r.Own) + " was overwritten by " + anothers(r.Source, r.Own),
 		Detail:  "One request saved a value. Another request saved over it. The first then read the other's value back, and a response was lost.",
 		Exhibits: []verdict.Exhibit{
 			saved, verdict.Show(r.Source, verdict.Guilty, "overwrote the other request's value"),

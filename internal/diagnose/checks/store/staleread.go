@@ -59,7 +59,7 @@ var olderValue = verdict.Pattern[*facts.StaleRead]{
 			report(s, verdict.Observation{
 				Actor: s.Read.Actor, Victims: f.Consequences(s.Read), Call: s.Missed.Op, Harmed: harmed,
 				Reload: s.Reload(), Mild: s.Read.Is(diag.Shadow) || unfelt(f, s.Read),
-				Clarity: 2*verdict.Points(s.Reload()) + verdict.Points(showsArrival(s.Missed, s.Read)),
+				Clarity: verdict.Rank(s.Reload(), showsArrival(s.Missed, s.Read)),
 			})
 		}
 	},

@@ -45,7 +45,7 @@ var replicaBehind = verdict.Pattern[watched]{
 		}
 		o := w.Outdated
 		reload := o.Missed.Actor == o.Read.Actor
-		return verdict.Observation{Call: o.Missed.Op, Reload: reload, Clarity: verdict.Points(o.Ordered, reload, showsArrival(o.Missed, o.Read))}, true
+		return verdict.Observation{Call: o.Missed.Op, Reload: reload, Clarity: verdict.Rank(o.Ordered, reload, showsArrival(o.Missed, o.Read))}, true
 	}),
 	Rivals: []verdict.Rival[watched]{
 		{Cause: kind.StaleRead, Claim: claimLag},
@@ -220,7 +220,7 @@ var keyVanished = verdict.Pattern[watched]{
 			Detail:  "The server saved the session's key, and later refused the session. The probe then asked the primary for the key. It was gone.",
 			Exhibits: []verdict.Exhibit{
 				verdict.Show(v.Write, verdict.Missed, noteAccepted), verdict.ShowRequest(w.Request, "was told that its session does not exist"),
-				verdict.Show(v.Lookup, "", "looked for the key"), verdict.Show(v.Inspection, verdict.Guilty, "found that the key was gone"),
+				verdict.Show(v.Lookup, "", "looked for the key"), verdict.Show(v.Inspection, verdict.Guilty, "the probe looked, and the key was gone"),
 			},
 		}
 		switch {

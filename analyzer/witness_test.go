@@ -1,0 +1,176 @@
+package analyzer_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/txtar"
+
+	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/decode"
+)
+
+func analyzeText(t *testing.T, history string, opts ...analyzer.Option) *analyzer.Report {
+	t.Helper()
+	f := parseFixture(t, history)
+	return analyzer.Analyze(f.history(rand.New(rand.NewPCG(1, 0))), append(f.options, opts...)...)
+}
+
+// marks lists what some lanes mark, as "A write guilty".
+func marks(lanes []analyzer.Lane) string {
+	var list []string
+	for _, lane := range lanes {
+		if lane.Role != "" {
+			list = append(list, lane.RequestID+" "+string(lane.Role))
+		}
+		for _, c := range lane.Calls {
+			if c.Role != "" {
+				list = append(list, strings.Join(strings.Fields(fmt.Sprint(lane.RequestID, " ", c.Op, " ", c.Node, " ", c.Role)), " "))
+			}
+		}
+	}
+	return strings.Join(list, ", ")
+}
+
+func TestEveryWitnessPointsAtOneThing(t *testing.T) {
+	paths, _ := filepath.Glob("testdata/*.txtar")
+	findings := 0
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, file := range txtar.Parse(text).Files {
+			for _, f := range analyzeText(t, string(file.Data)).Findings {
+				findings++
+				if strings.Count(marks(f.Witness), "guilty") != 1 {
+					t.Errorf("%s: %s marks %q", file.Name, f.Kind, marks(f.Witness))
+				}
+				if f.Healthy != nil && slices.ContainsFunc(f.Witness, func(l analyzer.Lane) bool { return l.TraceID == f.Healthy.TraceID }) {
+					t.Errorf("%s: the healthy example of %s is part of its witness", file.Name, f.Kind)
+				}
+			}
+		}
+	}
+	if findings == 0 {
+		t.Fatal("no fixture has a finding")
+	}
+}
+
+// twoRaces has a race of values of equal size, a clearer one, and long after them a request that ran alone.
+const twoRaces = `A tools/call 0-12 dropped
+B tools/call 0-12 ok
+A write 3-4 a
+B write 5-6 b
+A read  7-8 b
+C tools/call 20-32 dropped
+D tools/call 20-32 ok
+C write 23-24 100
+D write 25-26 120
+C read  27-28 120
+E tools/call 900-912 ok
+E write 903-904 e
+E read  905-906 e`
+
+func TestARaceShowsTheOverwrite(t *testing.T) {
+	f := analyzeText(t, twoRaces).Findings[0]
+	if f.Message != "a request's write of 100B was overwritten by another request's write of 120B" {
+		t.Errorf("message: %s", f.Message)
+	}
+	for _, mark := range []string{"C write missed", "D write guilty", "C read misled"} {
+		if !strings.Contains(marks(f.Witness), mark) {
+			t.Errorf("%q is not among %q", mark, marks(f.Witness))
+		}
+	}
+	if f.Healthy == nil || f.Healthy.RequestID != "E" {
+		t.Errorf("the healthy example is %+v, and B and D both overwrote a reply", f.Healthy)
+	}
+}
+
+func TestARaceSeenFromOutsideShowsBothRequests(t *testing.T) {
+	f := analyzeText(t, "A tools/call 0-9 ok @0 client\nC tools/call 20-29 misrouted @0 client\nD tools/call 21-28 dropped @0 client").Findings[0]
+	if f.Kind != analyzer.ConcurrentOverwrite || len(f.Witness) != 2 || f.Witness[1].Start >= f.Witness[0].End {
+		t.Errorf("%s has the witness %+v", f.Kind, f.Witness)
+	}
+}
+
+func TestASessionsTimelineMarksEveryOccurrence(t *testing.T) {
+	got := marks(analyzeText(t, twoRaces, analyzer.WithSession(1)).Timeline)
+	for _, mark := range []string{"A guilty", "B write guilty", "C guilty", "D write guilty"} {
+		if !strings.Contains(got, mark) || strings.Contains(got, "E") {
+			t.Errorf("got %q, want %q and nothing of E", got, mark)
+		}
+	}
+}
+
+func TestAMonitorWitnessShowsTheNodesAndTheArrival(t *testing.T) {
+	const (
+		primary = `1800000000.000000 [0 10.0.0.1:1] "SET" "k" "old"
+1800000000.100000 [0 10.0.0.1:2] "SET" "k" "newer"
+1800000000.900000 [0 10.0.0.1:2] "GET" "k"
+`
+		replica = `1800000000.000000 [0 10.0.0.9:6379] "SET" "k" "old"
+1800000000.110000 [0 10.0.0.1:3] "GET" "k"
+1800000000.140000 [0 10.0.0.9:6379] "SET" "k" "newer"
+`
+	)
+	var in decode.Reader
+	in.Read("primary.log", strings.NewReader(primary))
+	in.Read("replica.log", strings.NewReader(replica))
+	f := analyzer.Analyze(in.History()).Findings[0]
+	if got := marks(f.Witness); got != "write primary missed, read replica guilty, write replica missed" {
+		t.Fatalf("%s marks %q", f.Kind, got)
+	}
+	if arrival := f.Witness[len(f.Witness)-1]; arrival.Start != 140*time.Millisecond || !strings.Contains(f.Proof, "about 40ms to reach the replica") {
+		t.Errorf("the write arrives at %s: %s", arrival.Start, f.Proof)
+	}
+}
+
+func TestCausesSayWhichFailuresTheyShare(t *testing.T) {
+	const history = `A tools/call 0-12 dropped
+B tools/call 0-12 ok
+A read  1-2 idle
+B read  1-2 idle
+A write 3-4 a
+B write 5-6 b
+A read  7-8 b`
+	r := analyzeText(t, history)
+	want := []analyzer.Shared{{Kind: analyzer.LostUpdate, Confidence: analyzer.Confirmed, Count: 1}}
+	if f := r.Findings[0]; f.Kind != analyzer.ConcurrentOverwrite || f.Explains != 1 || !slices.Equal(f.Shared, want) {
+		t.Fatalf("%s explains %d, and shares %+v", f.Kind, f.Explains, f.Shared)
+	}
+	r.Ignore(analyzer.LostUpdate)
+	if shared := r.Findings[0].Shared; len(shared) > 0 {
+		t.Errorf("an ignored kind is still named: %+v", shared)
+	}
+}
+
+func TestHandshakesDoNotDiluteALevel(t *testing.T) {
+	f := parseFixture(t, "times 5\nA initialize 0-1 ok clients\nB notifications/initialized 2-3 ok clients\nC ping 4-5 dropped clients\nD DELETE 6-7 ok clients")
+	for _, r := range f.requests {
+		r.Concurrency = 4
+	}
+	level := analyzer.Analyze(f.history(rand.New(rand.NewPCG(1, 0)))).Levels[0]
+	if level.Calls.Failed != analyzer.NewRate(5, 5) || level.Handshakes.Failed != analyzer.NewRate(0, 15) || level.Overall.Failed != analyzer.NewRate(5, 20) {
+		t.Errorf("calls %+v, handshakes %+v, overall %+v", level.Calls.Failed, level.Handshakes.Failed, level.Overall.Failed)
+	}
+}
+
+func TestEveryExperimentIsExplained(t *testing.T) {
+	for step := diag.Setup; step <= diag.Parting; step++ {
+		r := analyzeText(t, "A ping 0-1 ok "+step.String())
+		switch {
+		case step.Control() && r.Controls != 1:
+			t.Errorf("%s is not counted as a control", step)
+		case !step.Control() && r.Experiments[0].About == "":
+			t.Errorf("%s has no explanation", step)
+		}
+	}
+}
