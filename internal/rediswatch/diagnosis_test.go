@@ -181,6 +181,14 @@ func busy(build system) system {
 	}
 }
 
+// inHashes makes a system keep its sessions in hashes.
+func inHashes(build system) system {
+	return func(t *testing.T, s *queueServer, primary *redistest.Server) []*redistest.Server {
+		s.hashes = true
+		return build(t, s, primary)
+	}
+}
+
 func evictsOthers(t *testing.T, _ *queueServer, primary *redistest.Server) []*redistest.Server {
 	replica := redistest.StartReplica(t, primary)
 	limitMemory(t, primary, 3<<20, "volatile-ttl")
@@ -206,6 +214,12 @@ func TestDiagnosis(t *testing.T) {
 		{"healthy and reading from a replica", waitsForReplica, ""},
 		{"healthy beside a lagging replica", ignoresLaggingReplica, ""},
 		{"healthy among other users", evictsOthers, ""},
+		{"hashes: large values lag", inHashes(lagsOnLargeValues), analyzer.StaleRead},
+		{"hashes: half the reads go to a lagging replica", inHashes(splitsReads), analyzer.StaleRead},
+		{"hashes: the race", inHashes(races), analyzer.ConcurrentOverwrite},
+		{"hashes: eviction", inHashes(evicts), analyzer.StoreLostKey},
+		{"hashes: large values are refused", inHashes(fullForLargeValues), analyzer.FailedWrite},
+		{"hashes: healthy and reading from a replica", inHashes(waitsForReplica), ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			primary := redistest.Start(t)

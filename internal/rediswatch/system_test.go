@@ -41,6 +41,8 @@ type queueServer struct {
 	racy bool
 	// buffers makes a request use what it saved, whatever the store returns.
 	buffers bool
+	// hashes keeps each part of a session in a field of a hash.
+	hashes bool
 	// wait is how long a save waits for a replica.
 	wait time.Duration
 	// before, if set, runs ahead of each request, and may answer it.
@@ -179,6 +181,13 @@ func (c *connections) reader() *redis.Client {
 }
 
 func (c *connections) load(key string) (state session) {
+	if c.server.hashes {
+		fields := c.reader().HGetAll(background, key).Val()
+		_ = json.Unmarshal([]byte(fields["client"]), &state.Client)
+		_ = json.Unmarshal([]byte(fields["queue"]), &state.Queue)
+		state.Note = fields[canary]
+		return state
+	}
 	_ = json.Unmarshal([]byte(c.reader().Get(background, key).Val()), &state)
 	return state
 }
@@ -186,6 +195,15 @@ func (c *connections) load(key string) (state session) {
 func (c *connections) save(key string, state session) {
 	value, _ := json.Marshal(state)
 	save := func() { c.change(func(p redis.Pipeliner) { p.SetEx(background, key, value, time.Hour) }) }
+	if c.server.hashes {
+		queue, _ := json.Marshal(state.Queue)
+		save = func() {
+			c.change(func(p redis.Pipeliner) {
+				p.HSet(background, key, "client", []byte(state.Client), canary, state.Note, "queue", queue)
+				p.Expire(background, key, time.Hour)
+			})
+		}
+	}
 	if c.server.aroundSave == nil {
 		save()
 		return

@@ -20,7 +20,6 @@ type entry struct {
 	status            int64
 	failure           string // _error
 	request, response message
-	dates             span.Dates
 }
 
 type message struct {
@@ -42,12 +41,12 @@ func (m *message) emptied() message {
 }
 
 func (e *entry) read(j *jsonval.Scanner) error {
-	*e = entry{request: e.request.emptied(), response: e.response.emptied(), dates: e.dates}
+	*e = entry{request: e.request.emptied(), response: e.response.emptied()}
 	return j.Object(func(j *jsonval.Scanner, key []byte) error {
 		switch string(key) {
 		case "startedDateTime":
 			text, err := j.Text()
-			e.start = e.dates.Parse(text)
+			e.start = span.ParseTime(text)
 			return err
 		case "time":
 			text, err := j.Text()
@@ -112,7 +111,7 @@ func (m *message) readField(j *jsonval.Scanner) error {
 		}
 		return j.Skip()
 	})
-	intake.NewHeaderField(m.name, m.value).AddTo(m.header)
+	intake.SetHeader(m.header, m.name, m.value)
 	return err
 }
 

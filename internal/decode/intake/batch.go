@@ -38,7 +38,6 @@ type Batch struct {
 	names, ids stringCache
 	held       int // bytes beside Records
 	steps      int
-	delivered  bool // set by Flush
 }
 
 // Saw notes that the input holds a format.
@@ -156,6 +155,6 @@ func (b *Batch) Flush() error {
 		(h.Owners.Len()+h.WatchedKeys.Len())*OwnerBytes + h.Readings.Len()*readingBytes
 	e.Records.Take(h)
 	steps := b.steps
-	b.strays, b.held, b.steps, b.delivered = b.strays[:0], 0, 0, true
+	b.strays, b.held, b.steps = b.strays[:0], 0, 0
 	return in.charge(int64(memory), int64(steps))
 }

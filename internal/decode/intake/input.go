@@ -17,15 +17,14 @@ type Input struct {
 	// Number is its place among the inputs, from 1.
 	Number int
 
-	evidence   *Evidence
-	size       atomic.Int64 // bytes read from the file
-	compressed atomic.Bool
-	broken     atomic.Bool // nothing more should be read from the file
-	refused    atomic.Bool // nor should what was read be decoded
+	evidence *Evidence
+	size     atomic.Int64 // bytes read from the file
+	expanded atomic.Int64 // bytes that decompression made of them
+	broken   atomic.Bool  // nothing more should be read from the file
+	refused  atomic.Bool  // nor should what was read be decoded
 
 	// Guarded by evidence.mu.
-	expanded allowance // of the bytes that decompression makes
-	steps    allowance
+	steps    int64
 	strict   bool
 	problems []problem
 	strays   []problem
@@ -34,11 +33,7 @@ type Input struct {
 // Open begins an input.
 func (e *Evidence) Open(name string) *Input {
 	e.inputs++
-	return &Input{
-		Name: name, Number: e.inputs, evidence: e,
-		expanded: allowance{perByte: limit.BytesPerByte, free: limit.FreeBytes},
-		steps:    allowance{perByte: limit.StepsPerByte, free: limit.FreeSteps},
-	}
+	return &Input{Name: name, Number: e.inputs, evidence: e}
 }
 
 // ParsesAll returns [Evidence.ParseAll].
@@ -97,28 +92,28 @@ var (
 	errTooDense  = fmt.Errorf("expands to more than %d lines and records for each byte; if it is real, decompress it first", limit.StepsPerByte)
 )
 
-// Expand counts decompressed bytes, of any layer, and fails for a bomb.
+// Expand counts decompressed bytes, of any layer, and fails for a bomb. Padding
+// in front of one does not help it, since what a file's bytes allow is not saved up.
 func (in *Input) Expand(n int) error {
-	in.compressed.Store(true)
-	in.evidence.mu.Lock()
-	defer in.evidence.mu.Unlock()
-	size := in.size.Load()
-	if !in.expanded.spend(int64(n), size) {
+	allowed := limit.BytesPerByte * in.size.Load()
+	if unused := allowed - in.expanded.Load(); unused > limit.FreeBytes {
+		in.expanded.Add(unused - limit.FreeBytes)
+	}
+	if in.expanded.Add(int64(n)) > max(limit.FreeBytes, allowed) {
 		return errExpansion
 	}
-	in.expanded.settle(size)
 	return nil
 }
 
 // CaughtUp says that most of what was read has been decoded. The steps that those
 // bytes allowed then lapse, so that padding cannot pay for a bomb behind it.
 func (in *Input) CaughtUp() {
-	if !in.compressed.Load() {
+	if in.expanded.Load() == 0 {
 		return
 	}
 	in.evidence.mu.Lock()
 	defer in.evidence.mu.Unlock()
-	in.steps.settle(in.size.Load())
+	in.steps = max(in.steps, limit.StepsPerByte*in.size.Load()-limit.FreeSteps)
 }
 
 // Reserve counts memory that a decoder is about to take, or with a negative
@@ -133,12 +128,13 @@ func (in *Input) Reserve(size int64) error {
 func (in *Input) charge(memory, steps int64) error {
 	e := in.evidence
 	e.memory += memory
+	in.steps += steps
 	switch most := cmp.Or(e.MaxMemory, limit.Memory); {
 	case in.Refused():
 	case e.memory > most:
 		e.full.Store(true)
 		in.problems = append(in.problems, problem{err: fmt.Errorf("the evidence needs more than %d MiB of memory; analyze a shorter period", most>>20)})
-	case !in.steps.spend(steps, in.size.Load()):
+	case in.steps > max(limit.FreeSteps, limit.StepsPerByte*in.size.Load()):
 		in.refused.Store(true)
 		in.problems = append(in.problems, problem{err: errTooDense})
 	default:

@@ -13,15 +13,13 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/decode/limit"
 )
 
-var lineEnds = NewByteSet("\r\n")
-
 // EachLine calls visit with each line, until the input should stop. A line is
 // whole if a newline ends it.
 func (b *Batch) EachLine(r *bufio.Reader, visit func(line []byte, whole bool)) error {
 	var long []byte // a line that the buffer does not hold
 	for !b.Input.Stopped() {
 		line, err := r.ReadSlice('\n')
-		full := err != nil && errors.Is(err, bufio.ErrBufferFull)
+		full := errors.Is(err, bufio.ErrBufferFull)
 		if full || len(long) > 0 {
 			if len(long)+len(line) > limit.Line {
 				return fmt.Errorf("line %d is longer than %d MiB", b.Line+1, limit.Line>>20)
@@ -34,16 +32,15 @@ func (b *Batch) EachLine(r *bufio.Reader, visit func(line []byte, whole bool)) e
 		}
 		b.Line++
 		if len(line) > 0 {
-			visit(lineEnds.TrimRight(line), err == nil)
+			visit(bytes.TrimRight(line, "\r\n"), err == nil)
 		}
-		if err != nil && errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err == nil {
 			err = b.Step()
 		}
-		if b.delivered {
-			b.delivered = false
+		if b.steps == 0 { // the batch was just delivered
 			b.Input.CaughtUp()
 		}
 		if err != nil {

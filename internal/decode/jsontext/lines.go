@@ -25,10 +25,7 @@ func opensJSON(line []byte) bool {
 	if len(line) == 0 || line[0] == ']' {
 		return false
 	}
-	rest := line
-	if line[0] != '{' {
-		rest = bytes.TrimLeft(line, "[] \t")
-	}
+	rest := bytes.TrimLeft(line, "[] \t")
 	if len(rest) > 0 && rest[0] != '{' {
 		return false
 	}
@@ -45,17 +42,15 @@ func (d *Decoder) Lines(block []byte, number int, last bool) {
 	}
 	d.damaged = false
 	for ; len(block) > 0 && (!d.damaged || !d.Input.Stopped()); number++ {
-		var written []byte
-		written, block, _ = bytes.Cut(block, newline)
-		line := intake.Trim(written)
-		d.Line = number
-		d.Scanned(len(written) - len(line))
+		var line []byte
+		line, block, _ = bytes.Cut(block, newline)
+		line, d.Line = intake.Trim(line), number
 		at := intake.Line(number, last && len(block) == 0)
 		switch {
 		case len(line) == 0:
 		case opensJSON(line):
 			d.records(line, at)
-		case !d.PrefixedRecord(line, at.Last) && !logs.ReadLine(&d.Builder, line):
+		case !d.OtherOutput(line, at.Last):
 			d.Stray(at, jsonval.ErrSyntax)
 		}
 		if d.Step() != nil {
@@ -91,11 +86,12 @@ func (d *Decoder) findTelltale(line []byte) int {
 	return -1
 }
 
-// PrefixedRecord decodes the span behind a line's prefix, and reports whether there is one.
-func (d *Decoder) PrefixedRecord(line []byte, last bool) bool {
+// OtherOutput decodes a line that does not begin with JSON, and reports whether
+// it held a span or a log record.
+func (d *Decoder) OtherOutput(line []byte, last bool) bool {
 	telltale := d.findTelltale(line)
 	if telltale < 0 {
-		return false
+		return logs.ReadLine(&d.Builder, line)
 	}
 	start := bytes.Index(line[:telltale], []byte(`{"`))
 	if start < 0 {

@@ -35,16 +35,17 @@ func (all *Dialects) Read(in *intake.Input, src io.Reader) error {
 	s.fill(firstBlock)
 	for !in.Stopped() && (len(s.unread) > 0 || s.err == nil) {
 		in.CaughtUp()
-		n, count, multiline := wholeLines(s.unread, s.err != nil)
+		n, multiline := wholeLines(s.unread, s.err != nil)
 		first, last := s.line, s.err != nil && !multiline
-		lines := s.unread[:n]
-		s.unread, s.line = s.unread[n:], s.line+count
+		lines := s.take(n)
 		if multiline || n == 0 && len(s.unread) >= maxBlock {
 			inline.Lines(lines, first, false)
 			s.streamRecord(inline)
+			if err := inline.Flush(); err != nil {
+				return err
+			}
 			continue
 		}
-		_ = inline.Flush() // in.Stopped tells of a limit
 		old := s.block
 		if s.err == nil {
 			s.fill(nextBlock(len(s.unread)))
@@ -54,9 +55,6 @@ func (all *Dialects) Read(in *intake.Input, src io.Reader) error {
 			d.Lines(lines, first, last)
 			s.pool.Recycle(old)
 		})
-	}
-	if err := inline.Flush(); err != nil {
-		return err
 	}
 	if errors.Is(s.err, io.EOF) {
 		return nil
@@ -89,13 +87,15 @@ func (s *splitter) fill(size int) (old []byte) {
 	return old
 }
 
-func (s *splitter) take(n int) {
-	s.unread, s.line = s.unread[n:], s.line+bytes.Count(s.unread[:n], newline)
+func (s *splitter) take(n int) []byte {
+	taken := s.unread[:n]
+	s.unread, s.line = s.unread[n:], s.line+bytes.Count(taken, newline)
+	return taken
 }
 
-// wholeLines returns the length and the number of the lines at the start of b that
-// stand on their own, and whether a record of several lines follows them.
-func wholeLines(b []byte, atEnd bool) (n, count int, multiline bool) {
+// wholeLines returns the length of the lines at the start of b that stand on
+// their own, and whether a record of several lines follows them.
+func wholeLines(b []byte, atEnd bool) (n int, multiline bool) {
 	for n < len(b) {
 		end := len(b)
 		if i := bytes.IndexByte(b[n:], '\n'); i >= 0 {
@@ -111,12 +111,12 @@ func wholeLines(b []byte, atEnd bool) (n, count int, multiline bool) {
 				break
 			}
 			if len(line) < likeness || !bytes.HasPrefix(b[end:], line[:likeness]) {
-				return n, count, true
+				return n, true
 			}
 		}
-		n, count = end, count+1
+		n = end
 	}
-	return n, count, false
+	return n, false
 }
 
 // closes reports whether a line ends with the partner of its first bracket.

@@ -51,7 +51,7 @@ type step[T any] struct {
 	run string
 	gap
 	next []*step[T]
-	// usual is the value that was skipped here at first, unless it was a string or a number. Many never change.
+	// usual is the array or object that was skipped here at first. Many never change.
 	usual string
 	note  T
 	count int // of the values in the whole layout
@@ -249,16 +249,15 @@ func (l *Layouts[T]) extend(s *step[T], run []byte, g gap, value []byte) *step[T
 			return next
 		}
 	}
-	stepBytes := int(unsafe.Sizeof(*s))
 	if len(s.next) == maxBranches {
-		l.bytes += len(run) + stepBytes // so that a crowded tree is forgotten in time too
+		l.bytes += len(run) // so that a crowded tree is forgotten in time too
 		return nil
 	}
 	next := &step[T]{run: string(run), gap: g}
-	if g.slot == skipped && g.kind != String && g.kind != Number {
+	if g.slot == skipped && (g.kind == Array || g.kind == Object) {
 		next.usual = string(value)
 	}
 	s.next = append(s.next, next)
-	l.bytes += stepBytes + len(next.run) + len(next.usual)
+	l.bytes += int(unsafe.Sizeof(*next)) + len(next.run) + len(next.usual)
 	return next
 }

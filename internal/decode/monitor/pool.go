@@ -58,6 +58,14 @@ type lastUse struct {
 	run        int32 // the saves since the load
 }
 
+// afterLoad returns the last uses of a field, given those of its hash. A load of the hash is one of every field.
+func (field lastUse) afterLoad(hash lastUse) lastUse {
+	if hash.load > field.load {
+		field.load, field.base, field.run = hash.load, hash.base, 0
+	}
+	return field
+}
+
 func (n *node) countOvertaken() overtaken {
 	type connectionKey struct {
 		key    keyHash
@@ -73,13 +81,17 @@ func (n *node) countOvertaken() overtaken {
 		if c.kind != diag.Read && c.kind != diag.Write || c.is(opaque) && c.kind == diag.Read {
 			continue
 		}
-		position, connection := int32(i+1), connectionKey{c.key, c.client}
-		key, own := byKey[c.key], byConnection[connection]
+		register, whole := c.key^keyHash(c.field), connectionKey{c.key, c.client}
+		position, connection := int32(i+1), connectionKey{register, c.client}
+		key, own := byKey[register], byConnection[connection]
+		if c.field != 0 {
+			key, own = key.afterLoad(byKey[c.key]), own.afterLoad(byConnection[whole])
+		}
 		if c.kind == diag.Read {
 			key.load, key.run = position, 0
 			own.load, own.run, own.base = position, 0, key.save
 		} else {
-			base := version{c.key, own.base}
+			base := version{register, own.base}
 			if !c.is(sharedClient) && key.load != 0 && key.save > max(own.load, own.save) {
 				s.count(key, own, replaced[base])
 			}
@@ -91,7 +103,10 @@ func (n *node) countOvertaken() overtaken {
 			}
 			key.save, own.save = position, position
 		}
-		byKey[c.key], byConnection[connection] = key, own
+		byKey[register], byConnection[connection] = key, own
+		if c.field != 0 && c.kind == diag.Write {
+			byKey[c.key] = lastUse{load: byKey[c.key].load, save: position}
+		}
 	}
 	return s
 }

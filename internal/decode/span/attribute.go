@@ -34,6 +34,8 @@ func (b *Builder) Set(f Field, text []byte) {
 		op.Kind = diag.ParseOpKind(text)
 	case key:
 		op.Key = pseudonym(text)
+	case keyField:
+		op.Field = parseFingerprint(text)
 	case size, ttl, replicaLag, seq, client, status, bodySize, concurrency:
 		b.SetNumber(f, intake.Integer(text))
 	case fingerprint:
