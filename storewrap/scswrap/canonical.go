@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/alexedwards/scs/v2"
+	"github.com/zeebo/xxh3"
 )
 
 // maxDepth stops at a cycle, which a type's own decoder could build.
@@ -19,21 +21,42 @@ var errTooDeep = errors.New("the session's values are nested too deeply")
 
 // canonical returns the same bytes for every gob encoding of one session. Gob
 // writes a map in random order, so saving an unchanged session would otherwise
-// look like a change. Data of another codec is returned as it is.
+// look like a change. Data of another codec counts byte for byte.
 func canonical(data []byte) []byte {
+	sum, ok := scanBasic(data)
+	if !ok {
+		sum = decodedSum(data)
+	}
+	return binary.BigEndian.AppendUint64(nil, sum)
+}
+
+// decoded holds the sums of recent encodings, since a load mostly gets what was just saved.
+var decoded [4096]atomic.Pointer[decoding]
+
+type decoding struct{ encoding, sum uint64 }
+
+// decodedSum hashes a session by decoding it.
+func decodedSum(data []byte) uint64 {
+	encoding := xxh3.Hash(data)
+	slot := &decoded[encoding%uint64(len(decoded))]
+	if known := slot.Load(); known != nil && known.encoding == encoding {
+		return known.sum
+	}
 	deadline, values, err := scs.GobCodec{}.Decode(data)
 	if err != nil {
-		return data
+		return encoding
 	}
 	form, err := appendValue(binary.AppendVarint(nil, deadline.UnixNano()), reflect.ValueOf(values), 0)
 	if err != nil {
-		return data
+		return encoding
 	}
-	return form
+	sum := xxh3.Hash(form)
+	slot.Store(&decoding{encoding, sum})
+	return sum
 }
 
 // appendValue writes all that v holds, unexported fields too, with maps sorted.
-// Each part has its length in front, so that different values never read alike.
+// Each part is a hash or has its length in front, so that different values never read alike.
 func appendValue(b []byte, v reflect.Value, depth int) ([]byte, error) {
 	if depth > maxDepth {
 		return nil, errTooDeep
@@ -49,13 +72,13 @@ func appendValue(b []byte, v reflect.Value, depth int) ([]byte, error) {
 		return appendEach(b, v.NumField(), v.Field, depth)
 	case reflect.Slice, reflect.Array:
 		if v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8 {
-			return appendText(b, v.Bytes()), nil
+			return binary.BigEndian.AppendUint64(b, xxh3.Hash(v.Bytes())), nil
 		}
 		return appendEach(b, v.Len(), v.Index, depth)
 	case reflect.Map:
 		return appendMap(b, v, depth)
 	case reflect.String:
-		return appendText(b, v.String()), nil
+		return binary.BigEndian.AppendUint64(b, xxh3.HashString(v.String())), nil
 	case reflect.Func, reflect.Chan, reflect.UnsafePointer:
 		return b, nil
 	default:
