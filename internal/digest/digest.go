@@ -147,12 +147,22 @@ func (h *hasher) byKind(v reflect.Value) (sum uint64) {
 			sum = mix(sum, h.value(v.Index(i)), listSeed)
 		}
 	case kind == reflect.Map:
-		// A key counts even with an empty value, as in a set.
-		for entries := v.MapRange(); entries.Next() && h.err == nil; {
-			sum += mix(h.value(entries.Key()), h.value(entries.Value()), memberSeed)
-		}
+		return h.entries(v)
 	case kind == reflect.Struct:
 		return h.fields(addressable(v))
+	}
+	return sum
+}
+
+// entries counts a key even with an empty value, as in a set. A map of any is
+// different: it may be a struct that came back from JSON, with or without its empty fields.
+func (h *hasher) entries(v reflect.Value) (sum uint64) {
+	wasStruct := v.Type().Elem().Kind() == reflect.Interface
+	for entries := v.MapRange(); entries.Next() && h.err == nil; {
+		content := h.value(entries.Value())
+		if content != 0 || !wasStruct {
+			sum += mix(h.value(entries.Key()), content, memberSeed)
+		}
 	}
 	return sum
 }
@@ -163,7 +173,7 @@ func (h *hasher) fields(v reflect.Value) (sum uint64) {
 		field = reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem() // which may be read in full, even if it is not exported
 		content := h.value(field)
 		if content != 0 {
-			sum += mix(f.name, content, memberSeed)
+			sum += mix(h.text(f.name), content, memberSeed)
 		}
 	}
 	return sum

@@ -39,7 +39,7 @@ func TestWhatAStoreMayChangeDoesNotCount(t *testing.T) {
 	for _, pair := range [][2]any{
 		{tagged{Name: "a", Unsaved: 1, dirty: true}, &tagged{Name: "a"}},
 		{tagged{Raw: []byte(`{"b":1.0,"a":[2]}`)}, tagged{Raw: []byte(`{"a": [2], "b": 1}`)}},
-		{tagged{Extra: tagged{Name: "a"}}, tagged{Extra: map[string]any{"name": "a"}}},
+		{tagged{Extra: tagged{Name: "a"}}, tagged{Extra: map[string]any{"name": "a", "raw": nil}}},
 		{private{items: []string{}}, private{}},
 		{private{at: at.Add(999)}, private{at: at.In(time.FixedZone("", 3600))}},
 		{locked, &private{items: []string{"a"}}},

@@ -6,14 +6,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/zeebo/xxh3"
 )
 
 // field is a field of a struct that counts.
 type field struct {
 	index int
-	name  uint64 // hashed as the key of a map is
+	name  string
 }
 
 var knownFields sync.Map // from reflect.Type to []field
@@ -36,7 +34,7 @@ func fieldsOf(t reflect.Type) []field {
 			continue
 		}
 		name, _, _ := strings.Cut(tag, ",")
-		fields = append(fields, field{i, xxh3.HashStringSeed(cmp.Or(name, f.Name), textSeed)})
+		fields = append(fields, field{i, cmp.Or(name, f.Name)})
 	}
 	knownFields.Store(t, fields)
 	return fields

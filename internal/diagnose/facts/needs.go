@@ -120,6 +120,8 @@ func (f *Facts) findStoreLacks() {
 	for wrapper, store := range f.Stores.summaries {
 		pattern := min(policy.Several, max(store.compared, 1))
 		garbled = garbled || store.unmatched >= pattern && !f.Coverage.Sampled(wrapper.Instance)
+		// However few the keys are, nothing is known if each was read back and none could be compared.
+		opaque = opaque || store.written > 0 && store.hits > 0 && store.looked == 0 && store.opaque == store.written
 		if store.written >= policy.Several && 2*store.looked < store.written {
 			opaque = opaque || 2*store.opaque >= store.written
 			unread = unread || store.looked == 0
