@@ -167,6 +167,20 @@ func TestFailuresOutsideTheSample(t *testing.T) {
 	}
 }
 
+func TestManyFailuresThatMissTheSampleAreNotOK(t *testing.T) {
+	s := newShop(t, usualSampler, tenth, tenth)
+	session := s.sessionOutsideSample()
+	for len(s.exported.GetSpans()) == 0 {
+		s.open()
+	}
+	for range 100 {
+		s.call(0, session, "reject")
+	}
+	if r := s.analyze(); r.Verdict != analyzer.Unknown || !strings.Contains(r.Headline, "100 requests failed outside") {
+		t.Errorf("%s: %s", r.Verdict, r.Headline)
+	}
+}
+
 func TestEveryFormatNamesTheSample(t *testing.T) {
 	s := newShop(t, usualSampler, tenth, tenth)
 	s.visits(func(session, _ string) { s.call(0, session, "queue and lag") })

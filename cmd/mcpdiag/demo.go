@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
+	"github.com/mcpdiag/mcpdiag/internal/capture"
 	"github.com/mcpdiag/mcpdiag/internal/demo"
 	"github.com/mcpdiag/mcpdiag/internal/report"
 )
@@ -43,6 +45,7 @@ func newDemo() *cobra.Command {
 }
 
 func (f *demoFlags) run(cmd *cobra.Command, names []string) error {
+	_ = os.Unsetenv(capture.SampleVariable) // it is meant for the user's own server
 	scenarios, err := f.choose(cmd, names)
 	if err != nil {
 		return err

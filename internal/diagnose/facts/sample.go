@@ -7,6 +7,8 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
+	"github.com/mcpdiag/mcpdiag/internal/stats"
 )
 
 // Sample describes a recording that was sampled by key. Within such a sample
@@ -94,6 +96,27 @@ func (f *Facts) findSampleLacks() {
 	if len(f.Totals) == 0 && len(f.Outside) > 0 {
 		f.lacks[Outcomes] = Lack{fmt.Sprintf("no session fell into the %s sample, %s", f.Sample.Share, advice), true}
 	}
+	if failed := f.failuresOnlyOutside(); policy.Widespread(failed) {
+		f.lacks[Outcomes] = Lack{fmt.Sprintf("%d requests failed outside the %s sample and none inside it, %s", failed.Count, f.Sample.Share, advice), true}
+	}
+}
+
+// failuresOnlyOutside estimates the failure rate of all traffic, if no request in the sample
+// failed at all. A few busy sessions can all fail while the sample holds none of them.
+func (f *Facts) failuresOnlyOutside() stats.Rate {
+	failed, sampled := 0, 0
+	for _, class := range f.Classes() {
+		if Failed(class.Sample) {
+			return stats.Rate{}
+		}
+		sampled += class.Count
+	}
+	for _, i := range f.Outside {
+		if f.Suffered(i) {
+			failed++
+		}
+	}
+	return stats.NewRate(failed, failed+int(float64(sampled)/f.Sample.Share.Fraction()))
 }
 
 // HasAllCalls reports whether a request has timed calls, and no others that a sample left out.
