@@ -32,7 +32,7 @@ func addSample(f *facts.Facts, r *Report) {
 	if f.Sample.Share == 0 && len(f.Outside) == 0 {
 		return
 	}
-	s := &Sample{Share: f.Sample.Share.Fraction(), Outside: len(f.Outside)}
+	s := &Sample{Share: f.Sample.Share.Fraction(), Outside: len(f.Outside) + f.History.Census.Outside}
 	for _, i := range f.Outside {
 		if f.Suffered(i) {
 			s.FailedOutside++

@@ -182,6 +182,8 @@ func (v *verdict) deliver(cmd *cobra.Command, r *analyzer.Report) error {
 		return errFault
 	case r.Summary.Damaged:
 		return errors.New("the input is damaged, so it is not called healthy")
+	case r.Summary.Capped:
+		return errors.New("only part of the evidence was read, so it is not called healthy")
 	case !r.Summary.HasEvidence():
 		return errors.New("nothing to analyze: the input holds no MCP request and no store call")
 	}

@@ -50,7 +50,7 @@ func JUnit(w io.Writer, r *analyzer.Report, fails func(analyzer.Finding) bool) e
 	figures.figures(r)
 	figures.notes(r.InputNotices)
 	input := junitCase{Name: "evidence", Class: "mcpdiag", Output: figures.buf.String()}
-	if r.Summary.Damaged || r.Summary.Unfinished || !r.Summary.HasEvidence() {
+	if r.Summary.Damaged || r.Summary.Capped || r.Summary.Unfinished || !r.Summary.HasEvidence() {
 		unusable := analyzer.Report{Summary: r.Summary}
 		unusable.Conclude()
 		input.Error = &junitProblem{Message: unusable.Headline, Type: "input"}
