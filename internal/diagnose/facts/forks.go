@@ -2,6 +2,7 @@ package facts
 
 import (
 	"math"
+	"slices"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
@@ -50,13 +51,14 @@ func (s *scan) stateOf(a *index.Access) int32 {
 
 func (s *scan) write(n int) *index.Access { return &s.reg.Calls[s.reg.Writes[n]] }
 
-// findForks leaves alone a blind write, and a save that follows from a stale read.
-func (s *scan) findForks() {
-	if !s.outlineWrites() {
-		return
-	}
+// findForks goes on with the saves that ended before the next call to visit, which may be nil.
+// It follows the scan closely, so that the calls are still in the processor's cache.
+// It leaves alone a blind write, and a save that follows from a stale read.
+func (s *scan) findForks(next *index.Access) {
+	s.outlineWrites()
 	writes := s.outlines
-	for n := range writes {
+	for ; s.searched < len(writes) && (next == nil || writes[s.searched].end < next.Start); s.searched++ {
+		n := s.searched
 		if writes[n].builtOn == index.None {
 			continue
 		}
@@ -78,19 +80,24 @@ func (s *scan) findForks() {
 	}
 }
 
-// outlineWrites fills in the outlines. It reports whether some write began before
-// an earlier one had ended, or built on a call that did. Without that, there is no fork.
-func (s *scan) outlineWrites() (overlap bool) {
-	s.outlines = index.Resize(s.outlines, len(s.reg.Writes))
-	reach := diag.Time(math.MinInt64)
-	for n := range s.outlines {
+// outlineWrites adds the outlines of the writes that have begun since the last time.
+func (s *scan) outlineWrites() {
+	for n := len(s.outlines); n < s.begun; n++ {
 		w := s.write(n)
-		base := s.soundBasis(w)
-		overlap = overlap || w.Start <= reach || base != nil && base.Start <= reach
-		reach = max(reach, w.End)
-		s.outlines[n] = outline{w.Start, w.End, reach, s.stateOf(w), s.stateOf(base)}
+		base, reach := s.soundBasis(w), w.End
+		if n > 0 {
+			reach = max(reach, s.outlines[n-1].reach)
+		}
+		s.outlines = append(s.outlines, outline{w.Start, w.End, reach, s.stateOf(w), s.stateOf(base)})
+		if base == nil {
+			continue
+		}
+		v := s.versionOf(base)
+		if v.builtTo == 0 {
+			v.builtFrom = int32(n)
+		}
+		v.builtTo = int32(n) + 1
 	}
-	return overlap
 }
 
 // neighbours is the writes that overlap a request's load and save. At, from and to are places among the writes.
@@ -113,8 +120,11 @@ func (s *scan) soundBasis(save *index.Access) *index.Access {
 func (s *scan) findFork(near neighbours) {
 	undone, own := s.undoneUntil(near), &s.outlines[near.at]
 	var found *index.Access
-	if s.versionOf(near.base).produced <= 1 {
-		found = s.lastReplaced(near, undone, true)
+	v := s.versionOf(near.base)
+	if v.produced <= 1 {
+		siblings := near
+		siblings.from, siblings.to = max(near.from, int(v.builtFrom)), min(near.to, int(v.builtTo))
+		found = s.lastReplaced(siblings, undone, true)
 	}
 	oneVersion := found != nil
 	if found == nil {
@@ -136,6 +146,11 @@ func (s *scan) findFork(near neighbours) {
 // the save's own content. A change that began by then is not lost by this save.
 func (s *scan) undoneUntil(near neighbours) diag.Time {
 	undone, own, v := diag.Time(math.MinInt64), s.outlines[near.at], s.versionOf(near.base)
+	neverWritten := v.coming == index.None && v.latest == index.None
+	neverRestored := neverWritten || !v.rewritten && v.origin != index.None && v.produced == 1
+	if neverRestored && !s.versionOf(near.save).rewritten {
+		return undone
+	}
 	for n := near.from; n < near.to; n++ {
 		leaves := s.outlines[n].leaves
 		if leaves != own.builtOn && leaves != own.leaves {
@@ -176,9 +191,17 @@ func (s *scan) lastReplaced(near neighbours, undone diag.Time, onlySiblings bool
 	return nil
 }
 
-// alwaysAdvances reports whether every save takes the key to a value that it
+// alwaysAdvances reports whether every save so far takes the key to a value that it
 // never had, as with a counter. Equal saves on such a key are no mere repeat.
 func (s *scan) alwaysAdvances() bool { return !s.key.Recurs && !s.life.writtenBack }
+
+// dropTwins takes back a key's forks of equal saves, if its later calls showed that it does not always advance.
+func (s *scan) dropTwins(firstFork int) {
+	if !s.alwaysAdvances() {
+		kept := slices.DeleteFunc(s.Forks[firstFork:], func(fork Fork) bool { return fork.SameContent })
+		s.Forks = s.Forks[:firstFork+len(kept)]
+	}
+}
 
 // findTwin returns another request's earlier save of the same value, built on the same version.
 //

@@ -45,12 +45,16 @@ type version struct {
 	lasting  int32 // of the writes that have begun, the last to end
 	// firstRead and lastRead are reads that returned it.
 	firstRead, lastRead int32
+	// The saves that built on it lie from builtFrom to builtTo. These two are places among the writes.
+	builtFrom, builtTo int32
+	// rewritten says that more than one write left it, be it by writing it back.
+	rewritten bool
 	// doubtful says that a write of it failed. Such a write may still land, at any time.
 	doubtful bool
 	writers  uint64 // a bit for each wrapper that has begun to write it; wrappers may share one
 }
 
-var noVersion = version{index.None, 0, index.None, index.None, index.None, index.None, index.None, false, 0}
+var noVersion = version{origin: index.None, coming: index.None, latest: index.None, lasting: index.None, firstRead: index.None, lastRead: index.None}
 
 // note is what the scan knows about one call.
 type note struct {
@@ -78,7 +82,8 @@ type scan struct {
 	begun    int            // how many writes have begun, refused ones too
 	written  int32          // the version of the last write to begin
 	life     life
-	outlines []outline // by place among the writes
+	outlines []outline // of the writes that have begun, by their place among the writes
+	searched int       // how many of them have been searched for forks
 	crossed  [][2]*diag.Op
 }
 
@@ -93,15 +98,20 @@ func (f *Facts) scanKeys(view index.View) {
 			continue
 		}
 		f.StoreCalls, f.RepeatedCalls = f.StoreCalls+len(reg.Calls)-reg.Borrowed, f.RepeatedCalls+reg.Repeats
-		firstStale := len(f.StaleReads)
+		firstStale, firstFork := len(f.StaleReads), len(f.Forks)
 		s.begin(reg)
-		for i := range int32(len(reg.Calls)) {
-			s.visit(i)
+		for from, to := range reg.Stretches() {
+			for i := from; i < to; i++ {
+				s.visit(i)
+			}
+			if reg.Comparable {
+				s.findForks(reg.At(to))
+			}
 		}
 		s.endMisses()
 		s.lookAhead(f.StaleReads[firstStale:])
 		if reg.Comparable {
-			s.findForks()
+			s.dropTwins(firstFork)
 			s.findGrowth()
 		}
 		s.end()
@@ -112,6 +122,7 @@ func (f *Facts) scanKeys(view index.View) {
 func (s *scan) begin(reg *index.Register) {
 	s.reg, s.absence, s.key, s.shared = reg, noVersion, Key{Versions: reg.Versions}, nil
 	s.ended, s.begun, s.barrier, s.written, s.life, s.crossed = 0, 0, nil, index.None, life{}, s.crossed[:0]
+	s.outlines, s.searched = index.Resize(s.outlines, len(reg.Writes))[:0], 0
 	s.tally = entry(s.Stores.tallies, reg.Calls[0].Wrapper())
 	s.versions = index.Resize(s.versions, reg.Versions)
 	for i := range s.versions {
@@ -127,7 +138,7 @@ func (s *scan) begin(reg *index.Register) {
 			continue
 		}
 		v := s.versionOf(w)
-		s.notes[i].next, v.coming = v.coming, i
+		s.notes[i].next, v.coming, v.rewritten = v.coming, i, v.coming != index.None
 		if !s.writesBack(w) {
 			v.origin, v.produced = i, v.produced+1
 		}

@@ -63,8 +63,14 @@ func (w *walk) load(i int32) {
 
 // loadAll brings some calls of a large register into the cache, with the slots of their values.
 func (w *walk) loadAll(calls []Ranked) {
+	first, last := calls[0].At, calls[0].At
 	for _, call := range calls {
-		w.load(call.At)
+		first, last = min(first, call.At), max(last, call.At)
+	}
+	if int(last-first) < 4*len(calls) { // they lie so close that it pays to read all that is in between
+		for i := first; i <= last; i++ {
+			w.load(i)
+		}
 	}
 	for _, call := range calls {
 		w.touched = uint64(w.values.slots[w.values.home(uint64(w.History.Ops.At(int(call.At)).Value))])
@@ -91,7 +97,12 @@ func (w *walk) widenSteps(calls []Access, bySeq []Ranked) (steps []Step) {
 	}
 	w.sorter.Sort(bySeq, cmp.Compare[int32])
 	w.instances.reset()
-	for _, call := range bySeq {
+	for n, call := range bySeq {
+		if n%stride == 0 && len(calls) > cachedCalls {
+			for _, coming := range bySeq[n:min(n+stride, len(bySeq))] {
+				w.touched = uint64(calls[coming.At].End)
+			}
+		}
 		a := &calls[call.At]
 		if call.Rank == 0 {
 			continue

@@ -76,14 +76,32 @@ type Register struct {
 	Comparable bool
 	// Steps holds where the sequence numbers of the calls refute their clock.
 	Steps []Step
+
+	touched diag.Time // only keeps the compiler from dropping reads that fill the cache
 }
 
-// At returns call i, or nil for None.
+// At returns call i, or nil for None and past the last.
 func (reg *Register) At(i int32) *Access {
-	if i == None {
+	if uint(i) >= uint(len(reg.Calls)) {
 		return nil
 	}
 	return &reg.Calls[i]
+}
+
+// Stretches divides the positions of the calls into ranges, in order. For
+// each, it brings the calls that follow into the processor's cache.
+func (reg *Register) Stretches() iter.Seq2[int32, int32] {
+	return func(yield func(from, to int32) bool) {
+		n := int32(len(reg.Calls))
+		for from := int32(0); from < n; from += stride {
+			for i := from + stride; i < min(from+2*stride, n); i++ {
+				reg.touched = reg.Calls[i].Start
+			}
+			if !yield(from, min(from+stride, n)) {
+				return
+			}
+		}
+	}
 }
 
 // View is what an earlier look at the calls has shown. The zero value takes them as recorded.
