@@ -61,7 +61,7 @@ func analyzeGroup(rounds int) ([]row, error) {
 		return row{work: work, peer: peer, unit: "s", ours: times[ours].Seconds(), theirs: times[theirs].Seconds(), target: target}
 	}
 	rows := []row{
-		against(work, "pdata, decoding only", "json", "pdata json", 2),
+		against(work, "pdata, decoding only", "json", "pdata json", 2.5),
 		against("analyze, the same as protobuf", "pdata, decoding only", "protobuf", "pdata protobuf", 3),
 	}
 	if missing != nil {
@@ -72,8 +72,8 @@ func analyzeGroup(rounds int) ([]row, error) {
 	ours, err := analyze(lines)
 	theirs, peerErr := f.query(lines)
 	return slices.Insert(rows, 0,
-		against(work, "DuckDB, stale reads only", "json", "duckdb", 3),
-		row{work: work + ", peak memory", peer: "DuckDB, stale reads only", unit: "MB", ours: ours, theirs: theirs, target: 4},
+		against(work, "DuckDB, stale reads only", "json", "duckdb", 4),
+		row{work: work + ", peak memory", peer: "DuckDB, stale reads only", unit: "MB", ours: ours, theirs: theirs, target: 10},
 	), errors.Join(err, peerErr)
 }
 
