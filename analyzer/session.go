@@ -15,6 +15,15 @@ func Timeline(h *diag.History, session diag.ID) []Lane {
 	return timeline(index.New(h), session, nil)
 }
 
+// identity is a call without the time that a story may have moved it to.
+func identity(op *diag.Op) diag.Op {
+	id := *op
+	if id.Is(diag.Untimed) {
+		id.Start = 0
+	}
+	return id
+}
+
 // timeline marks what each of the session's rulings points at.
 func timeline(x *index.Index, session diag.ID, rulings []*verdict.Ruling) []Lane {
 	calls, requests := map[diag.Op]verdict.Exhibit{}, map[int32][]string{}
@@ -26,20 +35,20 @@ func timeline(x *index.Index, session diag.ID, rulings []*verdict.Ruling) []Lane
 			continue
 		}
 		for _, e := range r.Explain().Exhibits {
-			if e.Op == nil || e.Role == "" || calls[*e.Op].Role == Guilty {
+			if e.Op == nil || e.Role == "" || calls[identity(e.Op)].Role == Guilty {
 				continue
 			}
 			if e.Role == Guilty {
 				e.Note += " (" + string(r.Kind) + ")"
 			}
-			calls[*e.Op] = e
+			calls[identity(e.Op)] = e
 		}
 	}
 	exhibits := exhibitsOf(x, x.Sessions()[session], session)
 	for i := range exhibits {
 		e := &exhibits[i]
 		if e.Op != nil {
-			e.Role, e.Note = calls[*e.Op].Role, calls[*e.Op].Note
+			e.Role, e.Note = calls[identity(e.Op)].Role, calls[identity(e.Op)].Note
 			continue
 		}
 		kinds := requests[e.Actor]

@@ -64,7 +64,7 @@ func lanes(x *index.Index, exhibits []verdict.Exhibit) []Lane {
 		c := Call{Op: e.Kind.String(), Size: int(e.Size), Flags: (e.Flags &^ derivedFlags(e.Op)).Names(), Node: nodeOf(e.Op), Role: e.Role, Note: e.Note}
 		c.Start, c.End = time.Duration(e.Start), time.Duration(e.End)
 		if e.Is(diag.Untimed) {
-			c.Start += time.Duration(e.Seq)
+			c.Start += time.Duration(e.Seq) * verdict.UntimedStep
 			c.End, lane.Untimed = c.Start, true
 		}
 		lane.Calls = append(lane.Calls, c)
@@ -166,7 +166,8 @@ func exhibitsOf(x *index.Index, requests []int32, key diag.ID) []verdict.Exhibit
 }
 
 // healthyLike returns the request of the same method and tool that is nearest to a witness, and above
-// suspicion. One that succeeded may still have done the harm, so it must have no part in any ruling.
+// suspicion. One that succeeded may still have done the harm, so it must have no part in any ruling,
+// and must not have run alongside the witness on its session.
 func (all *tallies) healthyLike(actor int32, witness []verdict.Exhibit) *Lane {
 	f := all.facts
 	model := f.Request(actor)
@@ -175,7 +176,10 @@ func (all *tallies) healthyLike(actor int32, witness []verdict.Exhibit) *Lane {
 	}
 	hasPart := func(i int32, r *diag.Request) bool {
 		return all.involved.Has(i) || f.Overlapped(i) || index.Has(r, index.Together) ||
-			slices.ContainsFunc(witness, func(e verdict.Exhibit) bool { return e.Actor == i })
+			slices.ContainsFunc(witness, func(e verdict.Exhibit) bool {
+				shown := f.Request(e.Actor)
+				return e.Actor == i || shown != nil && r.Session != 0 && shown.Session == r.Session && shown.Verb != diag.GET && r.Start < shown.End && shown.Start < r.End
+			})
 	}
 	best, nearest := index.None, time.Duration(math.MaxInt64)
 	for i, r := range f.All() {

@@ -101,6 +101,41 @@ func TestARaceSeenFromOutsideShowsBothRequests(t *testing.T) {
 	}
 }
 
+func TestARaceSeenInHeadersShowsTheOverwrite(t *testing.T) {
+	const history = `times 8
+A tools/call 0-9 ok @0 sequential
+A header read(id)=142B write(id)=300B read(id)=300B
+C tools/call 20-29 misrouted @0 parallel
+C header read(id)=142B write(id)=300B read(id)=500B[changed]
+D tools/call 21-28 ok @0 parallel
+D header exists(id) read(id)=142B read(id)=142B write(id)=500B read(id)=500B`
+	r := analyzeText(t, history, analyzer.WithSession(1))
+	f := r.Findings[0]
+	if f.Kind != analyzer.ConcurrentOverwrite || marks(f.Witness) != "C write missed, C read misled, D write guilty" || f.Healthy.RequestID != "A" {
+		t.Fatalf("%s marks %q, beside %+v", f.Kind, marks(f.Witness), f.Healthy)
+	}
+	save, reload, overwrite := f.Witness[0].Calls[0], f.Witness[0].Calls[1], f.Witness[1].Calls[0]
+	if overwrite.Start <= save.Start || overwrite.Start >= reload.Start {
+		t.Errorf("the overwrite is not drawn between the save and the reload: %+v", f.Witness)
+	}
+	if !strings.Contains(marks(r.Timeline), "D write guilty") {
+		t.Errorf("the session marks %q", marks(r.Timeline))
+	}
+}
+
+func TestAWriteThatOnlyACounterShowsToBeRefusedIsMarked(t *testing.T) {
+	f := parseFixture(t, "times 12\nA tools/list 100-109 dropped @0 sequential\nB ping 500-509 ok @0 sequential")
+	h := f.history(rand.New(rand.NewPCG(1, 0)))
+	for tick := range 121 { // the count rises while each tools/list runs
+		at := epoch.Add(time.Duration(tick)*100*time.Millisecond - 50*time.Millisecond)
+		h.Readings.Append(diag.Reading{Start: at, End: at, Node: 9, NodeState: diag.NodeState{CountsRefusals: true, Refused: int64(tick+8) / 10}})
+	}
+	finding := analyzer.Analyze(h).Findings[0]
+	if finding.Kind != analyzer.FailedWrite || marks(finding.Witness) != "A write primary guilty" {
+		t.Errorf("%s marks %q", finding.Kind, marks(finding.Witness))
+	}
+}
+
 func TestASessionsTimelineMarksEveryOccurrence(t *testing.T) {
 	got := marks(analyzeText(t, twoRaces, analyzer.WithSession(1)).Timeline)
 	for _, mark := range []string{"A guilty", "B write guilty", "C guilty", "D write guilty"} {

@@ -42,6 +42,8 @@ type Pattern[T any] struct {
 	Rivals []Rival[T]
 	// Tell words an occurrence. It runs once for a finding, on the clearest.
 	Tell func(*facts.Facts, T) Story
+	// TellAs replaces Tell where the ruling names one of these kinds, so that the story blames that cause.
+	TellAs map[kind.Kind]func(*facts.Facts, T) Story
 }
 
 // Observation says whom one occurrence of a pattern concerns.
@@ -108,7 +110,11 @@ func (p Pattern[T]) rule(f *facts.Facts, explained func(int32) bool, file func(*
 	ruling.explainer = func() func() Explanation {
 		o, evidence, accounted := ruling.Observation, evidence, accounted
 		return func() Explanation {
-			return explain(o, p.weigh(make([]Weighed, len(p.Rivals)), f, evidence, accounted), p.Tell(f, evidence))
+			tell := p.TellAs[ruling.Kind]
+			if tell == nil {
+				tell = p.Tell
+			}
+			return explain(o, p.weigh(make([]Weighed, len(p.Rivals)), f, evidence, accounted), tell(f, evidence))
 		}
 	}
 	p.Observe(f, func(occurrence T, o Observation) {

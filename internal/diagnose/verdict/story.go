@@ -28,6 +28,10 @@ type Exhibit struct {
 	Note string
 }
 
+// UntimedStep is how far apart a witness draws the calls of a header, which have an order and no times.
+// It leaves room for another request's call between two of them.
+const UntimedStep = 2 * time.Nanosecond
+
 // Role marks what matters in a witness.
 type Role string
 

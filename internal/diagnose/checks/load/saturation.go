@@ -98,7 +98,7 @@ func tellPlateau(_ *facts.Facts, p plateau) verdict.Story {
 		workers = fmt.Sprintf("%.0f workers", estimate)
 	}
 	story := verdict.Story{
-		Message: fmt.Sprintf("throughput stops growing at %.0f requests/s and concurrency %d, so the server has about %s", p.peak, p.knee.Concurrency, workers),
+		Message: fmt.Sprintf("from concurrency %d up, throughput stays near %.0f requests/s, so the server has about %s", p.knee.Concurrency, p.peak, workers),
 		Detail: fmt.Sprintf("From concurrency %d to %d, the median latency grew from %s to %s.",
 			p.knee.Concurrency, p.top.Concurrency, p.knee.Median.Round(precision), p.top.Median.Round(precision)),
 	}

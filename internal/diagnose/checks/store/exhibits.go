@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -63,16 +64,27 @@ func unloggedWrite(f *facts.Facts, w watched) verdict.Exhibit {
 	return verdict.Show(index.Call{Op: &op, Actor: saver}, verdict.Guilty, "was refused at some moment in this time")
 }
 
+// alongside iterates over the other calls of a request's session that were open at the same time.
+func alongside(f *facts.Facts, request int32) iter.Seq2[int32, *diag.Request] {
+	r := f.Request(request)
+	return func(yield func(int32, *diag.Request) bool) {
+		for i, other := range f.Each(f.Sessions()[r.Session]) {
+			overlaps := other.Start < r.End && r.Start < other.End && other.Verb <= diag.POST && !other.Is(diag.Transcript)
+			if i != request && r.Session != 0 && overlaps && !yield(i, other) {
+				return
+			}
+		}
+	}
+}
+
 // overlapping shows a request that failed among others of its session, with those that best show the race.
 // A request that got another's response comes first, and then one that lost its own.
 func overlapping(f *facts.Facts, request int32) []verdict.Exhibit {
 	const most = 2
-	r := f.Request(request)
-	exhibits := []verdict.Exhibit{verdict.ShowRequest(request, overlapNote(r))}
+	exhibits := []verdict.Exhibit{verdict.ShowRequest(request, overlapNote(f.Request(request)))}
 	for _, outcome := range []diag.Outcome{diag.Misrouted, diag.Dropped, diag.OK, diag.Error} {
-		for i, other := range f.Each(f.Sessions()[r.Session]) {
-			overlaps := other.Start < r.End && r.Start < other.End && other.Verb <= diag.POST
-			if i != request && overlaps && other.Outcome == outcome && len(exhibits) <= most {
+		for i, other := range alongside(f, request) {
+			if other.Outcome == outcome && len(exhibits) <= most {
 				exhibits = append(exhibits, verdict.ShowRequest(i, overlapNote(other)))
 			}
 		}
@@ -98,8 +110,10 @@ func overlapNote(r *diag.Request) string {
 		return "got no response"
 	case diag.Error:
 		return "got an error"
-	default:
+	case diag.OK:
 		return "ran at the same time, on the same session"
+	default:
+		return ""
 	}
 }
 

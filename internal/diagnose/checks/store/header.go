@@ -19,6 +19,8 @@ var headerReload = verdict.Pattern[*facts.Sign]{
 				continue
 			}
 			o := verdict.Observation{Actor: s.Request, Call: s.Write, Reload: true, Mild: s.Reload != nil && s.Reload.Is(diag.Shadow), Harmed: f.Suffered(s.Request)}
+			// A value that is new to the request, and of another size, can be traced to its writer.
+			o.Clarity = verdict.Points(s.Shows == facts.OtherValue && f.Overlapped(s.Request) && s.Write.Size != s.Reload.Size)
 			if o.Harmed {
 				o.Victims = []int32{s.Request}
 			}
@@ -97,6 +99,35 @@ var headerReload = verdict.Pattern[*facts.Sign]{
 			}
 		}
 	},
+	TellAs: map[kind.Kind]func(*facts.Facts, *facts.Sign) verdict.Story{kind.ConcurrentOverwrite: tellHeaderRace},
+}
+
+// tellHeaderRace looks for the overwriting write in the headers of the requests that ran alongside.
+func tellHeaderRace(f *facts.Facts, s *facts.Sign) verdict.Story {
+	own, reload := index.Call{Op: s.Write, Actor: s.Request}, index.Call{Op: s.Reload, Actor: s.Request}
+	saved := verdict.Show(own, verdict.Missed, noteSaved)
+	for i := range alongside(f, s.Request) {
+		for _, op := range f.Header(i) {
+			if op.Kind != diag.Write || !op.Is(diag.Own) || !s.Write.Is(diag.Own) || op.Is(diag.Failed) || op.Size < 0 || op.Size != s.Reload.Size {
+				continue
+			}
+			// A header has no times. If this write is the one, it came just after the request's own.
+			placed := *op
+			placed.Start = s.Write.Start + diag.Time(verdict.UntimedStep)*(diag.Time(s.Write.Seq)-diag.Time(op.Seq)) + 1
+			other := index.Call{Op: &placed, Actor: i}
+			return verdict.Story{
+				Message: "a request's " + sized(own) + " was overwritten by " + anothers(other, own),
+				Detail: "The X-Mcp-Diag header shows that the request saved a value, and read a different one back. " +
+					"A request that ran at the same time wrote a value of just that size. Headers hold no times and no contents, so that write is inferred to be the one.",
+				Exhibits: []verdict.Exhibit{saved, verdict.Show(other, verdict.Guilty, noteOverwrote), verdict.Show(reload, verdict.Misled, noteGotOthers)},
+			}
+		}
+	}
+	return verdict.Story{
+		Message:  verdict.Sequence(s.Write, s.Reload),
+		Detail:   "The X-Mcp-Diag header shows that the request saved a value, and read a different one back. It does not show who wrote that one.",
+		Exhibits: append([]verdict.Exhibit{saved, verdict.Show(reload, verdict.Guilty, "did not return the saved value")}, overlapping(f, s.Request)...),
+	}
 }
 
 // onReload limits a rival to headers in which no call failed.

@@ -90,27 +90,38 @@ var writtenThenMissed = verdict.Pattern[*facts.Miss]{
 			return verdict.Open(settle.SharedStore)
 		}},
 	},
-	Tell: func(f *facts.Facts, m *facts.Miss) verdict.Story {
-		last := m.Last()
-		story := verdict.Story{
-			Message: "a read found nothing, although an earlier read had found the key",
-			Detail:  fmt.Sprintf("The key was missing %s after it was last seen. No recorded call had deleted it.", roughly(m.Read.Start.Sub(last.End))),
-			Exhibits: []verdict.Exhibit{
-				verdict.Show(m.Write, verdict.Missed, noteAccepted), verdict.Show(m.Found, "", "found the key"),
-				verdict.Show(m.Read, verdict.Guilty, "found nothing"), verdict.Show(m.Returned, "", "found the key, although nobody had written it again"),
-			},
-		}
-		if m.Write.Op != nil {
-			story.Message = "a read found nothing, although the store had accepted a " + sized(m.Write)
-		}
-		if last.Instance != m.Read.Instance && !f.Stores.SharedByInstances(m.Path, m.Key) {
-			story.Detail += " The two calls came from different instances."
-		}
-		if len(missedBy(f, m)) > 0 {
-			story.Detail += " The request that needed the key then failed."
-		}
-		return story
-	},
+	Tell:   tellMiss,
+	TellAs: map[kind.Kind]func(*facts.Facts, *facts.Miss) verdict.Story{kind.FailedWrite: tellMissAsRefusal},
+}
+
+func tellMiss(f *facts.Facts, m *facts.Miss) verdict.Story {
+	last := m.Last()
+	story := verdict.Story{
+		Message: "a read found nothing, although an earlier read had found the key",
+		Detail:  fmt.Sprintf("The key was missing %s after it was last seen. No recorded call had deleted it.", roughly(m.Read.Start.Sub(last.End))),
+		Exhibits: []verdict.Exhibit{
+			verdict.Show(m.Write, verdict.Missed, noteAccepted), verdict.Show(m.Found, "", "found the key"),
+			verdict.Show(m.Read, verdict.Guilty, "found nothing"), verdict.Show(m.Returned, "", "found the key, although nobody had written it again"),
+		},
+	}
+	if m.Write.Op != nil {
+		story.Message = "a read found nothing, although the store had accepted a " + sized(m.Write)
+	}
+	if last.Instance != m.Read.Instance && !f.Stores.SharedByInstances(m.Path, m.Key) {
+		story.Detail += " The two calls came from different instances."
+	}
+	if len(missedBy(f, m)) > 0 {
+		story.Detail += " The request that needed the key then failed."
+	}
+	return story
+}
+
+func tellMissAsRefusal(_ *facts.Facts, m *facts.Miss) verdict.Story {
+	return verdict.Story{
+		Message:  "a " + sized(m.Write) + " never took effect",
+		Detail:   "The evidence does not show how the store answered the write. No read ever found the key.",
+		Exhibits: []verdict.Exhibit{verdict.Show(m.Write, verdict.Guilty, "left nothing in the store"), verdict.Show(m.Read, "", "found nothing")},
+	}
 }
 
 // missedBy returns the requests that failed for want of the key. One that

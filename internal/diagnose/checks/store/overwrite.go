@@ -45,19 +45,20 @@ var foreignRead = verdict.Pattern[*facts.ForeignRead]{
 		{Cause: kind.ConcurrentOverwrite, Claim: claimRace},
 		{Cause: kind.StaleRead, Claim: claimLag, Weigh: olderAndNotOverlapping},
 	},
-	Tell: tellForeignRead,
+	Tell:   tellForeignRead,
+	TellAs: map[kind.Kind]func(*facts.Facts, *facts.ForeignRead) verdict.Story{kind.StaleRead: tellForeignReadAsLag},
 }
 
 // tellForeignRead blames the write that came between a request's save and its reload. The reload only did its job.
 func tellForeignRead(_ *facts.Facts, r *facts.ForeignRead) verdict.Story {
-	saved := verdict.Show(r.Own, verdict.Missed, "saved this request's value")
+	saved := verdict.Show(r.Own, verdict.Missed, noteSaved)
 	switch {
 	case r.Own.Op == nil:
 		return verdict.Story{
-			Message: "a request loaded a " + sized(r.Source) + " that another request had not finished with",
+			Message: "a request loaded another request's " + sized(r.Source) + " while that request was still using it",
 			Detail:  "The load returned a value that only the other request had written. The request then sent a response that was not its own.",
 			Exhibits: []verdict.Exhibit{
-				verdict.Show(r.Source, verdict.Missed, "saved this request's value"), verdict.Show(r.Read, verdict.Guilty, "took the other request's value"),
+				verdict.Show(r.Source, verdict.Missed, noteSaved), verdict.Show(r.Read, verdict.Guilty, "took the other request's value"),
 			},
 		}
 	case r.Source.Op == nil:
@@ -71,8 +72,22 @@ func tellForeignRead(_ *facts.Facts, r *facts.ForeignRead) verdict.Story {
 		Message: "a request's " + sized(r.Own) + " was overwritten by " + anothers(r.Source, r.Own),
 		Detail:  "One request saved a value. Another request saved over it. The first then read the other's value back, and a response was lost.",
 		Exhibits: []verdict.Exhibit{
-			saved, verdict.Show(r.Source, verdict.Guilty, "overwrote the other request's value"),
-			verdict.Show(r.Read, verdict.Misled, "got the other request's value back"),
+			saved, verdict.Show(r.Source, verdict.Guilty, noteOverwrote),
+			verdict.Show(r.Read, verdict.Misled, noteGotOthers),
+		},
+	}
+}
+
+func tellForeignReadAsLag(f *facts.Facts, r *facts.ForeignRead) verdict.Story {
+	if r.Own.Op == nil {
+		return tellForeignRead(f, r)
+	}
+	return verdict.Story{
+		Message: staleSequence(r.Own, r.Read),
+		Detail:  "The read returned a value that the key had held before this request's write. A response was then lost.",
+		Exhibits: []verdict.Exhibit{
+			verdict.Show(r.Source, "", "the older value"), verdict.Show(r.Own, verdict.Missed, noteAccepted),
+			verdict.Show(r.Read, verdict.Guilty, "returned the older value"),
 		},
 	}
 }

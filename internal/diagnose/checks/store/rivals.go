@@ -23,6 +23,9 @@ const (
 // Reasons and notes that several patterns share.
 const (
 	becauseShared = "One instance has read what the other wrote, so they share the store."
+	noteSaved     = "saved this request's value"
+	noteOverwrote = "overwrote the other request's value"
+	noteGotOthers = "got the other request's value back"
 	noteAccepted  = "was accepted by the store"
 )
 
