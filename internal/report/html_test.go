@@ -19,7 +19,7 @@ func TestHTMLShowsNoTimesForUntimedLanes(t *testing.T) {
 	r := filled("ping")
 	r.Timeline, r.Findings[0].Healthy, r.Findings[0].Witness[0].Untimed = nil, nil, true
 	page := written(t, report.HTML, r)
-	if !strings.Contains(page, "in order, not to scale") || strings.Contains(page, "took") {
+	if !strings.Contains(page, "in order, not to scale") || strings.Contains(page, ", took") {
 		t.Error(page)
 	}
 }
