@@ -61,7 +61,7 @@ func (all *tallies) add(r *verdict.Ruling) {
 	}
 	if request != nil {
 		t.requests.Add(r.Actor)
-		if request.Is(diag.OutsideSample) && (r.Call == nil || r.Call.Is(diag.Untimed)) {
+		if all.facts.Like(r.Actor).Is(diag.OutsideSample) && (r.Call == nil || r.Call.Is(diag.Untimed)) {
 			t.unrated.Add(r.Actor)
 		}
 	} else {

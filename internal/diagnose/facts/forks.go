@@ -1,6 +1,7 @@
 package facts
 
 import (
+	"iter"
 	"math"
 	"slices"
 
@@ -67,15 +68,12 @@ func (s *scan) findForks(next *index.Access) {
 		if save.Is(diag.Connection) && save.Start.Sub(base.End) > policy.LongRequest {
 			continue
 		}
-		from, to := n, n+1
-		for first := max(0, n-policy.Scan); from > first && writes[from-1].reach >= base.Start; {
-			from--
-		}
-		for last := min(len(writes), n+policy.Scan); to < last && writes[to].start <= save.End; {
+		to := n + 1
+		for to < min(len(writes), n+policy.Scan) && writes[to].start <= save.End {
 			to++
 		}
-		if to-from > 1 {
-			s.findFork(neighbours{n, from, to, save, base})
+		if to > n+1 || n > 0 && writes[n-1].reach >= base.Start {
+			s.findFork(&neighbours{at: n, from: max(0, n-policy.Scan), to: to, save: save, base: base})
 		}
 	}
 }
@@ -100,10 +98,22 @@ func (s *scan) outlineWrites() {
 	}
 }
 
-// neighbours is the writes that overlap a request's load and save. At, from and to are places among the writes.
+// neighbours is the writes that may overlap a request's load and save. At, from and to are places among the writes.
 type neighbours struct {
 	at, from, to int
 	save, base   *index.Access
+	undone       diag.Time // see undoneUntil
+}
+
+// overlapping iterates over the neighbours from the last to begin, until all that are left had ended before the load.
+func (s *scan) overlapping(near *neighbours, from, to int) iter.Seq2[int, *outline] {
+	return func(yield func(int, *outline) bool) {
+		for n := min(to, near.to) - 1; n >= max(from, near.from) && s.outlines[n].reach >= near.base.Start; n-- {
+			if !yield(n, &s.outlines[n]) {
+				return
+			}
+		}
+	}
 }
 
 // soundBasis returns the basis of a successful save, unless that was wrong to begin with.
@@ -117,42 +127,38 @@ func (s *scan) soundBasis(save *index.Access) *index.Access {
 
 // findFork looks for the write whose change a save replaced. It prefers one that
 // shows the fork without any clock, and then the last to begin.
-func (s *scan) findFork(near neighbours) {
-	undone, own := s.undoneUntil(near), &s.outlines[near.at]
-	var found *index.Access
-	v := s.versionOf(near.base)
-	if v.produced <= 1 {
-		siblings := near
-		siblings.from, siblings.to = max(near.from, int(v.builtFrom)), min(near.to, int(v.builtTo))
-		found = s.lastReplaced(siblings, undone, true)
+func (s *scan) findFork(near *neighbours) {
+	near.undone = s.undoneUntil(near)
+	own, found := &s.outlines[near.at], s.lastSibling(near)
+	oneVersion := found >= 0 && s.versionOf(near.base).produced <= 1
+	if !oneVersion {
+		found = max(found, s.lastInBetween(near))
 	}
-	oneVersion := found != nil
-	if found == nil {
-		found = s.lastReplaced(near, undone, false)
-	}
-	twin := found == nil && own.leaves != own.builtOn && s.alwaysAdvances()
+	twin := found < 0 && own.leaves != own.builtOn && s.alwaysAdvances()
 	if twin {
-		found = s.findTwin(near)
+		found = s.firstTwin(near)
 	}
-	if found != nil {
-		s.Forks = appendMany(s.Forks, Fork{
-			Save: near.save.Call, Base: near.base.Call, Other: found.Call, OtherBase: callOf(s.soundBasis(found)),
-			OneVersion: oneVersion || twin, SameContent: twin, Path: pathOf(found, near.base), Key: s.sharedKey(),
-		})
+	if found < 0 {
+		return
 	}
+	other := s.write(found)
+	s.Forks = appendMany(s.Forks, Fork{
+		Save: near.save.Call, Base: near.base.Call, Other: other.Call, OtherBase: callOf(s.soundBasis(other)),
+		OneVersion: oneVersion || twin, SameContent: twin, Path: pathOf(other, near.base), Key: s.sharedKey(),
+	})
 }
 
 // undoneUntil returns when another request last restored a save's basis, or wrote
 // the save's own content. A change that began by then is not lost by this save.
-func (s *scan) undoneUntil(near neighbours) diag.Time {
+func (s *scan) undoneUntil(near *neighbours) diag.Time {
 	undone, own, v := diag.Time(math.MinInt64), s.outlines[near.at], s.versionOf(near.base)
 	neverWritten := v.coming == index.None && v.latest == index.None
 	neverRestored := neverWritten || !v.rewritten && v.origin != index.None && v.produced == 1
 	if neverRestored && !s.versionOf(near.save).rewritten {
 		return undone
 	}
-	for n := near.from; n < near.to; n++ {
-		leaves := s.outlines[n].leaves
+	for n, other := range s.overlapping(near, near.from, near.to) {
+		leaves := other.leaves
 		if leaves != own.builtOn && leaves != own.leaves {
 			continue
 		}
@@ -165,30 +171,43 @@ func (s *scan) undoneUntil(near neighbours) diag.Time {
 	return undone
 }
 
-// lastReplaced returns the last write to begin of those that a save replaced unseen, or nil.
-// With onlySiblings, it considers only the writes that built on the same version as the save.
-func (s *scan) lastReplaced(near neighbours, undone diag.Time, onlySiblings bool) *index.Access {
-	own, save, base := s.outlines[near.at], near.save, near.base
-	for n := near.to - 1; n >= near.from; n-- {
-		other := &s.outlines[n]
-		sibling := other.builtOn == own.builtOn
-		if onlySiblings && !sibling {
-			continue
-		}
-		endsFirst := other.end < own.end || other.end == own.end && n < near.at
-		if !endsFirst || other.start <= undone || other.leaves == own.builtOn {
-			continue
-		}
-		w := s.write(n)
-		if w.SameActor(save) || w.Kind != diag.Write || w.Is(diag.Failed) || w.Before(base) || !sibling && !base.Before(w) {
-			continue
-		}
-		theirs := s.soundBasis(w)
-		if w.Before(save) || theirs != nil && (theirs.Before(save) || sibling && theirs.Version != save.Version) {
-			return w
+// lastSibling returns the place of the last replaced write that built on the same version as the save, or -1.
+func (s *scan) lastSibling(near *neighbours) int {
+	v, builtOn := s.versionOf(near.base), s.outlines[near.at].builtOn
+	for n, other := range s.overlapping(near, int(v.builtFrom), int(v.builtTo)) {
+		if other.builtOn == builtOn && s.replaced(near, n) {
+			return n
 		}
 	}
-	return nil
+	return -1
+}
+
+// lastInBetween returns the place of the last replaced write that began after the load, or -1.
+func (s *scan) lastInBetween(near *neighbours) int {
+	for n, other := range s.overlapping(near, near.from, near.to) {
+		if other.start <= near.base.End {
+			break
+		}
+		if other.end <= near.save.End && s.replaced(near, n) {
+			return n
+		}
+	}
+	return -1
+}
+
+// replaced reports whether a save replaced the change of write n, and neither had seen the other.
+func (s *scan) replaced(near *neighbours, n int) bool {
+	own, other := &s.outlines[near.at], &s.outlines[n]
+	endsFirst := other.end < own.end || other.end == own.end && n < near.at
+	if !endsFirst || other.start <= near.undone || other.leaves == own.builtOn {
+		return false
+	}
+	w, save := s.write(n), near.save
+	if w.SameActor(save) || w.Kind != diag.Write || w.Is(diag.Failed) || w.Before(near.base) {
+		return false
+	}
+	theirs := s.soundBasis(w)
+	return w.Before(save) || theirs != nil && (theirs.Before(save) || other.builtOn == own.builtOn && theirs.Version != save.Version)
 }
 
 // alwaysAdvances reports whether every save so far takes the key to a value that it
@@ -203,22 +222,21 @@ func (s *scan) dropTwins(firstFork int) {
 	}
 }
 
-// findTwin returns another request's earlier save of the same value, built on the same version.
+// firstTwin returns the place of another request's earlier save of the same value, built on the same version, or -1.
 //
 //	A read  5
 //	B read  5
 //	A write 6
 //	B write 6   one increment is gone
-func (s *scan) findTwin(near neighbours) *index.Access {
-	if near.base.Absent() {
-		return nil
+func (s *scan) firstTwin(near *neighbours) int {
+	own, first := &s.outlines[near.at], -1
+	if near.base.Absent() || !s.versionOf(near.save).rewritten {
+		return first
 	}
-	own := s.outlines[near.at]
-	for n := near.from; n < near.at; n++ {
-		other := &s.outlines[n]
+	for n, other := range s.overlapping(near, near.from, near.at) {
 		if other.leaves == own.leaves && other.builtOn == own.builtOn && !s.write(n).SameActor(near.save) && !s.write(n).Before(near.base) {
-			return s.write(n)
+			first = n
 		}
 	}
-	return nil
+	return first
 }

@@ -223,7 +223,7 @@ func (w *walk) reset(calls int) {
 	reg := &w.reg
 	reg.Writes, reg.Field, reg.Borrowed = Resize(reg.Writes, calls)[:0], 0, 0
 	reg.OneInstance, reg.OneStore, reg.Comparable = true, true, true
-	w.values.reset(calls)
+	w.values.reset(calls / 2) // most values are both written and read
 }
 
 // admit enters a call that follows kept in the register.
