@@ -208,6 +208,9 @@ func (c Content) String() string { return contents[c] }
 
 // ParseContent classifies the value of a Content-Type header.
 func ParseContent(header string) Content {
+	if header == "application/json" {
+		return JSON
+	}
 	media, _, _ := strings.Cut(header, ";")
 	switch media = strings.ToLower(strings.TrimSpace(media)); {
 	case media == "":

@@ -27,8 +27,8 @@ type body struct {
 	reading sync.Mutex
 	mayRead bool // more may come, and no 100 Continue is due
 
-	mu        sync.Mutex // guards the rest, and is never held during I/O
-	seen      *wire.RequestBody
+	mu        sync.Mutex        // guards the rest, and is never held during I/O
+	seen      *wire.RequestBody // nil after detach
 	offLimits bool
 }
 
@@ -54,7 +54,16 @@ func (b *body) Read(p []byte) (int, error) {
 func (b *body) sniff(p []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	_, _ = b.seen.Write(p)
+	if b.seen != nil {
+		_, _ = b.seen.Write(p)
+	}
+}
+
+// detach ends the use of seen. Another goroutine may still read the body.
+func (b *body) detach() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.seen, b.offLimits = nil, true
 }
 
 func (b *body) Close() error {
@@ -70,12 +79,18 @@ func (b *body) Close() error {
 func (b *body) message() wire.Message {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.seen == nil {
+		return wire.Message{}
+	}
 	return b.seen.Message
 }
 
 func (b *body) method() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.seen == nil {
+		return ""
+	}
 	return b.seen.Message.Method
 }
 

@@ -17,8 +17,11 @@ type exchange struct {
 	seq         uint64
 	path        string
 	wantsStream bool // it is a GET that accepts an event stream
-	reported    bool // a counter or a reporter wants the outcome
-	recorder    *capture.Recorder
+	counted     bool // somebody reads the counter of requests
+	verb        diag.Verb
+	hasSession  bool // the request carries a session id
+	recorder    capture.Recorder
+	recording   capture.Context
 	outer       context.Context
 	ctx         layer[exchange]
 	span        *lazySpan
@@ -36,19 +39,24 @@ type exchange struct {
 	untyped     bool // net/http will guess the content type from the first bytes
 	taken       bool // the connection was hijacked
 	cured       cure
-	shown       int // how many calls the header stands for
+	made, shown int // how many calls came before the header, and how many it stands for
 	contentType string
-	values      [2]string // of the two headers, to spare allocations
-	seen        wire.Exchange
+	values      [2]string      // of the two headers, to spare allocations
+	seen        *wire.Exchange // nil once the request is finished
 }
 
+// spareExchanges holds the largest part of a request's state, for the next request.
+var spareExchanges = sync.Pool{New: func() any { return new(wire.Exchange) }}
+
 // sniffs reports whether anything needs the reply, or a body that the handler has not read.
-func (x *exchange) sniffs() bool { return x.span != nil || x.reported || x.comment }
+func (x *exchange) sniffs() bool {
+	return x.span != nil || x.counted || x.reporters != nil || x.comment
+}
 
 // MayIssue reports whether the request is an initialize, or could be one whose body is unread.
 func (x *exchange) MayIssue() bool {
 	method := x.body.method()
-	return method == "initialize" || method == "" && x.seen.Verb == diag.POST && x.seen.Session == ""
+	return method == "initialize" || method == "" && x.verb == diag.POST && !x.hasSession
 }
 
 // commit runs just before the headers are sent, with the first bytes of the body
@@ -86,6 +94,7 @@ func (x *exchange) setHeaders(header http.Header) {
 	if x.audience == nobody {
 		return
 	}
+	x.made = x.recorder.Calls()
 	var room [4]diag.Entry
 	if line := x.visibleCalls(room[:0]); len(line) > 0 {
 		x.shown = countCalls(line)
@@ -162,10 +171,12 @@ func (x *exchange) update(change func()) {
 
 // finish runs when the handler has returned or panicked.
 func (x *exchange) finish(r *http.Request, panicked bool) {
-	defer x.recorder.Close()
+	defer x.release()
 	left := x.outer.Err() != nil
 	x.body.finish(!left)
+	var settled bool
 	x.update(func() {
+		settled = x.committed
 		if !panicked {
 			x.commit(http.StatusOK, nil)
 		} else if !x.committed {
@@ -177,8 +188,10 @@ func (x *exchange) finish(r *http.Request, panicked bool) {
 			x.clientLeft()
 		}
 	})
-	x.recorder.Settle()
-	if x.reported || x.mayExport() {
+	if !settled {
+		x.recorder.Settle()
+	}
+	if x.mayExport() || x.counted || x.reporters != nil && !x.wentWell(panicked) {
 		x.report(x.describe(panicked))
 	}
 	if x.span != nil {
@@ -187,4 +200,13 @@ func (x *exchange) finish(r *http.Request, panicked bool) {
 	if x.audience != nobody && !x.taken && !panicked {
 		x.sendLate(r)
 	}
+}
+
+// release gives up the memory of a finished request. Late calls no longer reach it.
+func (x *exchange) release() {
+	x.recorder.Close()
+	x.body.detach()
+	*x.seen = wire.Exchange{}
+	spareExchanges.Put(x.seen)
+	x.seen = nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/internal/attr"
 	"github.com/mcpdiag/mcpdiag/internal/capture"
+	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
 // NewHandler records each request: its JSON-RPC method, id and outcome, and
@@ -60,26 +61,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.next.ServeHTTP(w, inner)
 		return
 	}
-	x := &exchange{handler: h, outer: r.Context(), recorder: capture.NewRecorder(h.source, h.compact)}
-	x.w = writer{next: w, in: x, body: &x.body}
-	x.audience, x.wantsStream = h.audienceOf(r), acceptsStream(r)
-	x.seen.SetRequest(r.Method, r.URL, r.Header)
-	x.recorder.SetHandler(&h.layouts, x, h.sample)
-	if h.sample == 0 || x.seen.Session != "" && h.sample.Holds(x.seen.Session) {
-		x.seq = x.recorder.Number()
-	}
-	x.recorder.SetSession(x.seen.Session)
-	x.enterRoute(r)
-	ctx := x.outer
-	if !h.tracer.Idle() {
-		x.span = &lazySpan{exchange: x, ambient: h.extract(ctx, r.Header)}
-		x.recorder.SetSpan(x.span)
-		ctx = trace.ContextWithSpan(x.span.ambient, x.span)
-	}
-	x.ctx = layer[exchange]{capture.NewContext(ctx, x.recorder), x}
-
+	x := h.begin(w, r)
 	inner := r.WithContext(&x.ctx)
-	x.body.seen, x.reported = &x.seen.Request, h.reporters != nil || h.counter.enabled(x.outer)
+	x.body.seen, x.counted = &x.seen.Request, h.counter.enabled(x.outer)
 	x.body.offLimits = !x.sniffs()
 	if x.sniffs() || x.audience != nobody {
 		x.body.tap(w, inner)
@@ -91,4 +75,27 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}()
 	h.next.ServeHTTP(x.w.expose(), inner)
 	returned = true
+}
+
+// begin sets up the state of a request.
+func (h *handler) begin(w http.ResponseWriter, r *http.Request) *exchange {
+	x := &exchange{handler: h, outer: r.Context(), seen: spareExchanges.Get().(*wire.Exchange)}
+	x.w.next, x.w.in, x.w.body = w, x, &x.body
+	x.audience, x.wantsStream = h.audienceOf(r), acceptsStream(r)
+	x.seen.SetRequest(r.Method, r.URL, r.Header)
+	x.verb, x.hasSession = x.seen.Verb, x.seen.Session != ""
+	request := capture.Request{Source: h.source, Compact: h.compact, Sample: h.sample, Layouts: &h.layouts, Issuer: x, Session: x.seen.Session}
+	ctx := x.outer
+	if !h.tracer.Idle() {
+		x.span = &lazySpan{exchange: x, ambient: h.extract(ctx, r.Header)}
+		request.Span, ctx = x.span, trace.ContextWithSpan(x.span.ambient, x.span)
+	}
+	x.recorder.Open(&request)
+	if h.sample == 0 || x.hasSession && h.sample.Holds(x.seen.Session) {
+		x.seq = x.recorder.Number()
+	}
+	x.enterRoute(r)
+	x.recording = capture.Context{Context: ctx, Recorder: &x.recorder}
+	x.ctx = layer[exchange]{&x.recording, x}
+	return x
 }

@@ -17,6 +17,9 @@ func countCalls(line diag.Line) int {
 
 // sendLate shows the calls again if some came after the header was set.
 func (x *exchange) sendLate(r *http.Request) {
+	if x.recorder.Calls() == x.made {
+		return
+	}
 	var room [4]diag.Entry
 	calls := x.visibleCalls(room[:0])
 	if countCalls(calls) <= x.shown {

@@ -78,7 +78,7 @@ func (s *lazySpan) start() {
 		m.Traceparent = ""
 	}
 	s.early = m.Method == ""
-	s.span = callspan.Start(s.ambient, x.tracer.Tracer, x.seen.Verb, &m, x.recorder.Start())
+	s.span = callspan.Start(s.ambient, x.tracer.Tracer, x.verb, &m, x.recorder.Start())
 	s.started.Store(true)
 }
 
@@ -100,7 +100,7 @@ func (s *lazySpan) amend() {
 	if m.Method == "" {
 		return
 	}
-	s.span.SetName(callspan.Name(x.seen.Verb, &m))
+	s.span.SetName(callspan.Name(x.verb, &m))
 	if parent := x.parentIn(&m); parent.IsValid() {
 		s.span.AddLink(trace.Link{SpanContext: parent})
 	}

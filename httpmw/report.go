@@ -9,6 +9,17 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
+// wentWell reports whether the ended request is of no interest to a reporter. That is quicker to tell than its whole model.
+func (x *exchange) wentWell(panicked bool) bool {
+	if panicked || x.upstream || x.cured.outcome != 0 || x.w.deadline.passed.Load() || x.recorder.Suspicious() {
+		return false
+	}
+	x.body.mu.Lock()
+	defer x.body.mu.Unlock()
+	outcome, _ := x.seen.Judge()
+	return outcome == diag.OK
+}
+
 // describe returns the model of the ended request.
 func (x *exchange) describe(panicked bool) diag.Request {
 	r := diag.Request{Start: diag.TimeOf(x.recorder.Start()), End: diag.TimeOf(x.recorder.Now()), Seq: x.seq, Instance: x.source.Instance()}
@@ -46,6 +57,9 @@ func (x *exchange) report(request diag.Request) {
 		line = x.recorder.Line(room[:0])
 	}
 	ids := x.export(&request, line)
+	if !x.counted && x.reporters == nil {
+		return
+	}
 	isMCP := x.looksLikeMCP()
 	if isMCP {
 		x.counter.add(&x.ctx, &request)

@@ -43,7 +43,7 @@ func (s *lazySpan) KeptSpan() trace.Span {
 			return
 		}
 		root := trace.ContextWithSpanContext(s.ambient, trace.SpanContext{})
-		s.kept, s.keptApart = x.tracer.StartKept(root, callspan.Name(x.seen.Verb, &m), callspan.Kind, trace.WithTimestamp(x.recorder.Start())), true
+		s.kept, s.keptApart = x.tracer.StartKept(root, callspan.Name(x.verb, &m), callspan.Kind, trace.WithTimestamp(x.recorder.Start())), true
 	})
 	return s.kept
 }
@@ -62,7 +62,7 @@ func (x *exchange) exportSampled(request *diag.Request, line diag.Line) trace.Sp
 	span, m := x.span.KeptSpan(), x.body.message()
 	if x.span.keptApart {
 		defer span.End()
-		span.SetName(callspan.Name(x.seen.Verb, &m))
+		span.SetName(callspan.Name(x.verb, &m))
 		if own = x.span.ifStarted(); own != nil {
 			span.AddLink(trace.Link{SpanContext: own.SpanContext()})
 		}

@@ -30,7 +30,9 @@ type writer struct {
 // one. Its other optional methods have a way to say that they are unsupported.
 func (w *writer) expose() http.ResponseWriter {
 	_, flushes := w.next.(http.Flusher)
-	switch hijacks := reaches[http.Hijacker](w.next); {
+	_, hijacks := w.next.(http.Hijacker)
+	hijacks = hijacks || reaches[http.Hijacker](w.next)
+	switch {
 	case flushes && hijacks:
 		return flushHijacker{flusher{w}}
 	case flushes:

@@ -37,7 +37,7 @@ func (c *Call) parent(receipt capture.Receipt) (_ context.Context, wanted bool) 
 	if c.recorder.SampleFor(&c.key) != 0 {
 		return trace.ContextWithSpan(c.ctx, span.KeptSpan()), true
 	}
-	if !span.IsRecording() && span.SpanContext().IsValid() && !span.SpanContext().IsSampled() {
+	if ids := span.SpanContext(); !ids.IsSampled() && ids.IsValid() && !span.IsRecording() {
 		return nil, false
 	}
 	if trace.SpanFromContext(c.ctx) == trace.Span(span) {
@@ -63,42 +63,48 @@ func (c *Call) emitWhenSettled(parent context.Context, receipt capture.Receipt, 
 }
 
 func (c *Call) emit(parent context.Context, receipt capture.Receipt, err error, took time.Duration) {
-	e, sample := c.entry, c.recorder.SampleFor(&c.key)
+	scratch := attr.NewScratch()
+	defer scratch.Release()
+	name, opts, list := spanNames[c.entry.Kind], scratch.StartAt(clientKind, c.start), scratch.List()
 	var span trace.Span
-	if sample == 0 {
-		_, span = c.observer.tracer.Start(parent, spanNames[e.Kind], clientKind, trace.WithTimestamp(c.start))
+	if sample := c.recorder.SampleFor(&c.key); sample != 0 {
+		span, list = c.observer.tracer.StartKept(parent, name, opts...), append(list, attribute.Float64(attr.Share, float64(sample)))
 	} else {
-		span = c.observer.tracer.StartKept(parent, spanNames[e.Kind], clientKind, trace.WithTimestamp(c.start))
-		span.SetAttributes(attribute.Float64(attr.Share, float64(sample)))
+		_, span = c.observer.tracer.Start(parent, name, opts...)
 	}
 	if span.IsRecording() {
-		c.recorder.Publish(&c.key, c.session, &e)
-		list := make(attr.List, 0, 10).Text(attr.Op, e.Kind.String()).ID(attr.Key, e.Key).ID(attr.Field, e.Field).
-			Size(attr.Size, e.Size).ID(attr.Fingerprint, e.Value).
-			ID(attr.Session, c.sessionPseudonym(receipt)).Count(attr.Store, int64(e.Store)).
-			Text(attr.Instance, c.recorder.Source().String()).Count(attr.Seq, int64(e.Seq)).
-			Count(attr.TTL, int64(e.TTL)).Count(attr.Wait, int64(diag.MillisOf(e.Wait)))
-		for _, f := range attr.OpFlags {
-			list = list.Flag(f.Name, e.Is(f.Flag))
-		}
+		list = c.describe(list, receipt)
 		if err != nil {
-			list = list.Text(attr.ErrorType, errorType(&e, err))
+			list = list.Text(attr.ErrorType, errorType(&c.entry, err))
 			span.SetStatus(codes.Error, "")
 		}
 		span.SetAttributes(list...)
 	}
-	span.End(trace.WithTimestamp(c.start.Add(took)))
+	span.End(scratch.EndAt(c.start.Add(took))...)
 }
 
-// sessionPseudonym names the request's session or, outside a request, the key's.
-func (c *Call) sessionPseudonym(receipt capture.Receipt) diag.ID {
+// describe adds the attributes of the call.
+func (c *Call) describe(list attr.List, receipt capture.Receipt) attr.List {
+	e := c.entry
+	names := c.recorder.Publish(&c.key, c.session, &e)
+	list = list.Text(attr.Op, e.Kind.String()).Text(attr.Key, names.Key).ID(attr.Field, e.Field).
+		Size(attr.Size, e.Size).ID(attr.Fingerprint, e.Value).Count(attr.Store, int64(e.Store)).
+		Text(attr.Instance, c.recorder.Source().String()).Count(attr.Seq, int64(e.Seq)).
+		Count(attr.TTL, int64(e.TTL)).Count(attr.Wait, int64(diag.MillisOf(e.Wait)))
 	switch {
 	case receipt != capture.Unrecorded:
-		return c.recorder.Session()
+		list = list.Text(attr.Session, names.Session)
 	case c.session != "":
-		return diag.Pseudonym(c.session)
+		list = list.ID(attr.Session, diag.Pseudonym(c.session))
+	default:
+		list = list.ID(attr.Session, c.key.Session())
 	}
-	return c.key.Session()
+	for i := range attr.OpFlags {
+		if f := &attr.OpFlags[i]; e.Is(f.Flag) {
+			list = append(list, f.Name.Bool(true))
+		}
+	}
+	return list
 }
 
 // errorType never quotes the error, whose text may hold a key or a value.

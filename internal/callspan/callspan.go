@@ -24,7 +24,9 @@ var Kind = trace.WithSpanKind(trace.SpanKindServer)
 // Start begins the span of an exchange. The parent that the message names comes
 // first, and the one in ctx then becomes a link.
 func Start(ctx context.Context, tracer trace.Tracer, verb diag.Verb, m *wire.Message, at time.Time) trace.Span {
-	opts := []trace.SpanStartOption{Kind, trace.WithTimestamp(at)}
+	scratch := attr.NewScratch()
+	defer scratch.Release()
+	opts := scratch.StartAt(Kind, at)
 	if parent := Parent(m); parent.IsValid() {
 		if ambient := trace.SpanContextFromContext(ctx); ambient.IsValid() && ambient.SpanID() != parent.SpanID() {
 			opts = append(opts, trace.WithLinks(trace.Link{SpanContext: ambient}))
@@ -67,7 +69,9 @@ type Ending struct {
 
 // Annotate sets the span's status and attributes, with one more attribute for the store calls.
 func (e *Ending) Annotate(span trace.Span, callsKey attribute.Key, calls string) {
-	list, m := make(attr.List, 0, 14), e.Message
+	scratch := attr.NewScratch()
+	defer scratch.Release()
+	list, m := scratch.List(), e.Message
 	if e.Compact && m.Method != "" {
 		brief := *e.Request
 		brief.Verb = 0

@@ -15,20 +15,41 @@ import (
 // maxDeferred bounds the spans that one request holds back.
 const maxDeferred = 128
 
-// Publish gives a call on key the pseudonym and fingerprint that may leave the
-// process. Session is as for [Recorder.Add]. It works on a nil or closed recorder.
-func (r *Recorder) Publish(key *Key, session string, e *diag.Entry) {
-	own := r.currentSession()
-	p := own.pseudonymOf(&note{key: key.Name, session: session, store: key.store}, e)
-	p.apply(e)
+// Names is the text of the pseudonyms of a call's key and of its request's session.
+type Names struct{ Key, Session string }
+
+// published is the key that a request published last. Its next call is mostly on the same one.
+type published struct {
+	name  string
+	store *Store
+	pseudonym
+	text string
 }
 
-func (r *Recorder) currentSession() session {
+func (p *published) is(key *Key) bool { return p.store == key.store && p.name == key.Name }
+
+// Publish gives a call on key the pseudonym and fingerprint that may leave the
+// process. Owner is the session as for [Recorder.Add]. It works on a nil or closed recorder.
+func (r *Recorder) Publish(key *Key, owner string, e *diag.Entry) Names {
+	n := note{key: key.Name, session: owner, store: key.store}
 	if !r.lock() {
-		return session{}
+		p := new(session).pseudonymOf(&n, e)
+		p.apply(e)
+		return Names{Key: p.id.String()}
 	}
 	defer r.mu.Unlock()
-	return r.session
+	own, last := &r.session, &r.published
+	if own.text == "" && own.id != "" {
+		own.text = own.ownPseudonym().String()
+	}
+	if !last.is(key) {
+		*last = published{key.Name, key.store, own.pseudonymOf(&n, e), own.text}
+		if last.id != own.pseudonym || own.id == "" {
+			last.text = last.id.String()
+		}
+	}
+	last.apply(e)
+	return Names{last.text, own.text}
 }
 
 // Issuer is the HTTP side of a request.
@@ -43,11 +64,12 @@ func (r *Recorder) Undecided(key *Key, session string) bool {
 	if len(key.Name) < minRandom || !r.lock() {
 		return false
 	}
-	issuer, own := r.issuer, r.session
-	r.mu.Unlock()
-	if issuer == nil {
+	if r.issuer == nil || r.published.is(key) {
+		r.mu.Unlock()
 		return false
 	}
+	issuer, own := r.issuer, r.session
+	r.mu.Unlock()
 	if _, chosen := choices.get(key.ID); chosen {
 		return false
 	}
@@ -103,6 +125,9 @@ func (s *session) pseudonymOf(n *note, e *diag.Entry) pseudonym {
 		if !plain && e.Kind == diag.Write && s.layouts == nil {
 			strays.add(n)
 		}
+	}
+	if plain && n.key == s.id && n.store.namespace == "" {
+		return pseudonym{id: s.ownPseudonym()}
 	}
 	return n.store.pseudonym(n.key, plain)
 }

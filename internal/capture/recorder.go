@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -28,24 +29,44 @@ const (
 // use and bounded in memory. A nil or closed recorder records nothing, so a
 // context that outlives its request does no harm.
 type Recorder struct {
-	source  *Source
-	compact bool
-	start   time.Time
+	source *Source
+	start  time.Time
+	sample Sample
 	// hasHandler says that sample is a handler's choice, even if it is zero.
 	hasHandler bool
-	sample     Sample
+	compact    bool
 	filtered   bool // the handler's filter rejected the request
 
-	mu           sync.Mutex
-	closed       bool
+	calls      atomic.Uint32
+	suspicious atomic.Bool
+
+	mu       sync.Mutex
+	*records // nil once the recorder is closed
+}
+
+// records is the state of an open recorder. A context may outlive its request, so
+// a Recorder cannot be used again. Its records can, which spares most of its memory.
+type records struct {
+	requestState
+	lineRoom, carriedRoom     [usualCalls]diag.Entry
+	noteRoom, carriedNoteRoom [usualCalls]note
+}
+
+// usualCalls is a load, a save and a reload, and one more.
+const usualCalls = 4
+
+var spareRecords = sync.Pool{New: func() any { return new(records) }}
+
+type requestState struct {
 	sealed       bool // the request's span is final
+	mixed        bool // the calls went to more than one store
 	kept         Kept
 	session      session
 	line         diag.Line // where Store is the same for stores that hold the same data
 	notes        []note    // one per entry of line
-	mixed        bool      // the calls went to more than one store
 	carried      diag.Line
 	carriedNotes []note // one per entry of carried
+	published    published
 	issuer       Issuer // nil once the session is settled
 	deferred     []func()
 	attached     any
@@ -67,11 +88,18 @@ type note struct {
 // NewRecorder returns a recorder whose request is numbered by source. With
 // compact set, it carries calls for [diag.Line.Compact] in place of a span each.
 func NewRecorder(source *Source, compact bool) *Recorder {
-	return &Recorder{source: source, compact: compact, start: time.Now()}
+	r := new(Recorder)
+	r.open(source, compact)
+	return r
+}
+
+func (r *Recorder) open(source *Source, compact bool) {
+	r.source, r.compact, r.start, r.records = source, compact, time.Now(), spareRecords.Get().(*records)
+	r.line, r.notes = r.lineRoom[:0], r.noteRoom[:0]
 }
 
 // muted is the recorder of calls that leave no record.
-var muted = &Recorder{closed: true}
+var muted = new(Recorder)
 
 // Mute returns a context for the calls that mcpdiag makes for itself. No
 // wrapper or hook records them.
@@ -81,7 +109,7 @@ func Mute(ctx context.Context) context.Context { return NewContext(ctx, muted) }
 // It drops their reads. A change to a key must still leave a span, or the reads
 // of other requests could not be explained.
 func NewFiltered(source *Source, sample Sample) *Recorder {
-	return &Recorder{source: source, hasHandler: true, sample: sample, filtered: true, closed: true}
+	return &Recorder{source: source, hasHandler: true, sample: sample, filtered: true}
 }
 
 // Filtered reports whether the recorder is from [NewFiltered].
@@ -106,7 +134,21 @@ type contextKey struct{}
 
 // NewContext returns a context that carries r.
 func NewContext(ctx context.Context, r *Recorder) context.Context {
-	return context.WithValue(ctx, contextKey{}, r)
+	return &Context{ctx, r}
+}
+
+// Context carries a recorder. A handler that has one at hand needs no [NewContext].
+type Context struct {
+	context.Context
+	Recorder *Recorder
+}
+
+// Value implements context.Context.
+func (c *Context) Value(key any) any {
+	if _, ok := key.(contextKey); ok {
+		return c.Recorder
+	}
+	return c.Context.Value(key)
 }
 
 // FromContext returns the context's recorder, or nil.
@@ -123,10 +165,26 @@ func (r *Recorder) Source() *Source {
 	return r.source
 }
 
-// SetHandler shares the handler's sample and what it knows of its sessions' keys,
-// and lets spans wait for [Recorder.Settle]. It comes before any other call.
-func (r *Recorder) SetHandler(layouts *Layouts, issuer Issuer, sample Sample) {
-	r.session.layouts, r.issuer, r.sample, r.hasHandler = layouts, issuer, sample, true
+// Request is what a handler tells the recorder of one of its requests.
+type Request struct {
+	Source  *Source
+	Compact bool
+	Sample  Sample
+	// Layouts is what the handler knows of its sessions' keys.
+	Layouts *Layouts
+	// Issuer lets spans wait for [Recorder.Settle].
+	Issuer Issuer
+	// Session is the id that the request carried.
+	Session string
+	// Span becomes the parent of the calls' spans. It may be nil.
+	Span RequestSpan
+}
+
+// Open is [NewRecorder] for a handler, which has a zero Recorder at hand.
+func (r *Recorder) Open(request *Request) {
+	r.open(request.Source, request.Compact)
+	r.sample, r.hasHandler, r.issuer, r.span = request.Sample, true, request.Issuer, request.Span
+	r.session.id, r.session.standing, r.session.layouts = request.Session, standingOf(request.Session), request.Layouts
 }
 
 // Number gives the request its sequence number, and returns it. It comes before
@@ -210,10 +268,7 @@ func (r *Recorder) Session() diag.ID {
 		return 0
 	}
 	defer r.mu.Unlock()
-	if r.session.pseudonym == 0 {
-		r.session.pseudonym = diag.Pseudonym(r.session.id)
-	}
-	return r.session.pseudonym
+	return r.session.ownPseudonym()
 }
 
 // RequestSpan is the span that a request's handler finds in its context.
@@ -221,14 +276,6 @@ type RequestSpan interface {
 	trace.Span
 	// KeptSpan returns the parent of the calls that a [Sample] keeps.
 	KeptSpan() trace.Span
-}
-
-// SetSpan names the request's span, which becomes the parent of its calls'.
-func (r *Recorder) SetSpan(span RequestSpan) {
-	if r.lock() {
-		r.span = span
-		r.mu.Unlock()
-	}
 }
 
 // Span returns the request's span, or nil.
@@ -246,7 +293,7 @@ func (r *Recorder) lock() bool {
 		return false
 	}
 	r.mu.Lock()
-	if r.closed {
+	if r.records == nil {
 		r.mu.Unlock()
 		return false
 	}
@@ -289,53 +336,46 @@ func (r *Recorder) Add(key *Key, session string, e *diag.Entry) Receipt {
 		return Unrecorded
 	case !keep:
 		r.kept.LeftOut++
-		e.Flags |= r.append(*e, n)
+		r.append(e, &n)
 		return Muted
 	case r.hasHandler:
 		r.Number() // a request's number comes before those of its calls
 	}
 	r.kept.Calls++
 	e.Seq = source.Next()
-	e.Flags |= r.append(*e, n)
+	r.append(e, &n)
 	if !r.compact || len(r.carried) == maxCarried {
 		return Recorded
 	}
 	if r.carried == nil {
-		r.carried, r.carriedNotes = make(diag.Line, 0, usualCalls), make([]note, 0, usualCalls)
+		r.carried, r.carriedNotes = r.carriedRoom[:0], r.carriedNoteRoom[:0]
 	}
 	r.carried, r.carriedNotes = append(r.carried, *e), append(r.carriedNotes, n)
 	return Carried
 }
 
-// usualCalls is a load, a save and a reload.
-const usualCalls = 3
-
-// append returns the flags that follow from earlier calls.
-func (r *Recorder) append(e diag.Entry, n note) diag.OpFlags {
-	if r.line == nil {
-		room := new(struct {
-			line  [usualCalls]diag.Entry
-			notes [usualCalls]note
-		})
-		r.line, r.notes = room.line[:0], room.notes[:0]
-	} else if r.mixed || r.notes[0].store.identity != n.store.identity {
+// append adds a call to the line, and gives it the flags that follow from earlier calls.
+func (r *Recorder) append(e *diag.Entry, n *note) {
+	store := e.Store
+	if r.mixed || len(r.notes) > 0 && r.notes[0].store.identity != n.store.identity {
 		r.mixed = true
-		r.joinStores(&e, n.store.identity)
+		r.joinStores(e, n.store.identity)
 	}
-	flags := r.compare(&e)
-	e.Flags |= flags
-	if r.session.learn(&e, &n) {
+	e.Flags |= r.compare(e)
+	if r.session.learn(e, n) {
 		r.classifyAll()
 	}
-	r.classify(&n)
-	r.line, r.notes = append(r.line, e), append(r.notes, n)
+	r.classify(n)
+	r.line, r.notes = append(r.line, *e), append(r.notes, *n)
+	r.calls.Add(1)
+	e.Store = store // only the line joins stores
 	if e.Suspicious() {
+		r.suspicious.Store(true)
 		r.line.Evidence(len(r.line)-1, r.pin)
 	}
 	if len(r.line) > maxEntries {
 		r.evict(n.shown)
 	}
-	return flags
 }
 
 func (r *Recorder) classify(n *note) {
@@ -418,10 +458,14 @@ func (r *Recorder) Attachment(create func() any) any {
 
 // Close ends the request and releases all that the recorder holds.
 func (r *Recorder) Close() {
-	if r.lock() {
-		r.closed, r.session = true, session{}
-		r.line, r.notes, r.carried, r.attached, r.span = nil, nil, nil, nil, nil
-		r.carriedNotes, r.issuer, r.deferred = nil, nil, nil
-		r.mu.Unlock()
+	if !r.lock() {
+		return
 	}
+	spare := r.records
+	r.records = nil
+	r.mu.Unlock()
+	clear(spare.noteRoom[:min(len(spare.notes), usualCalls)])
+	clear(spare.carriedNoteRoom[:min(len(spare.carriedNotes), usualCalls)])
+	spare.requestState = requestState{}
+	spareRecords.Put(spare)
 }

@@ -83,11 +83,19 @@ func idIn(key string, ids *Recent) string {
 type session struct {
 	id        string
 	pseudonym diag.ID // once asked for
+	text      string  // of pseudonym, once asked for
 	standing  standing
 	fresh     bool // this request issued the id
 	offRoute  bool // the request is not known to be for the MCP endpoint
 	prefixed  bool // a call had the id under a prefix that names sessions
 	layouts   *Layouts
+}
+
+func (s *session) ownPseudonym() diag.ID {
+	if s.pseudonym == 0 {
+		s.pseudonym = diag.Pseudonym(s.id)
+	}
+	return s.pseudonym
 }
 
 // learn takes note of a call, and reports whether owns may have changed.

@@ -16,14 +16,14 @@ func (r *Recorder) view(dst diag.Line, all bool) diag.Line {
 	}
 	defer r.mu.Unlock()
 	own, first := r.sessionEntry(all), len(dst)
-	for i, e := range r.line {
+	for i := range r.line {
 		if !all && !r.notes[i].shown {
 			continue
 		}
-		if own != nil && e.SameKey(own) {
-			e.Flags |= diag.Own
+		dst = append(dst, r.line[i])
+		if own != nil && r.line[i].SameKey(own) {
+			dst[len(dst)-1].Flags |= diag.Own
 		}
-		dst = append(dst, e)
 	}
 	if all {
 		r.session.publishAll(dst[first:], r.notes)
@@ -31,14 +31,11 @@ func (r *Recorder) view(dst diag.Line, all bool) diag.Line {
 	return dst
 }
 
-// Suspicious reports whether any call is.
-func (r *Recorder) Suspicious() bool {
-	if !r.lock() {
-		return false
-	}
-	defer r.mu.Unlock()
-	return r.line.Suspicious()
-}
+// Calls returns how many calls the request has made. It does not wait for one that is being added.
+func (r *Recorder) Calls() int { return int(r.calls.Load()) }
+
+// Suspicious reports whether any call has been.
+func (r *Recorder) Suspicious() bool { return r != nil && r.suspicious.Load() }
 
 // Reloaded reports whether the request has read a key of its session after writing it.
 func (r *Recorder) Reloaded() bool {

@@ -144,14 +144,14 @@ func (m *Message) set(at place, token []byte, quoted, cut bool) {
 		return
 	}
 	text := token
-	if quoted {
+	if quoted && at != atTag {
 		text = unescape(token)
 	}
 	switch at {
 	case atTag:
 		m.Tagged = true
 	case atMethod:
-		m.Method = string(text)
+		m.Method = methodName(text)
 	case atID:
 		m.ID, m.RawID, m.HasID, m.OddID = string(text), "", true, cut
 		if quoted {
@@ -187,6 +187,16 @@ func (m *Message) set(at place, token []byte, quoted, cut bool) {
 		}
 	default:
 	}
+}
+
+// methodName spares the usual methods an allocation.
+func methodName(text []byte) string {
+	for _, name := range [...]string{CallTool, "tools/list", "ping", "initialize", "notifications/initialized"} {
+		if name == string(text) {
+			return name
+		}
+	}
+	return string(text)
 }
 
 func isInteger(token []byte) bool {

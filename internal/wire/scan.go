@@ -1,6 +1,10 @@
 package wire
 
-import "bytes"
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+)
 
 // maxToken bounds a captured key or scalar.
 const maxToken = 256
@@ -68,8 +72,8 @@ func (s *scanner) scan(p []byte, emit func(*Message)) {
 
 // scanStructure reads up to the next token or container.
 func (s *scanner) scanStructure(p []byte, emit func(*Message)) []byte {
-	for i, c := range p {
-		switch {
+	for i := 0; i < len(p); i++ {
+		switch c := p[i]; {
 		case isSpace(c):
 		case c == '{' || c == '[':
 			s.open(c)
@@ -80,8 +84,13 @@ func (s *scanner) scanStructure(p []byte, emit func(*Message)) []byte {
 				return nil
 			}
 		case c == '"':
-			s.mode = inString
-			return s.scanString(p[i+1:])
+			length := plainLength(p[i+1:])
+			if length < 0 || !s.wantKey {
+				s.mode = inString
+				return s.scanString(p[i+1:])
+			}
+			s.takeKey(p[i+1 : i+1+length])
+			i += length + 1
 		case c == ':':
 		case c == ',':
 			s.next, s.wantKey = elsewhere, s.stack[s.depth-1] != inBatch
@@ -124,6 +133,24 @@ func (s *scanner) open(c byte) {
 	s.started, s.wantKey = true, c == '{'
 }
 
+// plainLength returns the length of the string that p begins inside, if it is short,
+// whole and free of escapes. Most are. Otherwise it returns -1.
+func plainLength(p []byte) int {
+	const short, ones = 32, 0x0101010101010101
+	for i := 0; i < short && i+8 <= len(p); i += 8 {
+		word := binary.LittleEndian.Uint64(p[i:])
+		quotes, escapes := word^'"'*ones, word^'\\'*ones
+		// The lowest bit that this sets is in the first byte that is zero in either.
+		if found := ((quotes-ones)&^quotes | (escapes-ones)&^escapes) & (0x80 * ones); found != 0 {
+			if end := i + bits.TrailingZeros64(found)/8; p[end] == '"' {
+				return end
+			}
+			break
+		}
+	}
+	return -1
+}
+
 func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\t' || c == '\r' || c == '\n') }
 
 var structural = [256]bool{'"': true, '{': true, '}': true, '[': true, ']': true}
@@ -158,6 +185,8 @@ func (s *scanner) stringEnd(p []byte) int {
 	from := 0
 	if s.escaped && len(p) > 0 {
 		s.escaped, from = false, 1
+	} else if length := plainLength(p); length >= 0 {
+		return length
 	}
 	for {
 		end := len(p)
@@ -212,6 +241,11 @@ func (s *scanner) keep(p []byte) {
 	}
 }
 
+func (s *scanner) takeKey(key []byte) {
+	s.wantKey, s.next = false, s.stack[s.depth-1].member(key)
+	s.message.IsResult = s.message.IsResult || s.next == inResult
+}
+
 // endToken takes the last piece of a key or scalar, which is normally all of it.
 func (s *scanner) endToken(token []byte, quoted bool) {
 	if len(s.partial) > 0 {
@@ -222,8 +256,7 @@ func (s *scanner) endToken(token []byte, quoted bool) {
 	token, s.mode = token[:min(len(token), maxToken)], between
 	switch {
 	case s.wantKey:
-		s.wantKey, s.next = false, s.stack[s.depth-1].member(unescape(token))
-		s.message.IsResult = s.message.IsResult || s.next == inResult
+		s.takeKey(unescape(token))
 	case s.next != elsewhere:
 		s.message.set(s.next, token, quoted, cut)
 		s.next = elsewhere
