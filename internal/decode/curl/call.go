@@ -33,12 +33,30 @@ const (
 type call struct {
 	state           callState
 	verbose, echoed bool
+	hasRequest      bool // -v has shown it
 	method          string
-	target          *url.URL
+	target          url.URL
 	request, header http.Header
 	status          int
 	seen            wire.Exchange
 	late            diag.Line // from a trailer or a closing comment
+}
+
+func (t *transcript) beginCall(verbose bool) *call {
+	c := &t.spare
+	clear(c.request)
+	clear(c.header)
+	*c = call{verbose: verbose, request: c.request, header: c.header}
+	t.open = c
+	return c
+}
+
+// fields returns the header that is being read.
+func (c *call) fields() http.Header {
+	if c.state == inRequest {
+		return c.request
+	}
+	return c.header
 }
 
 // isEcho reports whether a plain status line repeats what -v has shown. With
@@ -50,7 +68,11 @@ func (c *call) isEcho(status int) bool {
 
 func (c *call) beginBody() {
 	c.state, c.seen = inBody, wire.Exchange{}
-	c.seen.SetRequest(c.method, c.target, c.request)
+	var target *url.URL
+	if c.hasRequest {
+		target = &c.target
+	}
+	c.seen.SetRequest(c.method, target, c.request)
 	c.seen.SetResponse(c.status, c.header.Get("Content-Type"), c.header, true)
 	c.seen.Blind = diag.Unseen // the body may have gone to a file, or be mixed with other output
 }
@@ -108,7 +130,8 @@ func (t *transcript) finishCall() {
 
 func (t *transcript) describe(c *call) diag.Request {
 	t.clock = t.clock.Add(time.Microsecond)
-	if date := c.header.Get("Date"); date != "" {
+	if date := c.header.Get("Date"); date != "" && date != t.date {
+		t.date = date
 		if sent, err := http.ParseTime(date); err == nil {
 			t.clock = max(t.clock, diag.TimeOf(sent))
 		}
@@ -128,7 +151,7 @@ func (t *transcript) describe(c *call) diag.Request {
 		t.Hold(issuedBytes)
 	}
 	t.session = cmp.Or(r.Session, t.session)
-	if r.Session == 0 && c.request == nil && t.session != 0 {
+	if r.Session == 0 && !c.hasRequest && t.session != 0 {
 		r.Session, r.Flags = t.session, r.Flags|diag.GuessedSession
 	}
 	return r

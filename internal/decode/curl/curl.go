@@ -38,6 +38,13 @@ type transcript struct {
 	open   *call
 	cut    bool   // no newline ends the line in hand
 	pasted []byte // a header that was spread over lines
+	// pastedCalls are the calls of pasted, while it is a single line.
+	pastedCalls diag.Line
+
+	// Call after call prints much the same, so what a line has turned out to be is remembered.
+	fields  memo[headerLine]
+	endings memo[endingMatch]
+	spare   call // lends its memory to each call in turn
 
 	// One sign of MCP makes all the calls count. Those before it wait in undecided.
 	isMCP     bool
@@ -45,11 +52,13 @@ type transcript struct {
 	session   diag.ID // the one last named by a response
 	issued    map[diag.ID]bool
 	clock     diag.Time
+	date      string // the last that has moved the clock
 }
 
 // Read reads a text.
 func Read(in *intake.Input, r *bufio.Reader, json *jsontext.Dialects) error {
 	t := &transcript{Decoder: json.NewDecoder(in), issued: map[diag.ID]bool{}}
+	t.spare.request, t.spare.header = http.Header{}, http.Header{}
 	err := t.EachLine(r, t.readLine)
 	t.finishCall()
 	t.flushPasted()
@@ -57,12 +66,16 @@ func Read(in *intake.Input, r *bufio.Reader, json *jsontext.Dialects) error {
 }
 
 func (t *transcript) readLine(line []byte, whole bool) {
+	t.cut = !whole
+	if t.repeatsField(line) {
+		return
+	}
 	if t.endsLinesInCR(line) {
 		t.Input.Problem(intake.Place{}, errCarriageReturns)
 		t.Input.Stop()
 		return
 	}
-	t.cut = !whole
+	written := len(line)
 	line = t.withoutColour(line)
 	if t.open == nil && !bytes.Contains(line, []byte("HTTP/")) {
 		t.otherText(line)
@@ -78,7 +91,7 @@ func (t *transcript) readLine(line []byte, whole bool) {
 			return
 		}
 	}
-	line = bytes.TrimRight(line, "\r \t")
+	line = trailingSpace.TrimRight(line)
 	switch c := t.open; {
 	case t.beginsRequest(line), t.beginsResponse(line):
 	case c == nil:
@@ -87,11 +100,13 @@ func (t *transcript) readLine(line []byte, whole bool) {
 	case c.state == inBody:
 		t.bodyLine(line)
 	case c.state != inEcho:
-		t.headerLine(line)
+		t.readHeader(line, len(line) == written)
 	case len(line) == 0:
 		c.state = inBody
 	}
 }
+
+var trailingSpace = intake.NewByteSet("\r \t")
 
 var errCarriageReturns = errors.New(`its lines end in a carriage return alone; convert it with tr '\r' '\n'`)
 
@@ -120,7 +135,8 @@ func (t *transcript) beginsRequest(line []byte) bool {
 	t.content(before, false)
 	t.finishCall()
 	_, query, _ := bytes.Cut(groups[2], []byte("?"))
-	t.open = &call{verbose: true, method: string(groups[1]), target: &url.URL{RawQuery: string(query)}, request: http.Header{}}
+	c := t.beginCall(true)
+	c.method, c.target, c.hasRequest = string(groups[1]), url.URL{RawQuery: string(query)}, true
 	return true
 }
 
@@ -144,34 +160,62 @@ func (t *transcript) beginsResponse(line []byte) bool {
 	}
 	if c == nil || c.status >= http.StatusOK || c.verbose != verbose {
 		t.finishCall()
-		c = &call{verbose: verbose}
-		t.open = c
+		c = t.beginCall(verbose)
 	}
-	c.state, c.status, c.header = inHeader, status, http.Header{}
+	c.state, c.status = inHeader, status
+	clear(c.header)
 	return true
 }
 
-func (t *transcript) headerLine(line []byte) {
+// headerLine is a line that held a field of a header, and nothing else.
+type headerLine struct {
+	intake.HeaderField
+	state   callState
+	verbose bool
+}
+
+// repeatsField takes a line that has held a field before, in the same part of a call.
+func (t *transcript) repeatsField(line []byte) bool {
 	c := t.open
-	fields, marker := c.header, "<"
-	if c.state == inRequest {
-		fields, marker = c.request, ">"
+	if c == nil || c.state > inHeader {
+		return false
 	}
+	known, ok := t.fields[string(line)]
+	if !ok || known.state != c.state || known.verbose != c.verbose {
+		return false
+	}
+	known.AddTo(c.fields())
+	return true
+}
+
+var notInName = intake.NewByteSet(` "{<`)
+
+// readHeader takes a line within a header. Plain says that nothing was cut from it.
+func (t *transcript) readHeader(line []byte, plain bool) {
+	c, text := t.open, line
 	if c.verbose {
+		marker := "<"
+		if c.state == inRequest {
+			marker = ">"
+		}
 		var marked bool
-		line, marked = bytes.CutPrefix(line, []byte(marker))
+		text, marked = bytes.CutPrefix(line, []byte(marker))
 		if !marked {
 			return
 		}
 	}
-	line = bytes.TrimSpace(line)
-	name, value, isField := bytes.Cut(line, []byte(":"))
+	text = bytes.TrimSpace(text)
+	name, value, isField := bytes.Cut(text, []byte(":"))
 	switch {
-	case isField && !bytes.ContainsAny(name, ` "{<`):
-		intake.SetHeader(fields, name, bytes.TrimSpace(value))
+	case isField && notInName.Index(name) == len(name):
+		field := intake.NewHeaderField(name, bytes.TrimSpace(value))
+		field.AddTo(c.fields())
+		if plain {
+			t.fields.add(line, headerLine{field, c.state, c.verbose})
+		}
 	case c.state == inHeader:
 		c.beginBody()
-		t.content(line, false)
+		t.content(text, false)
 	}
 }
 
@@ -219,19 +263,29 @@ func (t *transcript) otherText(line []byte) {
 	calls := logs.Calls(&t.Builder, line)
 	if len(calls) == 0 || len(line) > maxPasted || t.HasPrefixedRecord(line) {
 		t.flushPasted()
-		t.OtherOutput(line, t.cut)
+		if !t.PrefixedRecord(line, t.cut) {
+			logs.ReadWithCalls(&t.Builder, line, calls)
+		}
 		return
 	}
 	continues := len(calls) == 1 && bytes.HasPrefix(bytes.TrimSpace(line), []byte(calls[0].Kind.String()))
 	if !continues || len(t.pasted) > maxPasted {
 		t.flushPasted()
 	}
+	t.pastedCalls = calls
+	if len(t.pasted) > 0 {
+		t.pastedCalls = nil
+	}
 	t.pasted = append(append(t.pasted, line...), ' ')
 }
 
 func (t *transcript) flushPasted() {
-	if len(t.pasted) > 0 {
+	switch {
+	case len(t.pasted) == 0:
+	case t.pastedCalls == nil:
 		logs.ReadLine(&t.Builder, t.pasted)
-		t.pasted = t.pasted[:0]
+	default:
+		logs.ReadWithCalls(&t.Builder, t.pasted, t.pastedCalls)
 	}
+	t.pasted = t.pasted[:0]
 }

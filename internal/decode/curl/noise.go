@@ -33,11 +33,26 @@ func (t *transcript) cutEnding(line []byte, e *ending) (before []byte, groups []
 	}
 	tail = tail[max(0, bytes.LastIndex(tail, []byte(e.hint))-e.lead):]
 	t.Scanned(len(tail))
-	groups = e.pattern.FindSubmatch(tail)
+	groups = t.match(e, tail)
 	if groups == nil {
 		return line, nil
 	}
 	return line[:len(line)-len(groups[0])], groups
+}
+
+// endingMatch is the result of an ending's pattern on some text.
+type endingMatch struct {
+	of     *ending
+	groups [][]byte
+}
+
+func (t *transcript) match(e *ending, text []byte) (groups [][]byte) {
+	if known := t.endings[string(text)]; known.of == e {
+		return known.groups
+	}
+	groups = e.pattern.FindSubmatch(bytes.Clone(text)) // the groups outlive the line
+	t.endings.add(text, endingMatch{e, groups})
+	return groups
 }
 
 // withoutColour removes the escape sequences that style a header on a terminal.

@@ -20,6 +20,7 @@ type entry struct {
 	status            int64
 	failure           string // _error
 	request, response message
+	dates             span.Dates
 }
 
 type message struct {
@@ -41,12 +42,12 @@ func (m *message) emptied() message {
 }
 
 func (e *entry) read(j *jsonval.Scanner) error {
-	*e = entry{request: e.request.emptied(), response: e.response.emptied()}
+	*e = entry{request: e.request.emptied(), response: e.response.emptied(), dates: e.dates}
 	return j.Object(func(j *jsonval.Scanner, key []byte) error {
 		switch string(key) {
 		case "startedDateTime":
 			text, err := j.Text()
-			e.start = span.ParseTime(text)
+			e.start = e.dates.Parse(text)
 			return err
 		case "time":
 			text, err := j.Text()
@@ -111,7 +112,7 @@ func (m *message) readField(j *jsonval.Scanner) error {
 		}
 		return j.Skip()
 	})
-	intake.SetHeader(m.header, m.name, m.value)
+	intake.NewHeaderField(m.name, m.value).AddTo(m.header)
 	return err
 }
 

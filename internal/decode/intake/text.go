@@ -13,13 +13,15 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/decode/limit"
 )
 
+var lineEnds = NewByteSet("\r\n")
+
 // EachLine calls visit with each line, until the input should stop. A line is
 // whole if a newline ends it.
 func (b *Batch) EachLine(r *bufio.Reader, visit func(line []byte, whole bool)) error {
 	var long []byte // a line that the buffer does not hold
 	for !b.Input.Stopped() {
 		line, err := r.ReadSlice('\n')
-		full := errors.Is(err, bufio.ErrBufferFull)
+		full := err != nil && errors.Is(err, bufio.ErrBufferFull)
 		if full || len(long) > 0 {
 			if len(long)+len(line) > limit.Line {
 				return fmt.Errorf("line %d is longer than %d MiB", b.Line+1, limit.Line>>20)
@@ -32,9 +34,9 @@ func (b *Batch) EachLine(r *bufio.Reader, visit func(line []byte, whole bool)) e
 		}
 		b.Line++
 		if len(line) > 0 {
-			visit(bytes.TrimRight(line, "\r\n"), err == nil)
+			visit(lineEnds.TrimRight(line), err == nil)
 		}
-		if errors.Is(err, io.EOF) {
+		if err != nil && errors.Is(err, io.EOF) {
 			break
 		}
 		if err == nil {

@@ -25,7 +25,10 @@ func opensJSON(line []byte) bool {
 	if len(line) == 0 || line[0] == ']' {
 		return false
 	}
-	rest := bytes.TrimLeft(line, "[] \t")
+	rest := line
+	if line[0] != '{' {
+		rest = bytes.TrimLeft(line, "[] \t")
+	}
 	if len(rest) > 0 && rest[0] != '{' {
 		return false
 	}
@@ -50,7 +53,7 @@ func (d *Decoder) Lines(block []byte, number int, last bool) {
 		case len(line) == 0:
 		case opensJSON(line):
 			d.records(line, at)
-		case !d.OtherOutput(line, at.Last):
+		case !d.PrefixedRecord(line, at.Last) && !logs.ReadLine(&d.Builder, line):
 			d.Stray(at, jsonval.ErrSyntax)
 		}
 		if d.Step() != nil {
@@ -86,12 +89,11 @@ func (d *Decoder) findTelltale(line []byte) int {
 	return -1
 }
 
-// OtherOutput decodes a line that does not begin with JSON, and reports whether
-// it held a span or a log record.
-func (d *Decoder) OtherOutput(line []byte, last bool) bool {
+// PrefixedRecord decodes the span behind a line's prefix, and reports whether there is one.
+func (d *Decoder) PrefixedRecord(line []byte, last bool) bool {
 	telltale := d.findTelltale(line)
 	if telltale < 0 {
-		return logs.ReadLine(&d.Builder, line)
+		return false
 	}
 	start := bytes.Index(line[:telltale], []byte(`{"`))
 	if start < 0 {

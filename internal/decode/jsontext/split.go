@@ -35,17 +35,16 @@ func (all *Dialects) Read(in *intake.Input, src io.Reader) error {
 	s.fill(firstBlock)
 	for !in.Stopped() && (len(s.unread) > 0 || s.err == nil) {
 		in.CaughtUp()
-		n, multiline := wholeLines(s.unread, s.err != nil)
+		n, count, multiline := wholeLines(s.unread, s.err != nil)
 		first, last := s.line, s.err != nil && !multiline
-		lines := s.take(n)
+		lines := s.unread[:n]
+		s.unread, s.line = s.unread[n:], s.line+count
 		if multiline || n == 0 && len(s.unread) >= maxBlock {
 			inline.Lines(lines, first, false)
 			s.streamRecord(inline)
-			if err := inline.Flush(); err != nil {
-				return err
-			}
 			continue
 		}
+		_ = inline.Flush() // in.Stopped tells of a limit
 		old := s.block
 		if s.err == nil {
 			s.fill(nextBlock(len(s.unread)))
@@ -55,6 +54,9 @@ func (all *Dialects) Read(in *intake.Input, src io.Reader) error {
 			d.Lines(lines, first, last)
 			s.pool.Recycle(old)
 		})
+	}
+	if err := inline.Flush(); err != nil {
+		return err
 	}
 	if errors.Is(s.err, io.EOF) {
 		return nil
@@ -87,15 +89,13 @@ func (s *splitter) fill(size int) (old []byte) {
 	return old
 }
 
-func (s *splitter) take(n int) []byte {
-	taken := s.unread[:n]
-	s.unread, s.line = s.unread[n:], s.line+bytes.Count(taken, newline)
-	return taken
+func (s *splitter) take(n int) {
+	s.unread, s.line = s.unread[n:], s.line+bytes.Count(s.unread[:n], newline)
 }
 
-// wholeLines returns the length of the lines at the start of b that stand on
-// their own, and whether a record of several lines follows them.
-func wholeLines(b []byte, atEnd bool) (n int, multiline bool) {
+// wholeLines returns the length and the number of the lines at the start of b that
+// stand on their own, and whether a record of several lines follows them.
+func wholeLines(b []byte, atEnd bool) (n, count int, multiline bool) {
 	for n < len(b) {
 		end := len(b)
 		if i := bytes.IndexByte(b[n:], '\n'); i >= 0 {
@@ -111,12 +111,12 @@ func wholeLines(b []byte, atEnd bool) (n int, multiline bool) {
 				break
 			}
 			if len(line) < likeness || !bytes.HasPrefix(b[end:], line[:likeness]) {
-				return n, true
+				return n, count, true
 			}
 		}
-		n = end
+		n, count = end, count+1
 	}
-	return n, false
+	return n, count, false
 }
 
 // closes reports whether a line ends with the partner of its first bracket.

@@ -15,7 +15,10 @@ const pieceSize = 4 << 10
 
 // streamRecord decodes the record at the start of what is unread.
 func (s *splitter) streamRecord(d *Decoder) {
-	start := bytes.TrimLeft(s.unread, " \t\r\ufeff")
+	start := s.unread
+	if len(start) > 0 && start[0] != '{' {
+		start = bytes.TrimLeft(start, " \t\r\ufeff")
+	}
 	s.take(len(s.unread) - len(start))
 	d.Line = s.line
 	firstLine, _, _ := bytes.Cut(start, newline)

@@ -51,7 +51,7 @@ type step[T any] struct {
 	run string
 	gap
 	next []*step[T]
-	// usual is the array or object that was skipped here at first. Many never change.
+	// usual is the value that was skipped here at first, unless it was a string or a number. Many never change.
 	usual string
 	note  T
 	count int // of the values in the whole layout
@@ -254,7 +254,7 @@ func (l *Layouts[T]) extend(s *step[T], run []byte, g gap, value []byte) *step[T
 		return nil
 	}
 	next := &step[T]{run: string(run), gap: g}
-	if g.slot == skipped && (g.kind == Array || g.kind == Object) {
+	if g.slot == skipped && g.kind != String && g.kind != Number {
 		next.usual = string(value)
 	}
 	s.next = append(s.next, next)

@@ -39,8 +39,10 @@ func Calls(b *span.Builder, line []byte) diag.Line {
 }
 
 // ReadLine reports whether a line holds a header or a log record, and files it.
-func ReadLine(b *span.Builder, line []byte) bool {
-	calls := Calls(b, line)
+func ReadLine(b *span.Builder, line []byte) bool { return ReadWithCalls(b, line, Calls(b, line)) }
+
+// ReadWithCalls is ReadLine for a line whose [Calls] are known.
+func ReadWithCalls(b *span.Builder, line []byte, calls diag.Line) bool {
 	isRecord := bytes.Contains(line, []byte(attr.Outcome))
 	if calls == nil && !isRecord {
 		return false
@@ -59,16 +61,18 @@ func ReadLine(b *span.Builder, line []byte) bool {
 	return End(b, calls)
 }
 
+var precedesKey, endsKey, endsValue = intake.NewByteSet(" \t,{\""), intake.NewByteSet("=:"), intake.NewByteSet(" \t\r\n,}{")
+
 // fields iterates over the key=value and "key":value of a line.
 func fields(line []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
 		for {
-			i := bytes.IndexAny(line, "=:")
-			if i < 0 {
+			i := endsKey.Index(line)
+			if i == len(line) {
 				return
 			}
 			key := bytes.TrimSuffix(line[:i], []byte(`"`))
-			key = key[bytes.LastIndexAny(key, " \t,{\"")+1:]
+			key = key[precedesKey.LastIndex(key)+1:]
 			var value []byte
 			value, line = cutValue(bytes.TrimPrefix(line[i+1:], []byte(" ")))
 			if !yield(key, value) {
@@ -82,10 +86,8 @@ func cutValue(text []byte) (value, rest []byte) {
 	if quoted, rest, ok := intake.CutQuoted(text); ok {
 		return quoted, rest
 	}
-	if end := bytes.IndexAny(text, " \t\r\n,}{"); end >= 0 {
-		return text[:end], text[end:]
-	}
-	return text, nil
+	end := endsValue.Index(text)
+	return text[:end], text[end:]
 }
 
 // setField takes a field, whose key may begin with the names of slog groups.

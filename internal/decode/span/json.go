@@ -52,8 +52,8 @@ var (
 	Kind     = Scalar(func(b *Builder, text []byte) { b.SetKind(text) })
 	Status   = Scalar(func(b *Builder, text []byte) { b.SetStatus(text) })
 
-	StartTime = Scalar(func(b *Builder, text []byte) { b.Op.Start = ParseTime(text) })
-	EndTime   = Scalar(func(b *Builder, text []byte) { b.Op.End = ParseTime(text) })
+	StartTime = Scalar(func(b *Builder, text []byte) { b.Op.Start = b.dates.Parse(text) })
+	EndTime   = Scalar(func(b *Builder, text []byte) { b.Op.End = b.dates.Parse(text) })
 
 	StartNanos    = Scalar(func(b *Builder, text []byte) { b.Op.Start = count(text, time.Nanosecond) })
 	EndNanos      = Scalar(func(b *Builder, text []byte) { b.Op.End = count(text, time.Nanosecond) })
@@ -132,17 +132,6 @@ func AttributeList(b *Builder, j *jsonval.Scanner, value func(*Builder, *jsonval
 		named, deferred = false, false
 		return j.Object(member)
 	})
-}
-
-// ParseTime reads RFC 3339, or the same with a space and no zone. Anything else is zero.
-func ParseTime(text []byte) diag.Time {
-	for _, layout := range []string{time.RFC3339Nano, time.DateTime} {
-		parsed, err := time.Parse(layout, string(text))
-		if err == nil && parsed.Year() > 1970 {
-			return diag.TimeOf(parsed)
-		}
-	}
-	return 0
 }
 
 // ParseID fills in a trace or span id. The length of the text tells hex from base64.

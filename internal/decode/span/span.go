@@ -62,6 +62,7 @@ type Builder struct {
 	// The last content type, which the next span mostly repeats.
 	contentType  string
 	contentClass diag.Content
+	dates        Dates
 
 	outer   []Span          // the spans that were set aside
 	early   jsonval.Scanner // an attribute's JSON value that came before its name
@@ -83,15 +84,14 @@ func (b *Builder) Begin() {
 
 // SetAside keeps the span in hand until PutBack, so that others can be built meanwhile.
 func (b *Builder) SetAside() {
-	n := len(b.outer)
-	b.outer = slices.Grow(b.outer, 1)[:n+1]
-	b.Span, b.outer[n] = b.outer[n], b.Span // swapping lets each level reuse its memory
+	b.outer = append(b.outer, b.Span)
+	b.session, b.header, b.compact, b.rpcMethod, b.Parents = nil, nil, nil, nil, nil
 }
 
 // PutBack returns to the span that was last set aside.
 func (b *Builder) PutBack() {
 	n := len(b.outer) - 1
-	b.Span, b.outer[n] = b.outer[n], b.Span
+	b.Span = b.outer[n]
 	b.outer = b.outer[:n]
 }
 
