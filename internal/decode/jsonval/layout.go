@@ -249,8 +249,9 @@ func (l *Layouts[T]) extend(s *step[T], run []byte, g gap, value []byte) *step[T
 			return next
 		}
 	}
+	stepBytes := int(unsafe.Sizeof(*s))
 	if len(s.next) == maxBranches {
-		l.bytes += len(run) // so that a crowded tree is forgotten in time too
+		l.bytes += len(run) + stepBytes // so that a crowded tree is forgotten in time too
 		return nil
 	}
 	next := &step[T]{run: string(run), gap: g}
@@ -258,6 +259,6 @@ func (l *Layouts[T]) extend(s *step[T], run []byte, g gap, value []byte) *step[T
 		next.usual = string(value)
 	}
 	s.next = append(s.next, next)
-	l.bytes += int(unsafe.Sizeof(*next)) + len(next.run) + len(next.usual)
+	l.bytes += stepBytes + len(next.run) + len(next.usual)
 	return next
 }
