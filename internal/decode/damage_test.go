@@ -2,6 +2,7 @@ package decode_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -157,6 +158,11 @@ func TestLimits(t *testing.T) {
 		"line ends":           {bytes.NewReader(gzipped(bytes.Repeat([]byte("\n"), 8<<20))), "lines and records for each byte"},
 		"header lines":        {bytes.NewReader(gzipped(bytes.Repeat([]byte("read(id)=1B write(id)=1B\n"), 1<<19))), "lines and records for each byte"},
 		"padded header lines": {bytes.NewReader(gzipped(append(padding(), bytes.Repeat([]byte("read(id)=1B write(id)=1B\n"), 1<<19)...))), "lines and records for each byte"},
+		"padded protobuf":     {bytes.NewReader(gzipped(slices.Concat(frame(protobuf(spans{{Name: string(padding())}})), bytes.Repeat(frame([]byte{0x0a, 0}), 3<<20)))), "lines and records for each byte"},
+		"padded document":     {bytes.NewReader(gzipped(slices.Concat([]byte("{\"data\":[\n"), must(json.Marshal(padding())), bytes.Repeat([]byte(",{}"), 3<<20)))), "lines and records for each byte"},
+		"blank lines":         {bytes.NewReader(gzipped([]byte("{}\n" + strings.Repeat(strings.Repeat(" ", 9999)+"\n", 4000) + "{}"))), "lines and records for each byte"},
+		"string in a stream":  {forever("{\"a\":\n\"", "x"), "longer than 64 MiB"},
+		"space in a stream":   {forever("{\"a\":\n", " "), "longer than 64 MiB"},
 		"CR in curl -i":       {strings.NewReader("HTTP/1.1 200 OK\rMcp-Session-Id: a\r\r{}\rHTTP/1.1 404 Not Found\r"), "carriage return alone"},
 		"CR in curl -v":       {strings.NewReader("* Trying\r> POST /mcp HTTP/1.1\r\r> Host: a\r\r< HTTP/2 200 \r\r< date: x\r\n"), "carriage return alone"},
 		"CR in header lines":  {strings.NewReader("X-Mcp-Diag: write(id)=2B\rX-Mcp-Diag: read(id)=1B\r"), "carriage return alone"},

@@ -38,6 +38,7 @@ type Batch struct {
 	names, ids stringCache
 	held       int // bytes beside Records
 	steps      int
+	delivered  bool // set by Flush
 }
 
 // Saw notes that the input holds a format.
@@ -155,6 +156,6 @@ func (b *Batch) Flush() error {
 		(h.Owners.Len()+h.WatchedKeys.Len())*OwnerBytes + h.Readings.Len()*readingBytes
 	e.Records.Take(h)
 	steps := b.steps
-	b.strays, b.held, b.steps = b.strays[:0], 0, 0
+	b.strays, b.held, b.steps, b.delivered = b.strays[:0], 0, 0, true
 	return in.charge(int64(memory), int64(steps))
 }

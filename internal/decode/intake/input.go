@@ -17,14 +17,15 @@ type Input struct {
 	// Number is its place among the inputs, from 1.
 	Number int
 
-	evidence *Evidence
-	size     atomic.Int64 // bytes read from the file
-	expanded atomic.Int64 // bytes that decompression made of them
-	broken   atomic.Bool  // nothing more should be read from the file
-	refused  atomic.Bool  // nor should what was read be decoded
+	evidence   *Evidence
+	size       atomic.Int64 // bytes read from the file
+	compressed atomic.Bool
+	broken     atomic.Bool // nothing more should be read from the file
+	refused    atomic.Bool // nor should what was read be decoded
 
 	// Guarded by evidence.mu.
-	steps    int64
+	expanded allowance // of the bytes that decompression makes
+	steps    allowance
 	strict   bool
 	problems []problem
 	strays   []problem
@@ -33,7 +34,11 @@ type Input struct {
 // Open begins an input.
 func (e *Evidence) Open(name string) *Input {
 	e.inputs++
-	return &Input{Name: name, Number: e.inputs, evidence: e}
+	return &Input{
+		Name: name, Number: e.inputs, evidence: e,
+		expanded: allowance{perByte: limit.BytesPerByte, free: limit.FreeBytes},
+		steps:    allowance{perByte: limit.StepsPerByte, free: limit.FreeSteps},
+	}
 }
 
 // ParsesAll returns [Evidence.ParseAll].
@@ -92,28 +97,28 @@ var (
 	errTooDense  = fmt.Errorf("expands to more than %d lines and records for each byte; if it is real, decompress it first", limit.StepsPerByte)
 )
 
-// Expand counts decompressed bytes, of any layer, and fails for a bomb. Padding
-// in front of one does not help it, since what a file's bytes allow is not saved up.
+// Expand counts decompressed bytes, of any layer, and fails for a bomb.
 func (in *Input) Expand(n int) error {
-	allowed := limit.BytesPerByte * in.size.Load()
-	if unused := allowed - in.expanded.Load(); unused > limit.FreeBytes {
-		in.expanded.Add(unused - limit.FreeBytes)
-	}
-	if in.expanded.Add(int64(n)) > max(limit.FreeBytes, allowed) {
+	in.compressed.Store(true)
+	in.evidence.mu.Lock()
+	defer in.evidence.mu.Unlock()
+	size := in.size.Load()
+	if !in.expanded.spend(int64(n), size) {
 		return errExpansion
 	}
+	in.expanded.settle(size)
 	return nil
 }
 
 // CaughtUp says that most of what was read has been decoded. The steps that those
 // bytes allowed then lapse, so that padding cannot pay for a bomb behind it.
 func (in *Input) CaughtUp() {
-	if in.expanded.Load() == 0 {
+	if !in.compressed.Load() {
 		return
 	}
 	in.evidence.mu.Lock()
 	defer in.evidence.mu.Unlock()
-	in.steps = max(in.steps, limit.StepsPerByte*in.size.Load()-limit.FreeSteps)
+	in.steps.settle(in.size.Load())
 }
 
 // Reserve counts memory that a decoder is about to take, or with a negative
@@ -128,13 +133,12 @@ func (in *Input) Reserve(size int64) error {
 func (in *Input) charge(memory, steps int64) error {
 	e := in.evidence
 	e.memory += memory
-	in.steps += steps
 	switch most := cmp.Or(e.MaxMemory, limit.Memory); {
 	case in.Refused():
 	case e.memory > most:
 		e.full.Store(true)
 		in.problems = append(in.problems, problem{err: fmt.Errorf("the evidence needs more than %d MiB of memory; analyze a shorter period", most>>20)})
-	case in.steps > max(limit.FreeSteps, limit.StepsPerByte*in.size.Load()):
+	case !in.steps.spend(steps, in.size.Load()):
 		in.refused.Store(true)
 		in.problems = append(in.problems, problem{err: errTooDense})
 	default:

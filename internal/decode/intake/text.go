@@ -42,7 +42,8 @@ func (b *Batch) EachLine(r *bufio.Reader, visit func(line []byte, whole bool)) e
 		if err == nil {
 			err = b.Step()
 		}
-		if b.steps == 0 { // the batch was just delivered
+		if b.delivered {
+			b.delivered = false
 			b.Input.CaughtUp()
 		}
 		if err != nil {

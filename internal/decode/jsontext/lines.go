@@ -45,9 +45,11 @@ func (d *Decoder) Lines(block []byte, number int, last bool) {
 	}
 	d.damaged = false
 	for ; len(block) > 0 && (!d.damaged || !d.Input.Stopped()); number++ {
-		var line []byte
-		line, block, _ = bytes.Cut(block, newline)
-		line, d.Line = intake.Trim(line), number
+		var written []byte
+		written, block, _ = bytes.Cut(block, newline)
+		line := intake.Trim(written)
+		d.Line = number
+		d.Scanned(len(written) - len(line))
 		at := intake.Line(number, last && len(block) == 0)
 		switch {
 		case len(line) == 0:

@@ -84,6 +84,7 @@ func readRecords(in *intake.Input, r *bufio.Reader, json *jsontext.Dialects, nex
 	size := uint64(1)
 	var err error
 	for n := 1; err == nil && !in.Stopped(); n++ {
+		in.CaughtUp()
 		previous := size
 		size, err = next(r)
 		switch {
