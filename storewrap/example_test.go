@@ -2,6 +2,7 @@ package storewrap_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"net/http"
@@ -82,4 +83,31 @@ func ExampleNewOutbox() {
 	reply, _, _ := outbox.Take(ctx, "abc", "2")
 	fmt.Println(string(reply))
 	// Output: second reply
+}
+
+func ExampleWrapTyped() {
+	type Cart struct{ Items []string }
+	rows := map[string]Cart{}
+	errNoCart := errors.New("no cart")
+	inner := storewrap.TypedFuncs[Cart]{ // or any type with Load and Save
+		LoadFunc: func(_ context.Context, id string) (Cart, error) {
+			if cart, found := rows[id]; found {
+				return cart, nil
+			}
+			return Cart{}, errNoCart
+		},
+		SaveFunc: func(_ context.Context, id string, cart Cart) error {
+			rows[id] = cart
+			return nil
+		},
+	}
+
+	carts := storewrap.WrapTyped(inner, storewrap.Typed[Cart]{
+		Content:  func(c Cart) any { return c.Items },
+		NotFound: errNoCart,
+	})
+
+	_ = carts.Save(context.Background(), "ann", Cart{Items: []string{"pear"}})
+	fmt.Println(carts.Load(context.Background(), "ann"))
+	// Output: {[pear]} <nil>
 }

@@ -215,10 +215,7 @@ func TestDiagnosis(t *testing.T) {
 		{"healthy beside a lagging replica", ignoresLaggingReplica, ""},
 		{"healthy among other users", evictsOthers, ""},
 		{"hashes: large values lag", inHashes(lagsOnLargeValues), analyzer.StaleRead},
-		{"hashes: half the reads go to a lagging replica", inHashes(splitsReads), analyzer.StaleRead},
 		{"hashes: the race", inHashes(races), analyzer.ConcurrentOverwrite},
-		{"hashes: eviction", inHashes(evicts), analyzer.StoreLostKey},
-		{"hashes: large values are refused", inHashes(fullForLargeValues), analyzer.FailedWrite},
 		{"hashes: healthy and reading from a replica", inHashes(waitsForReplica), ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {

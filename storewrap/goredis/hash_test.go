@@ -154,6 +154,64 @@ func anyCommands(h *hashes, key string) {
 	}
 }
 
+// fieldLifetimes uses the commands that came with Redis 7.4 and 8.0.
+func fieldLifetimes(h *hashes, key string) {
+	if info := h.primary.Client(h).Do(context.Background(), "command", "info", "hsetex").Val(); fmt.Sprint(info) == "[<nil>]" {
+		h.Skip("this Redis has no lifetimes for fields")
+	}
+	h.request(func(v visit) {
+		for _, command := range []string{
+			"hsetex px 10 fields 2 secret-a 1 secret-b 2", "hpersist fields 2 secret-b secret-none", "hpexpire 10 fields 2 secret-cart secret-none",
+			"hsetex fnx fields 1 secret-user refused", "hgetex ex 3600 fields 1 secret-user", "hexpire 1 gt fields 1 secret-user",
+			"hgetdel fields 2 secret-blank secret-none", "hset secret-c 3", "hexpireat 1 fields 1 secret-c", "expire 3600", "hgetall",
+		} {
+			name, rest, _ := strings.Cut(command, " ")
+			args := []any{name, key}
+			for _, word := range strings.Fields(rest) {
+				args = append(args, word)
+			}
+			must(h.T, v.primary.Do(v, args...).Err())
+		}
+	})
+	time.Sleep(20 * time.Millisecond)
+	h.request(func(v visit) { v.primary.HGetAll(v, key) })
+}
+
+// record starts a server whose spans go to the recorder that it returns.
+func (h *hashes) record(options ...httpmw.Option) *spantest.Recorder {
+	spans := spantest.New(h.T)
+	h.hook = goredis.NewHook(storewrap.WithTracerProvider(spans.Provider))
+	h.handler = httpmw.NewHandler(h, append(options, httpmw.WithTracerProvider(spans.Provider), httpmw.WithToken("token"))...)
+	return spans
+}
+
+func TestSamplingKeepsAllOfAHashOrNone(t *testing.T) {
+	t.Setenv("MCPDIAG_SAMPLE", "0.5")
+	primary := redistest.Start(t)
+	h := &hashes{T: t, primary: primary, replica: redistest.StartHeldReplica(t, primary)}
+	spans, kept := h.record(), 0
+	for range 40 {
+		before := len(spans.Spans())
+		racing(setting("secret-cart"), setting("secret-cart"))(h, h.create())
+		calls := 0
+		for _, span := range spans.Spans()[before:] {
+			if strings.HasPrefix(span.Name(), "store ") {
+				calls++
+			}
+		}
+		if calls == 18 {
+			kept++
+		} else if calls != 0 {
+			t.Fatalf("%d of a hash's 18 calls were kept", calls)
+		}
+	}
+	report := spans.Analyze(t)
+	expectOnly(t, "the sample", report, analyzer.LostUpdate, true)
+	if kept == 40 || report.Count(analyzer.LostUpdate) != kept {
+		t.Errorf("%d hashes were kept, and %d races found", kept, report.Count(analyzer.LostUpdate))
+	}
+}
+
 func TestHashes(t *testing.T) {
 	primary := redistest.Start(t)
 	replica := redistest.StartHeldReplica(t, primary)
@@ -184,6 +242,12 @@ func TestHashes(t *testing.T) {
 				}
 			})
 		}, ""},
+		{"the replica has yet to delete the hash", func(h *hashes, key string) {
+			h.replica.Stall(h, func() {
+				h.request(func(v visit) { v.primary.Del(v, key) })
+				h.request(func(v visit) { allOnReplica(v, key) })
+			})
+		}, analyzer.StaleRead},
 		{"the hash expires and is made anew", func(h *hashes, key string) {
 			h.request(func(v visit) { v.primary.PExpire(v, key, 10*time.Millisecond) })
 			time.Sleep(20 * time.Millisecond)
@@ -194,16 +258,15 @@ func TestHashes(t *testing.T) {
 			})
 		}, ""},
 		{"any commands", anyCommands, ""},
+		{"fields expire", fieldLifetimes, ""},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			spans := spantest.New(t)
 			h := &hashes{T: t, primary: primary, replica: replica, protocol: 2 + n%2}
-			h.hook = goredis.NewHook(storewrap.WithTracerProvider(spans.Provider))
-			options := []httpmw.Option{httpmw.WithTracerProvider(spans.Provider), httpmw.WithToken("token")}
+			var options []httpmw.Option
 			if n%3 == 0 {
 				options = append(options, httpmw.WithCompactSpans())
 			}
-			h.handler = httpmw.NewHandler(h, options...)
+			spans := h.record(options...)
 			stopPrimary, stopReplica := primary.Monitor(t), replica.Monitor(t)
 			for range 6 {
 				tc.run(h, h.create())
