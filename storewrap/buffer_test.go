@@ -226,10 +226,18 @@ var discard = storewrap.Funcs{
 	WriteFunc: func(context.Context, string, []byte, time.Duration) error { return nil },
 }
 
+// BenchmarkBuffer has a store that copies nothing, so it times the buffer alone. It also counts the store's reads.
 func BenchmarkBuffer(b *testing.B) {
 	for _, size := range []int{142, 42533} {
 		b.Run(fmt.Sprint(size, "B"), func(b *testing.B) {
-			store, value, r := storewrap.Wrap(newMemory(), buffered), make([]byte, size), newRequest(b)
+			value, r, reads := make([]byte, size), newRequest(b), 0
+			store := storewrap.Wrap(storewrap.Funcs{
+				ReadFunc: func(context.Context, string) ([]byte, bool, error) {
+					reads++
+					return value, true, nil
+				},
+				WriteFunc: func(context.Context, string, []byte, time.Duration) error { return nil },
+			}, buffered)
 			b.ReportAllocs()
 			b.ResetTimer()
 			for i := range b.N {
@@ -239,6 +247,7 @@ func BenchmarkBuffer(b *testing.B) {
 				_ = store.Write(r.ctx, session, value, time.Hour)
 				_, _, _ = store.Read(r.ctx, session)
 			}
+			b.ReportMetric(float64(reads)/float64(b.N), "reads/op")
 		})
 	}
 }

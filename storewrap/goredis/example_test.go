@@ -11,9 +11,9 @@ import (
 	"github.com/mcpdiag/mcpdiag/storewrap/goredis"
 )
 
-func ExampleNewHook() {
+func ExampleInstrument() {
 	client := redis.NewClient(&redis.Options{Addr: "localhost:6379"})
-	client.AddHook(goredis.NewHook())
+	goredis.Instrument(client)
 
 	// Under httpmw.NewHandler, pass the request's context.
 	if err := client.Set(context.Background(), "session:42", "state", time.Hour).Err(); err != nil {

@@ -212,6 +212,17 @@ func TestSamplingKeepsAllOfAHashOrNone(t *testing.T) {
 	}
 }
 
+func TestADeleteOfTheKeyReachesItsFields(t *testing.T) {
+	primary := redistest.Start(t)
+	h := &hashes{T: t, primary: primary, replica: redistest.StartHeldReplica(t, primary)}
+	spans, key := h.record(), h.create()
+	h.replica.Stall(t, func() {
+		h.request(func(v visit) { v.primary.Del(v, key) })
+		h.request(func(v visit) { allOnReplica(v, key) })
+	})
+	expectOnly(t, "the hook", spans.Analyze(t), analyzer.StaleRead, false)
+}
+
 func TestHashes(t *testing.T) {
 	primary := redistest.Start(t)
 	replica := redistest.StartHeldReplica(t, primary)
@@ -242,12 +253,6 @@ func TestHashes(t *testing.T) {
 				}
 			})
 		}, ""},
-		{"the replica has yet to delete the hash", func(h *hashes, key string) {
-			h.replica.Stall(h, func() {
-				h.request(func(v visit) { v.primary.Del(v, key) })
-				h.request(func(v visit) { allOnReplica(v, key) })
-			})
-		}, analyzer.StaleRead},
 		{"the hash expires and is made anew", func(h *hashes, key string) {
 			h.request(func(v visit) { v.primary.PExpire(v, key, 10*time.Millisecond) })
 			time.Sleep(20 * time.Millisecond)
