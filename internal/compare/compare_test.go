@@ -46,6 +46,11 @@ func withoutStore(run compare.Run) compare.Run {
 	return run
 }
 
+func unchecked(run compare.Run, kind analyzer.Kind) compare.Run {
+	run.Report.NotChecked = []analyzer.NotChecked{{Kind: kind, Reason: "one reason"}}
+	return run
+}
+
 func damaged(run compare.Run) compare.Run {
 	run.Report.Summary.Damaged = true
 	return run
@@ -100,6 +105,8 @@ func TestFate(t *testing.T) {
 		{"no store calls to show the cause", failing(1, 99, fault(stale)), withoutStore(failing(0, 99)), stale, compare.Unclear, false},
 		{"no outcomes to show the symptom", failing(1, 99, fault(dropped)), traced(), dropped, compare.Unclear, false},
 		{"no probe to show a redirect", failing(0, 99, fault(analyzer.EndpointRedirect)), failing(0, 99), analyzer.EndpointRedirect, compare.Unclear, false},
+		{"the last run lacks what the kind needs", failing(1, 99, fault(stale)), unchecked(failing(0, 99), stale), stale, compare.Unclear, false},
+		{"both runs lack it", unchecked(failing(1, 99, fault(stale)), analyzer.LostUpdate), unchecked(failing(0, 99), stale), stale, compare.Went, false},
 		{"no load to show saturation", failing(0, 99, warning(analyzer.Saturation)), failing(0, 99), analyzer.Saturation, compare.Unclear, false},
 	} {
 		c := compare.New(tc.before, tc.after)

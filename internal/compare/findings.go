@@ -80,7 +80,10 @@ func fate(first, last *analyzer.Report, kind analyzer.Kind) Fate {
 // cause open, or lacks the sort of evidence that other has.
 func blind(r, other *analyzer.Report, kind analyzer.Kind) bool {
 	lacks := func(sees func(*analyzer.Report) bool) bool { return sees(other) && !sees(r) }
-	hidden := slices.ContainsFunc(r.NotChecked, func(n analyzer.NotChecked) bool { return n.Kind == kind && n.Misleading })
+	hidden := slices.ContainsFunc(r.NotChecked, func(n analyzer.NotChecked) bool {
+		// Where both runs lack the same evidence, other found the kind without it, and so could r.
+		return n.Kind == kind && (n.Misleading || !slices.ContainsFunc(other.NotChecked, func(o analyzer.NotChecked) bool { return o.Reason == n.Reason }))
+	})
 	if hidden || !(Run{Report: r}).Usable() || lacks(seesOutcomes) {
 		return true
 	}

@@ -35,6 +35,8 @@ func TestEveryFormatOfAComparisonLeadsWithTheFailures(t *testing.T) {
 	race := found(analyzer.ConcurrentOverwrite, analyzer.Error)
 	sampled := run(0)
 	sampled.NotChecked = []analyzer.NotChecked{{Kind: analyzer.ConcurrentOverwrite, Reason: "spans were sampled out", Misleading: true}}
+	noSlowTool := run(0)
+	noSlowTool.NotChecked = []analyzer.NotChecked{{Kind: analyzer.StreamCut, Reason: "only --slow-tool shows it"}}
 	for _, tc := range []struct {
 		before, after            *analyzer.Report
 		standing, headline, next string
@@ -48,6 +50,8 @@ func TestEveryFormatOfAComparisonLeadsWithTheFailures(t *testing.T) {
 		{run(850, race), run(850, race), "FAULT", "failures stayed at 85%, and the last run still has a fault: concurrent-overwrite", "Fix concurrent-overwrite"},
 		{run(850, race), concluded(sampled), "UNKNOWN", "failures fell from 85% to 0%, but the last run does not prove the server healthy", "Do not call it cured"},
 		{run(0), run(850, race), "FAULT", "failures rose from 0% to 85%, and the last run has a new fault: concurrent-overwrite", "Fix concurrent-overwrite"},
+		{run(50, found(analyzer.StreamCut, analyzer.Error)), noSlowTool,
+			"OK", "failures fell from 5% to 0%, but the last run could not have shown stream-cut", "in the same way as the first"},
 		{run(0), run(50), "FAULT", "failures rose from 0% to 5%", "No finding explains"},
 		{run(2, race), run(0), "OK", "failures went from 0.2% to 0%, which may be chance", "too short to prove a cure"},
 		{run(0), run(0), "OK", "no request failed in the first run or in the last", "nothing to fix"},

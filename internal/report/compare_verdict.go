@@ -118,6 +118,8 @@ func concerns(c *compare.Comparison) []string {
 		list = append(list, "the last run still has a fault: "+kindOf(&errors[0]))
 	case last.Verdict != analyzer.OK:
 		list = append(list, "the last run does not prove the server healthy")
+	case unverified(c) != "":
+		list = append(list, "the last run could not have shown "+string(unverified(c)))
 	case newWarning != nil:
 		list = append(list, "the last run has a new warning: "+kindOf(newWarning))
 	}
@@ -125,6 +127,16 @@ func concerns(c *compare.Comparison) []string {
 		list = append(list, strings.TrimSuffix(lowerFirst(slowdown(c.Latency.Exceeded[0])), "."))
 	}
 	return list
+}
+
+// unverified returns an error of the first run that the last had no means to show, if there is one.
+func unverified(c *compare.Comparison) analyzer.Kind {
+	for _, row := range c.Findings {
+		if row.Fate == compare.Unclear && row.Severity == analyzer.Error && row.Counts[0] > 0 {
+			return row.Kind
+		}
+	}
+	return ""
 }
 
 func tooSlow(c *compare.Comparison) bool { return c.Latency != nil && len(c.Latency.Exceeded) > 0 }
@@ -159,6 +171,8 @@ func nextStep(c *compare.Comparison) string {
 		return "Find out what slowed the server down. First check that both runs had the same traffic and the same hardware."
 	case last.Verdict != analyzer.OK:
 		return "Do not call it cured yet. Run mcpdiag analyze on the last run to see what its evidence lacks, and record again."
+	case unverified(c) != "":
+		return "Do not call it cured yet. Record the last run in the same way as the first, and compare again."
 	case unproven:
 		return "The last run is healthy, but the runs are too short to prove a cure. Record more requests in both."
 	case warning != nil:
