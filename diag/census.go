@@ -101,6 +101,8 @@ type KeyCounts struct {
 	Deleted         int
 	// Hits counts the reads that found one of the keys after a write.
 	Hits int
+	// ForeignReloads counts the reloads that returned a value which only another request wrote.
+	ForeignReloads int
 }
 
 // Exchange says that a value which one wrapper wrote was read through another.

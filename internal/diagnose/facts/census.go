@@ -38,7 +38,7 @@ func (f *Facts) tallyCensusKeys() {
 	for _, k := range f.History.Census.Keys {
 		entry(f.Stores.tallies, index.WrapperOf(k.Wrapper.Instance, k.Wrapper.Store)).add(&storeTally{
 			written: k.Written, opaque: k.Opaque, Inherited: k.Inherited, looked: k.Looked,
-			compared: k.Matched, matched: k.Matched, Deleted: k.Deleted, hits: k.Hits,
+			compared: k.Matched, matched: k.Matched, Deleted: k.Deleted, hits: k.Hits, foreignReloads: k.ForeignReloads,
 		})
 	}
 }

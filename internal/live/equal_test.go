@@ -1,0 +1,196 @@
+package live_test
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/decode"
+	"github.com/mcpdiag/mcpdiag/internal/live"
+	"github.com/mcpdiag/mcpdiag/internal/simulate"
+)
+
+var seeds = flag.Uint64("seeds", 2, "how many runs of each simulated world to replay")
+
+// replayWorld exports a world in real time.
+func replayWorld(w *simulate.World, p simulate.Pipeline, seed uint64, limits live.Limits) (*rig, *analyzer.Report) {
+	ends := map[trace.SpanID]diag.Time{}
+	for _, r := range w.Requests {
+		ends[r.Span] = r.End
+	}
+	for _, op := range w.Ops {
+		ends[op.Span] = op.End
+	}
+	rng := rand.New(rand.NewPCG(seed, 7))
+	h, r := w.Export(new(diag.History), p, seed, rng), newRig(limits)
+	r.play(export(h, rng, func(span trace.SpanID, _ diag.Time) time.Duration { return ends[span].Sub(simulate.Epoch) }))
+	return r, analyzer.Analyze(h)
+}
+
+// longWorld plays a scenario slowly, so that it lasts a minute or more.
+func longWorld(s simulate.Scenario, seed uint64) *simulate.World {
+	const slowdown = 50
+	w := s.World
+	w.Instances, w.Clients = cmp.Or(w.Instances, 1+int(seed%3)), max(w.Clients, 1)
+	if w.Private {
+		w.Instances = max(w.Instances, 2)
+	}
+	w.Sessions, w.Calls = 6, 240/w.Clients
+	if w.Unlocked {
+		w.Sessions, w.Calls = 3, 160
+	}
+	played := w.Run(seed)
+	slow := func(times ...*diag.Time) {
+		for _, t := range times {
+			*t = simulate.Epoch + (*t-simulate.Epoch)*slowdown
+		}
+	}
+	for i := range played.Requests {
+		slow(&played.Requests[i].Start, &played.Requests[i].End)
+	}
+	for i := range played.Ops {
+		slow(&played.Ops[i].Start, &played.Ops[i].End)
+		played.Ops[i].TTL *= slowdown
+	}
+	return played
+}
+
+// differs says how live counts depart from the offline ones, or returns "". Offline
+// analysis also has the future, and the whole past, to tell confirmed from
+// suspected. Slack is the share of a kind's occurrences that may differ for that reason.
+func differs(got, want counts, slack float64) string {
+	all := maps.Clone(want)
+	maps.Copy(all, got)
+	for s := range all {
+		ofKind := want[live.Series{Kind: s.Kind, Confidence: analyzer.Confirmed}] + want[live.Series{Kind: s.Kind, Confidence: analyzer.Suspected}]
+		switch off := math.Abs(float64(got[s] - want[s])); {
+		case s.Kind == analyzer.SessionGrowth && got[s] >= want[s]: // a value that grew for a while is counted, even if it shrinks later
+		case off > slack*float64(ofKind), s.Confidence == analyzer.Confirmed && (got[s] == 0) != (want[s] == 0):
+			return fmt.Sprintf("%v, want %v", got, want)
+		}
+	}
+	return ""
+}
+
+func eachScenario(t *testing.T, test func(*testing.T, simulate.Scenario)) {
+	for name, s := range simulate.Scenarios() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, s)
+		})
+	}
+}
+
+// Light traffic stays whole, so the final report is the offline one.
+func TestWorldsEqualOffline(t *testing.T) {
+	eachScenario(t, func(t *testing.T, s simulate.Scenario) {
+		r, offline := replayWorld(longWorld(s, 1), simulate.Pipeline{}, 1, live.DefaultLimits)
+		final := r.Finish()
+		if diff := differs(countsOf(final), countsOf(offline), 0); diff != "" || final.Verdict != offline.Verdict {
+			t.Errorf("%s, want %s; %s", final.Verdict, offline.Verdict, diff)
+		}
+	})
+}
+
+func TestWorldsEqualOfflineWhileRecordsAreDropped(t *testing.T) {
+	eachScenario(t, func(t *testing.T, s simulate.Scenario) {
+		for seed := range *seeds {
+			r, offline := replayWorld(longWorld(s, 2*seed), simulate.Pipeline{}, seed, tight)
+			slack := 0.0
+			if s.Lag || s.Unlocked {
+				slack = 0.15
+			}
+			want := countsOf(offline)
+			if diff := differs(r.Counts().Findings, want, slack); diff != "" {
+				t.Errorf("seed %d: the counters are %s", seed, diff)
+			}
+			final := r.Finish()
+			if diff := differs(countsOf(final), want, slack); diff != "" || final.Verdict != offline.Verdict || final.Overall.Failed != offline.Overall.Failed {
+				t.Errorf("seed %d: %s, want %s; %s", seed, final.Headline, offline.Headline, diff)
+			}
+			for _, n := range r.news {
+				if n.Evidence == nil && n.Severity == analyzer.Error {
+					t.Errorf("seed %d: no evidence for %v", seed, n.Label)
+				}
+			}
+		}
+	})
+}
+
+func TestNoWrongAlarm(t *testing.T) {
+	pipelines := []simulate.Pipeline{
+		{Unnamed: true}, {Offset: 900 * time.Millisecond}, {Step: -time.Second}, {SampledOut: 0.5}, {Dropped: 0.03},
+	}
+	eachScenario(t, func(t *testing.T, s simulate.Scenario) {
+		if s.Causes != nil && (s.Workload != simulate.Cart || s.Refuse || s.SecondStore) || s.Clients > 1 {
+			return
+		}
+		w := longWorld(s, 2)
+		for _, p := range pipelines {
+			r, _ := replayWorld(w, p, 2, tight)
+			for series, n := range r.Counts().Findings {
+				e, _ := analyzer.Explain(series.Kind)
+				if e.IsCause && series.Confidence == analyzer.Confirmed && e.Kind != analyzer.SessionGrowth && !slices.Contains(s.Causes, e.Kind) {
+					t.Errorf("%+v: confirmed %s %d times", p, e.Kind, n)
+				}
+			}
+			faults := r.Counts().Faults
+			if s.Causes == nil && len(faults) > 0 {
+				t.Errorf("%+v: false alarm: %v", p, faults)
+			}
+			if s.Causes != nil && w.Suffered > 0 && r.Finish().Verdict == analyzer.OK {
+				t.Errorf("%+v: OK, although %d requests failed", p, w.Suffered)
+			}
+		}
+	})
+}
+
+func TestIncidentsEqualOffline(t *testing.T) {
+	paths, _ := filepath.Glob("../../testdata/incidents/*/traces.jsonl.gz")
+	if len(paths) == 0 {
+		t.Fatal("no recordings")
+	}
+	for _, path := range paths {
+		t.Run(filepath.Base(filepath.Dir(path)), func(t *testing.T) {
+			t.Parallel()
+			var reader decode.Reader
+			if err := reader.ReadFile(path); err != nil {
+				t.Fatal(err)
+			}
+			h := reader.History()
+			from, to := h.Requests.At(0).Start, diag.Time(0)
+			for _, r := range h.Requests.All() {
+				from, to = min(from, r.Start), max(to, r.End)
+			}
+			offline := analyzer.Analyze(h)
+			want := countsOf(offline)
+			for _, length := range []time.Duration{0, to.Sub(from), 3 * time.Minute} {
+				r := newRig(tight)
+				r.play(export(h, rand.New(rand.NewPCG(1, 7)), func(_ trace.SpanID, end diag.Time) time.Duration {
+					return time.Duration(float64(length) * float64(end-from) / float64(to-from))
+				}))
+				got, final := counts(r.Counts().Findings), r.Finish()
+				if length <= to.Sub(from) && (!got.equal(want) || !countsOf(final).equal(want)) {
+					t.Errorf("over %s:\noffline %v\nlive    %v\nfinal   %v", length, want, got, countsOf(final))
+				}
+				a, b := final.Summary, offline.Summary
+				sameTotals := final.Overall.Failed == offline.Overall.Failed && a.Requests == b.Requests && a.StoreOps == b.StoreOps && a.Missing == b.Missing
+				if final.Verdict != offline.Verdict || !reflect.DeepEqual(final.Diagnosis, offline.Diagnosis) || !sameTotals {
+					t.Errorf("over %s: %s %+v %+v, want %s %+v %+v", length, final.Headline, a, final.Overall.Failed, offline.Headline, b, offline.Overall.Failed)
+				}
+			}
+		})
+	}
+}
