@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/internal/archive"
 	"github.com/mcpdiag/mcpdiag/internal/decode"
 	"github.com/mcpdiag/mcpdiag/internal/report"
 )
@@ -37,7 +38,7 @@ func newEvidence(skew time.Duration) (*evidence, error) {
 
 // read reads files, folders and "-".
 func (e *evidence) read(cmd *cobra.Command, paths []string) error {
-	files, size, err := decode.Files(paths)
+	files, size, err := decode.Files(archive.WithFolders(paths))
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,9 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/report"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"mcpdiag": main}) }
+func TestMain(m *testing.M) {
+	os.Exit(testscript.RunMain(m, map[string]func() int{"mcpdiag": func() int { main(); return 0 }}))
+}
 
 // TestScripts runs the command as it is typed. In a script, "status N ARGS"
 // runs mcpdiag and wants that exit status, and "await FILE VAR" waits for a

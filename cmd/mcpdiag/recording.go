@@ -2,17 +2,24 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
-	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
 )
+
+// recording is a file that a run has added lines to.
+type recording interface {
+	Name() string
+	Earlier() int64
+	Appended() (io.Reader, error)
+}
 
 // analyzeRun reports on what this run of collect or proxy added to its file.
 // Lost describes the evidence that should be there and is not.
-func analyzeRun(cmd *cobra.Command, skew time.Duration, file *otlpfile.File, lost []error, notices ...string) (*analyzer.Report, error) {
+func analyzeRun(cmd *cobra.Command, skew time.Duration, file recording, lost []error, notices ...string) (*analyzer.Report, error) {
 	e, err := newEvidence(skew)
 	if err != nil {
 		return nil, err

@@ -81,6 +81,17 @@ func (c *claim) match(content *io.SectionReader) (sum *xxh3.Hasher, size int64) 
 	return sum, size
 }
 
+// WithFolders adds to some paths the folders of those that collect has rotated.
+func WithFolders(paths []string) (all []string) {
+	for _, path := range paths {
+		if folder := Folder(path); folder != "" {
+			all = append(all, folder)
+		}
+		all = append(all, path)
+	}
+	return all
+}
+
 // Folder returns the folder that holds the older spans of a file that collect
 // has rotated, or "" if there is none.
 func Folder(path string) string {

@@ -1,4 +1,4 @@
-// Package collect receives traces over OTLP/HTTP and keeps them as OTLP JSON Lines.
+// Package collect receives traces over OTLP/HTTP and OTLP/gRPC, and keeps them as OTLP JSON Lines.
 package collect
 
 import (
@@ -32,24 +32,33 @@ const (
 	jsonType      = "application/json"
 )
 
-// NewHandler returns a receiver that gives out one line per batch, and answers
-// 200 only once out has taken it. It tells refused of each batch that it turns away.
-func NewHandler(out io.Writer, refused func(error)) http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("POST "+Path, &receiver{out: out, refused: refused, uploads: make(chan struct{}, maxUploads)})
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Even a refusal reads the body and writes a reply. A test's writer may have no deadlines.
-		control := http.NewResponseController(w)
-		_ = control.SetReadDeadline(time.Now().Add(uploadTimeout))
-		_ = control.SetWriteDeadline(time.Now().Add(2 * uploadTimeout))
-		mux.ServeHTTP(w, r)
-	})
-}
-
-type receiver struct {
+// Receiver gives out one line per batch, and acknowledges a batch only once its line has been taken.
+type Receiver struct {
 	out     io.Writer
 	refused func(error)
 	uploads chan struct{}
+	mux     *http.ServeMux
+}
+
+// NewReceiver returns a receiver that writes to out. It tells refused of each batch that it turns away.
+func NewReceiver(out io.Writer, refused func(error)) *Receiver {
+	c := &Receiver{out: out, refused: refused, uploads: make(chan struct{}, maxUploads), mux: http.NewServeMux()}
+	c.mux.HandleFunc("POST "+Path, c.post)
+	return c
+}
+
+// NewHandler returns the HTTP side of a new receiver.
+func NewHandler(out io.Writer, refused func(error)) http.Handler { return NewReceiver(out, refused) }
+
+// Handle serves one more route beside the traces.
+func (c *Receiver) Handle(pattern string, handler http.Handler) { c.mux.Handle(pattern, handler) }
+
+func (c *Receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// Even a refusal reads the body and writes a reply. A test's writer may have no deadlines.
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(uploadTimeout))
+	_ = control.SetWriteDeadline(time.Now().Add(2 * uploadTimeout))
+	c.mux.ServeHTTP(w, r)
 }
 
 // refusal is why a batch was turned away.
@@ -66,7 +75,7 @@ func (r *refusal) Error() string {
 	return r.message
 }
 
-func (c *receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (c *Receiver) post(w http.ResponseWriter, r *http.Request) {
 	media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	if why := c.receive(w, r, media); why != nil {
 		c.refused(why)
@@ -79,20 +88,25 @@ func (c *receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (c *receiver) receive(w http.ResponseWriter, r *http.Request, media string) *refusal {
+func (c *Receiver) receive(w http.ResponseWriter, r *http.Request, media string) *refusal {
 	if media != protobufType && media != jsonType {
 		return &refusal{status: http.StatusUnsupportedMediaType, message: "send " + protobufType + " or " + jsonType}
 	}
 	if !slices.Contains([]string{"", "identity", "gzip"}, strings.ToLower(r.Header.Get("Content-Encoding"))) {
 		return &refusal{status: http.StatusUnsupportedMediaType, message: "compress with gzip or not at all"}
 	}
+	return c.store(media, func() ([]byte, error) { return readLine(w, r, media) })
+}
+
+// store waits for room in memory, reads a batch as a line, and passes it on.
+func (c *Receiver) store(media string, read func() ([]byte, error)) *refusal {
 	select {
 	case c.uploads <- struct{}{}:
 		defer func() { <-c.uploads }()
 	case <-time.After(uploadTimeout / 6):
 		return &refusal{status: http.StatusServiceUnavailable, message: "too many uploads at once"}
 	}
-	line, err := decode(w, r, media)
+	line, err := read()
 	var tooLarge *http.MaxBytesError
 	switch {
 	case errors.As(err, &tooLarge) || errors.Is(err, otlpfile.ErrTooLarge):
@@ -110,8 +124,8 @@ func (c *receiver) receive(w http.ResponseWriter, r *http.Request, media string)
 	return nil
 }
 
-// decode returns the batch as a line, or nothing for an empty batch.
-func decode(w http.ResponseWriter, r *http.Request, media string) ([]byte, error) {
+// readLine returns the batch as a line, or nothing for an empty batch.
+func readLine(w http.ResponseWriter, r *http.Request, media string) ([]byte, error) {
 	if r.ContentLength > MaxBody {
 		return nil, &http.MaxBytesError{Limit: MaxBody}
 	}

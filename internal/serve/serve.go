@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// grace is how long requests in progress get once a server is told to stop.
-const grace = 2 * time.Second
+// Grace is how long requests in progress get once a server is told to stop.
+const Grace = 2 * time.Second
 
 // Server is a running server.
 type Server struct {
@@ -24,16 +24,21 @@ type Server struct {
 	done   chan struct{}
 }
 
-// Start listens on addr. A bare port means loopback, where only requests that
-// name a local host are served: others come from a web page, by DNS rebinding.
-func Start(addr string, handler http.Handler) (*Server, error) {
+// Listen binds addr. A bare port means loopback.
+func Listen(addr string) (net.Listener, error) {
 	if !strings.Contains(addr, ":") {
 		addr = ":" + addr
 	}
 	if strings.HasPrefix(addr, ":") {
 		addr = "127.0.0.1" + addr
 	}
-	listener, err := net.Listen("tcp", addr)
+	return net.Listen("tcp", addr)
+}
+
+// Start listens on addr. A bare port means loopback, where only requests that
+// name a local host are served: others come from a web page, by DNS rebinding.
+func Start(addr string, handler http.Handler) (*Server, error) {
+	listener, err := Listen(addr)
 	if err != nil {
 		return nil, err
 	}
@@ -70,8 +75,8 @@ func localOnly(next http.Handler) http.Handler {
 // Stop lets requests finish, then cancels those that go on, such as streams,
 // and at last closes their connections.
 func (s *Server) Stop() {
-	defer time.AfterFunc(grace/2, s.cancel).Stop()
-	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer time.AfterFunc(Grace/2, s.cancel).Stop()
+	ctx, cancel := context.WithTimeout(context.Background(), Grace)
 	defer cancel()
 	_ = s.server.Shutdown(ctx) // Close deals with whatever is left
 	_ = s.server.Close()
