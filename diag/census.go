@@ -65,6 +65,8 @@ type Visit struct {
 	// accept one, and is zero if none did.
 	First, Home Instance
 	Count       int
+	// Deletes counts those of them that were the first DELETE to end their session.
+	Deletes int
 }
 
 // Arrivals counts the requests that one instance began to serve in a stretch of time.

@@ -75,10 +75,10 @@ const (
 )
 
 type censusRow struct {
-	Method, Tool, Verb                             string
-	Kind, Instance, Status, First, Home, Took      number
-	Standing, HasID, HasSession, Overlapped, Opens number
-	Count, Repeats, Earliest, Latest, Oldest       number
+	Method, Tool, Verb                               string
+	Kind, Instance, Status, First, Home, Took        number
+	Standing, HasID, HasSession, Overlapped, Opens   number
+	Count, Closed, Repeats, Earliest, Latest, Oldest number
 }
 
 // like returns a request with what the row's requests have in common.
@@ -114,7 +114,9 @@ func (r *reading) countRequests(ctx context.Context, fetched map[uint64]bool, cu
 		case row.Kind == cohortRow:
 			c.Cohorts = append(c.Cohorts, diag.Cohort{Like: like, Overlapped: row.Overlapped != 0, Count: count})
 		case row.Kind == visitRow && row.HasSession != 0:
-			c.Visits = append(c.Visits, diag.Visit{Like: like, First: diag.Instance(row.First), Home: diag.Instance(row.Home), Count: count})
+			c.Visits = append(c.Visits, diag.Visit{
+				Like: like, First: diag.Instance(row.First), Home: diag.Instance(row.Home), Count: count, Deletes: int(row.Closed),
+			})
 		case row.Kind == arrivalsRow:
 			c.Arrivals = append(c.Arrivals, diag.Arrivals{
 				Instance: like.Instance, From: diag.Time(row.Earliest), Until: diag.Time(row.Latest), Count: count, Oldest: diag.Time(row.Oldest),

@@ -121,6 +121,9 @@ func TestSimulatedWorlds(t *testing.T) {
 				rows := clickhousetest.Rows(h, compact)
 				rows = append(rows, rows[len(rows)-20:]...) // a batch that was sent twice
 				var request clickhouse.Request
+				if seed%3 == 0 {
+					request.Table = clickhousetest.Sharded
+				}
 				if seed%7 == 0 {
 					request.SliceSpans = len(rows)
 				}

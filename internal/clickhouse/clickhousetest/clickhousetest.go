@@ -11,7 +11,6 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,6 +31,9 @@ const (
 	ReadOnlyPassword = "p@ss/word"
 )
 
+// Sharded is a Distributed table. Each of its two shards has half of the spans of otel_traces.
+const Sharded = "sharded"
+
 // Engine is a running engine.
 type Engine struct{ URL string }
 
@@ -46,7 +48,7 @@ func Start(t testing.TB) Engine {
 	dir := t.TempDir()
 	script := filepath.Join(dir, "front.cjs")
 	must(t, os.WriteFile(script, front, 0o600))
-	cmd := exec.Command("node", script, modules, filepath.Join(dir, "data"))
+	cmd := exec.Command("node", script, modules, dir)
 	cmd.Stderr = os.Stderr
 	input, err := cmd.StdinPipe()
 	must(t, err)
@@ -60,25 +62,16 @@ func Start(t testing.TB) Engine {
 	port, err := bufio.NewReader(output).ReadString('\n')
 	must(t, err)
 	e := Engine{"http://127.0.0.1:" + strings.TrimSpace(port)}
-	e.CreateTable(t, "otel_traces")
+	e.Exec(t, createTable)
+	e.Exec(t, "CREATE VIEW half AS SELECT * FROM otel_traces WHERE cityHash64(SpanId) % 2 + 1 = shardNum()")
+	e.Exec(t, "CREATE TABLE "+Sharded+" AS otel_traces ENGINE = Distributed(two, default, half)")
 	return e
-}
-
-// CreateTable adds a table like the Collector's.
-func (e Engine) CreateTable(t testing.TB, name string) {
-	t.Helper()
-	e.post(t, "?param_table="+url.QueryEscape(name), createTable)
 }
 
 // Exec runs a statement.
 func (e Engine) Exec(t testing.TB, statement string) {
 	t.Helper()
-	e.post(t, "", statement)
-}
-
-func (e Engine) post(t testing.TB, options, statement string) {
-	t.Helper()
-	response, err := http.Post(e.URL+options, "text/plain", strings.NewReader(statement))
+	response, err := http.Post(e.URL, "text/plain", strings.NewReader(statement))
 	must(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)

@@ -1,20 +1,30 @@
 // Serves an embedded ClickHouse engine as ClickHouse's HTTP interface does, and
 // prints its port. It ends when its standard input closes.
 //
-// Arguments: the folder that holds node_modules, a data folder, and options for the engine.
+// Arguments: the folder that holds node_modules, and one for the engine's files.
+const fs = require('node:fs');
 const http = require('node:http');
-const [modules, data, ...connectionArgs] = process.argv.slice(2);
+const [modules, folder] = process.argv.slice(2);
 const { Session } = require(modules + '/node_modules/chdb');
 
-// The engine has no logins, so each user is a connection with the settings of a profile.
 const users = {};
-for (const [name, password, profile] of [
-  ['default', '', 'readonly = 0'],
-  ['reader-name', 'p@ss/word', 'readonly = 1'],
-  ['hasty', '', "read_overflow_mode = 'break', readonly = 1"],
-]) {
-  users[name] = { password, session: new Session(data, { connectionArgs }), queue: Promise.resolve() };
-  users[name].session.query('SET ' + profile);
+
+// The cluster "two" has two shards. Their address is the engine's own, so they run inside it.
+function startEngine(port) {
+  const shard = `<shard><replica><host>127.0.0.1</host><port>${port}</port></replica></shard>`;
+  const config = folder + '/config.xml';
+  fs.writeFileSync(config, `<clickhouse><tcp_port>${port}</tcp_port><remote_servers><two>${shard}${shard}</two></remote_servers></clickhouse>`);
+
+  // The engine has no logins, so each user is a connection with the settings of a profile.
+  for (const [name, password, profile] of [
+    ['default', '', 'readonly = 0'],
+    ['reader-name', 'p@ss/word', 'readonly = 1'],
+    ['hasty', '', "read_overflow_mode = 'break', readonly = 1"],
+  ]) {
+    const session = new Session(folder + '/data', { connectionArgs: ['--config-file=' + config] });
+    session.query('SET ' + profile);
+    users[name] = { password, session, queue: Promise.resolve() };
+  }
 }
 
 // chdb escapes a parameter itself, and over HTTP the client has done so.
@@ -66,5 +76,8 @@ const server = http.createServer({ requestTimeout: 0 }, (request, response) => {
   );
 });
 server.keepAliveTimeout = 0;
-server.listen(0, '127.0.0.1', () => console.log(server.address().port));
+server.listen(0, '127.0.0.1', () => {
+  startEngine(server.address().port);
+  console.log(server.address().port);
+});
 process.stdin.resume().on('end', () => process.exit());

@@ -2,6 +2,7 @@ package clickhousetest
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"go.opentelemetry.io/otel/trace"
@@ -62,6 +63,9 @@ func Rows(h *diag.History, compact bool) []Row {
 		line := lines[r.Span]
 		slices.SortFunc(line, func(a, b diag.Entry) int { return cmp.Compare(a.Seq, b.Seq) })
 		list := attr.List{}.Request(r, r.Content.String()).Text(attr.Ops, line.Compact(r))
+		if r.Share != 0 {
+			list = list.Text(attr.Share, fmt.Sprint(r.Share.Fraction())).Flag(attr.OutsideSample, r.Is(diag.OutsideSample))
+		}
 		rows = append(rows, newRow(r.Trace, r.Span, r.Parent, r.Start, r.End, list))
 	}
 	return rows

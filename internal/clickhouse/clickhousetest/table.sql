@@ -1,5 +1,5 @@
 -- The columns that mcpdiag reads, with the types and the order that the Collector's clickhouseexporter 0.165 gives them.
-CREATE TABLE {table:Identifier} (
+CREATE TABLE otel_traces (
   Timestamp DateTime64(9),
   TraceId String,
   SpanId String,

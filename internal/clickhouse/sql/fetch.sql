@@ -1,20 +1,21 @@
 {{/* The traces that hold a suspect key, a request that is not plain, or a span that the screen asked for. */}}
 {{define "suspect traces" -}}
+{{template "span" .}}{{if .Compact}}, {{template "entries"}}{{end}}
 SELECT DISTINCT trace, session AS sessionID
-FROM (SELECT *{{if .Compact}}, {{template "entries"}}{{end}} FROM ({{template "spans" .}}))
-WHERE trace IN {{.Sets.traces}}
+FROM {{template "window"}} AND (trace IN {{.Sets.traces}}
   OR is_call AND span_key IN {{.Sets.keys}}
   {{if .Compact}}OR arrayExists(k -> k IN {{.Sets.keys}}, entry_keys){{end}}
   OR NOT is_call AND NOT {{template "plain"}} AND (hasAny(mapKeys(attributes), {signs:Array(String)})
     {{if .Systems}}OR hasAny(mapKeys(attributes), {systems:Array(String)}) AND has(mapValues(attributes), 'mcp'){{end}})
   {{/* A call that names no request may belong to any that was in progress. */}}
   {{if .Moments}}OR NOT is_call AND verb != 'GET' AND arrayExists(t -> {{moment "t"}} IN {{.Sets.moments}},
-    range(start, least(finish, start + 600000000000) + {{.Moment}}, {{.Moment}})){{end}}
+    range(start, least(finish, start + 600000000000) + {{.Moment}}, {{.Moment}})){{end}})
 LIMIT {{.MaxRows}}
 {{- end}}
 
 {{define "traces of sessions" -}}
-SELECT DISTINCT trace FROM ({{template "spans" .}}) WHERE session IN {{.Sets.sessions}} LIMIT {{.MaxRows}}
+{{template "span" .}}
+SELECT DISTINCT trace FROM {{template "window"}} AND session IN {{.Sets.sessions}} LIMIT {{.MaxRows}}
 {{- end}}
 
 {{/* The rows as the span decoder reads them from a file. */}}
@@ -31,7 +32,7 @@ FROM (
 {{define "census" -}}
 SELECT multiIf(grouping(tool) = 0, 1, grouping(home) = 0, 2, grouping(stretch) = 0, 3, 4) AS kind,
   standing, instance, method, tool, verb, status, has_id AS hasID, overlapped, opens, first, home, has_session AS hasSession, took,
-  count() AS count, sum(copies - 1) AS repeats, min(start) AS earliest, max(start) AS latest,
+  count() AS count, countIf(closes) AS closed, sum(copies - 1) AS repeats, min(start) AS earliest, max(start) AS latest,
   minIf(session_start, accepted AND has_session AND NOT opens) AS oldest
 FROM (
   SELECT *, session != 0 AS has_session, method = 'initialize' AS opens,
@@ -39,13 +40,15 @@ FROM (
     if(verb = 'GET', 0, round(finish - start, 3 - length(toString(finish - start)))) AS took,
     argMin(instance, (start, seq)) OVER whole AS first,
     argMinIf(instance, (start, seq), accepted AND verb != 'GET') OVER whole AS home,
+    id = argMinIf(id, (start, seq), verb = 'DELETE' AND status < 300) OVER whole AS closes,
     min(start) OVER whole AS session_start,
     posted AND (start < maxIf(finish, posted) OVER earlier OR leadInFrame(start, 1, finish) OVER whole < finish) AS overlapped
   FROM (
-    SELECT id, session, instance, seq, start, finish, method, tool, verb, status, multiIf(is_not_mcp, 1, outside, 2, 0) AS standing, request_id != '' AS has_id, count() AS copies,
+    {{template "span" .}}
+    SELECT id, session, instance, seq, start, finish, method, tool, verb, status,
+      multiIf(is_not_mcp, 1, outside, 2, 0) AS standing, request_id != '' AS has_id, count() AS copies,
       verb IN ('', 'POST') AS posted, intDiv(status, 100) = 2 AND verb != 'DELETE' AS accepted, if(session = 0, id, session) AS conversation
-    FROM ({{template "spans" .}})
-    WHERE {{template "plain"}} AND trace NOT IN {{.Sets.traces}} AND {{inSlice "conversation"}}
+    FROM {{template "window"}} AND {{template "plain"}} AND trace NOT IN {{.Sets.traces}} AND {{inSlice "conversation"}}
     GROUP BY id, session, instance, seq, start, finish, method, tool, verb, status, standing, has_id
   )
   WINDOW whole AS (PARTITION BY conversation ORDER BY posted, start, seq ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING),

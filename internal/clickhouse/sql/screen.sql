@@ -13,12 +13,13 @@ that array for each element.
 SELECT c.*, ifNull(r.request_end, 0) + {rounding:Int64} < began AS stray,
   ifNull(r.failed, 0) AS request_failed, ifNull(r.misrouted, 0) AS request_misrouted,
   toUInt32(cityHash64(ifNull(r.handler, 0), ifNull(r.session, 0) = key)) AS call_handler
-FROM (SELECT * FROM ({{template "calls" .}}) WHERE {{inSlice "key"}}) AS c
+FROM ({{template "calls" .}}) AS c
 GLOBAL ANY LEFT JOIN (
+  {{template "span" .}}
   SELECT id, session, finish AS request_end, outcome != 'ok' OR reason != '' AS failed, outcome = 'misrouted' AS misrouted,
     toUInt32(cityHash64(method, tool)) AS handler
-  FROM ({{template "spans" .}}) WHERE familiar AND op = ''
-  {{if .Sliced}}AND id GLOBAL IN (SELECT actor FROM ({{template "calls" .}}) WHERE {{inSlice "key"}}){{end}}
+  FROM {{template "window"}} AND familiar AND op = ''
+  {{if .Sliced}}AND id GLOBAL IN (SELECT actor FROM ({{template "calls" .}})){{end}}
 ) AS r ON c.actor = r.id
 {{- end}}
 

@@ -6,9 +6,12 @@ WHERE ServiceName = {service:String}
   AND Timestamp >= fromUnixTimestamp64Nano({from:Int64}) AND Timestamp <= fromUnixTimestamp64Nano({to:Int64})
 {{- end}}
 
-{{/* The spans, with the attributes that the screen understands. Ids are numbered as the span decoder numbers them. */}}
-{{define "spans" -}}
-SELECT
+{{/*
+Names for what the screen understands of a span. Ids are numbered as the span decoder numbers them.
+These are no subquery, so that each shard filters and groups its own rows.
+*/}}
+{{define "span" -}}
+WITH
   toUnixTimestamp64Nano(Timestamp) AS start,
   start + toInt64(Duration) AS finish,
   cityHash64(TraceId) AS trace,
@@ -41,7 +44,6 @@ SELECT
     {{if .Unfamiliar}}AND NOT hasAny(mapKeys(attributes), {unfamiliar:Array(String)}){{end}} AS familiar,
   {{/* Other traffic through the same middleware, such as a health check. */}}
   method = '' AND session_name = '' AND verb != '' AND outcome NOT IN ('dropped', 'misrouted') AS is_not_mcp
-FROM {{template "window"}}
 {{- end}}
 
 {{/* The condition that a span is a request which shows nothing by itself. */}}
@@ -54,9 +56,10 @@ FROM {{template "window"}}
         OR startsWith(content, 'application/json;') OR startsWith(content, 'text/event-stream;')))))
 {{- end}}
 
-{{/* The store calls, from their own spans and from compact ones. */}}
+{{/* The store calls of one slice of the keys, from their own spans and from compact ones. */}}
 {{define "calls" -}}
 {{if .CallSpans -}}
+SELECT * FROM ({{template "span" .}}
 SELECT
   span_key AS key, trace, parent AS actor, has_parent, instance, seq AS call_seq, start AS began, finish AS ended,
   attributes['mcpdiag.store'] AS store_name,
@@ -72,7 +75,7 @@ SELECT
   multiIf(miss OR kind > 2, 0, attributes['mcpdiag.fp'] != '', cityHash64(attributes['mcpdiag.fp']), toUInt64(size + 1)) AS value,
   toUInt32OrZero(attributes['mcpdiag.ttl_ms']) AS ttl,
   NOT familiar OR has_error_status OR attributes['error.type'] != '' AS irregular
-FROM ({{template "spans" .}}) WHERE is_call
+FROM {{template "window"}} AND is_call AND {{inSlice "key"}})
 {{- end}}
 {{if and .CallSpans .Compact}}UNION ALL{{end}}
 {{if .Compact -}}
@@ -94,9 +97,13 @@ FROM (
   SELECT trace, id, instance, seq, start, familiar, entry, entry_key,
     splitByChar(',', entry[4]) AS pairs,
     arrayMap(p -> substringIndex(p, ':', 1), pairs) AS flags
-  FROM (SELECT trace, id, instance, seq, start, familiar, {{template "entries"}} FROM ({{template "spans" .}}) WHERE NOT is_call AND compact != '')
+  FROM (
+    {{template "span" .}}, {{template "entries"}}
+    SELECT trace, id, instance, seq, start, familiar, entries, entry_keys FROM {{template "window"}} AND NOT is_call AND compact != ''
+      {{if .Sliced}}AND arrayExists(k -> {{inSlice "k"}}, entry_keys){{end}}
+  )
   ARRAY JOIN entries AS entry, entry_keys AS entry_key
-) WHERE has(flags, 't')
+) WHERE has(flags, 't') AND {{inSlice "key"}}
 {{- end}}
 {{- end}}
 

@@ -15,7 +15,8 @@ SELECT toUnixTimestamp64Nano(max(Timestamp)) AS latest FROM {database:Identifier
 
 {{/* What the window holds of each instance. */}}
 {{define "survey" -}}
-WITH NOT is_call AND (method != '' OR session_name != '') AS is_request,
+{{template "span" .}},
+  NOT is_call AND (method != '' OR session_name != '') AS is_request,
   is_request AND verb != 'GET' AND finish > start AS timed
 SELECT
   count() AS spans, min(start) AS firstStart, max(start) AS lastStart,
@@ -25,7 +26,7 @@ SELECT
   instance_name != '' AS named,
   argMin(trace, (NOT timed, is_call, start)) AS firstTrace,
   argMaxIf(trace, finish, timed) AS lastTrace, maxIf(finish, timed) AS lastEnd
-FROM ({{template "spans" .}})
+FROM {{template "window"}}
 GROUP BY instance_name
 {{- end}}
 
@@ -34,20 +35,17 @@ GROUP BY instance_name
 SELECT instance, run[1] AS first, run[-1] AS last,
   arrayMin(arrayMap(n -> n.4, run)) AS earliest, arrayMax(arrayMap(n -> n.4, run)) AS latest
 FROM (
+  {{template "span" .}},
+    mapContains(attributes, 'mcpdiag.sample.share') AND (verb != 'GET' OR outside) AS numbered_late,
+    extractAll(compact, '\\[(?:[^\\](]*,)?t:[^\\](]*\\]') AS timed,
+    (toInt64(seq), start, if(is_call OR numbered_late, finish, start), if(is_call, finish, start)) AS own,
+    {{if .Compact -}}
+    arrayJoin(arrayPushBack(arrayMap((t, d, n) -> (toInt64(seq) + n, start + t, start + t + d, start + t + d),
+      {{numbersOf "t"}}, {{numbersOf "d"}}, {{numbersOf "n"}}), own))
+    {{- else}}own{{end}} AS number
   SELECT instance, arraySort(groupArray(number)) AS numbers
-  FROM (
-    SELECT instance, arrayJoin(arrayConcat([(toInt64(seq), start, if(is_call OR numbered_late, finish, start), if(is_call, finish, start))]
-      {{- if .Compact}}, arrayMap(
-        (t, d, n) -> (toInt64(seq) + n, start + t, start + t + d, start + t + d),
-        {{numbersOf "t"}}, {{numbersOf "d"}}, {{numbersOf "n"}})
-      {{- end}})) AS number
-    FROM (
-      SELECT instance, seq, start, finish, is_call, extractAll(compact, '\\[(?:[^\\](]*,)?t:[^\\](]*\\]') AS timed,
-        mapContains(attributes, 'mcpdiag.sample.share') AND (verb != 'GET' OR outside) AS numbered_late
-      FROM ({{template "spans" .}}) WHERE instance_name != '' AND seq > 0 AND (is_call OR op = '')
-    )
-  )
-  WHERE intDiv(number.1, 65536) % {slices:Int64} = {slice:Int64}
+  FROM {{template "window"}} AND instance_name != '' AND seq > 0 AND (is_call OR op = '')
+    AND intDiv(number.1, 65536) % {slices:Int64} = {slice:Int64}
   GROUP BY instance, intDiv(number.1, 65536)
 )
 ARRAY JOIN arraySplit((n, step) -> step > 1, numbers, arrayDifference(arrayMap(n -> n.1, numbers))) AS run

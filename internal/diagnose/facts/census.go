@@ -1,7 +1,6 @@
 package facts
 
 import (
-	"net/http"
 	"slices"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -126,9 +125,8 @@ func (s *sessionFacts) summarizeCensus(f *Facts) {
 		pool := s.pools[f.Pool(v.Like.Instance)]
 		switch {
 		case pool == nil || v.Like.Method == "initialize":
-		case v.Like.Verb == diag.DELETE && v.Like.Status < http.StatusMultipleChoices:
-			pool.Deletes += v.Count
 		case !Accepted(&v.Like):
+			pool.Deletes += v.Deletes
 		case s.visitsAway(&v):
 			pool.Away.Total += v.Count
 		case v.Home != 0:
