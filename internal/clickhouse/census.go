@@ -99,9 +99,15 @@ func (row *censusRow) like() diag.Request {
 	return r
 }
 
-// countRequests adds the requests outside the fetched traces to a census. It returns how many were sent more than once.
-func (r *reading) countRequests(ctx context.Context, fetched map[uint64]bool, cuts map[int64]bool, c *diag.Census) (repeats int, err error) {
-	q := withSet(withSet(r.query("census"), "traces", fetched), "cuts", cuts)
+// countRequests adds the requests outside the fetched traces to the census of f's history.
+// It returns how many were sent more than once.
+func (r *reading) countRequests(ctx context.Context, fetched map[uint64]bool, f *facts.Facts) (repeats int, err error) {
+	clocks, offsets := []int64{0}, []int64{0}
+	for instance, ahead := range f.Clocks.Ahead {
+		clocks, offsets = append(clocks, int64(instance)), append(offsets, int64(ahead))
+	}
+	q := withSet(withSet(r.query("census"), "traces", fetched), "cuts", r.cuts(f)).with("clocks", list(clocks)).with("offsets", list(offsets))
+	c := &f.History.Census
 	err = eachInSlices(ctx, r, q, func(row censusRow) error {
 		if row.Kind == cohortRow {
 			repeats += int(row.Repeats)

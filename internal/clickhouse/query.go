@@ -100,11 +100,16 @@ func withSet[T int64 | uint64](q query, name string, set map[T]bool) query {
 	parts := []string{"CAST([], 'Array(" + kind + ")')"}
 	for chunk := range slices.Chunk(slices.Sorted(maps.Keys(set)), perParameter) {
 		part := name + strconv.Itoa(len(parts))
-		q.params[part] = strings.ReplaceAll(fmt.Sprint(chunk), " ", ",")
+		q.params[part] = list(chunk)
 		parts = append(parts, "{"+part+":Array("+kind+")}")
 	}
 	q.shape.Sets[name] = "arrayConcat(" + strings.Join(parts, ", ") + ")"
 	return q
+}
+
+// list returns numbers as the value of an array parameter.
+func list[T int64 | uint64](numbers []T) string {
+	return strings.ReplaceAll(fmt.Sprint(numbers), " ", ",")
 }
 
 func (q query) text() (string, error) {

@@ -93,7 +93,7 @@ func (r *reading) read(ctx context.Context) (*Result, error) {
 			margin = spread + spread/10
 			continue
 		}
-		repeats, err := r.countRequests(ctx, s.traces, r.cuts(f), &h.Census)
+		repeats, err := r.countRequests(ctx, s.traces, f)
 		h.Spans = max(r.spans, result.Fetched) - repeats - s.repeats()
 		return result, err
 	}
@@ -113,21 +113,22 @@ func (r *reading) fetch(ctx context.Context, s *screening) (*Result, error) {
 	if err := r.addTraces(ctx, q, s.traces, sessions); err != nil {
 		return nil, err
 	}
-	delete(sessions, 0)
-	if err := r.addTraces(ctx, withSet(r.query("traces of sessions"), "sessions", sessions), s.traces, sessions); err != nil {
+	q = withSet(withSet(r.query("traces of sessions"), "sessions", sessions), "traces", s.traces)
+	if err := r.addTraces(ctx, q, s.traces, sessions); err != nil {
 		return nil, err
 	}
 	return r.decodeTraces(ctx, s.traces)
 }
 
+// addTraces adds the traces that a query returns, and the sessions of calls that name no request.
 func (r *reading) addTraces(ctx context.Context, q query, traces, sessions map[uint64]bool) error {
 	dropped := 0
-	err := each(ctx, r.server, q, func(row struct{ Trace, SessionID number }) error {
+	err := each(ctx, r.server, q, func(row struct{ Trace, Owner number }) error {
 		if len(traces) > r.MaxSpans || len(sessions) > 2*r.MaxSpans {
 			dropped++
 			return nil
 		}
-		traces[uint64(row.Trace)], sessions[uint64(row.SessionID)] = true, true
+		traces[uint64(row.Trace)], sessions[uint64(row.Owner)] = true, true
 		return nil
 	})
 	if err == nil && dropped > 0 {

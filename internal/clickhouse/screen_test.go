@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -120,7 +121,8 @@ func TestRandomKeys(t *testing.T) {
 					}
 				}
 			}
-			result := checkEqual(t, engine, clickhousetest.Rows(&tr.History, seed%3 == 2), clickhouse.Request{Table: clickhousetest.Sharded})
+			rows := slices.DeleteFunc(clickhousetest.Rows(&tr.History, seed%3 == 2), func(clickhousetest.Row) bool { return seed%2 == 1 && tr.rng.IntN(50) == 0 })
+			result := checkEqual(t, engine, rows, clickhouse.Request{Table: clickhousetest.Sharded})
 			if result.Fetched > result.Spans*2/3 {
 				t.Errorf("fetched %d of %d spans, which leaves little to the census", result.Fetched, result.Spans)
 			}
@@ -174,6 +176,39 @@ func TestWhatIsFetched(t *testing.T) {
 		result := checkEqual(t, engine, rows, clickhouse.Request{})
 		if result.History().Census.Outside == 0 {
 			t.Error("every request outside the sample was fetched")
+		}
+	})
+
+	t.Run("sessions whose streams are still open stay behind", func(t *testing.T) {
+		tr := newTraffic(6)
+		tr.sessions(1, 100)
+		tr.staleSession(500)
+		finished := tr.Requests.Len()
+		for key := diag.ID(1); key < 100; key++ {
+			tr.request(key, get(key, 2))
+		}
+		rows := clickhousetest.Rows(&tr.History, false)
+		result := checkEqual(t, engine, rows[:tr.Ops.Len()+finished], clickhouse.Request{})
+		if result.Fetched > result.Spans/4 {
+			t.Errorf("fetched %d of %d spans", result.Fetched, result.Spans)
+		}
+	})
+
+	t.Run("a lost update whose calls lie under spans of their own", func(t *testing.T) {
+		tr := newTraffic(7)
+		tr.sessions(1, 20)
+		slow := tr.request(10, get(10, 2), set(10, 4))
+		save := tr.Ops.At(tr.Ops.Len() - 1)
+		tr.request(10, get(10, 2), set(10, 3))
+		save.Start, save.End, slow.End = tr.tick(), tr.tick(), tr.tick()
+		save.Parent = [8]byte{1}
+		tr.sessions(20, 40)
+		rows := clickhousetest.Rows(&tr.History, false)
+		rows = append(rows, clickhousetest.Row{
+			TraceID: slow.Trace.String(), SpanID: save.Parent.String(), ParentSpanID: slow.Span.String(), Timestamp: clickhousetest.Timestamp(save.Start),
+		})
+		if analyzer.Analyze(checkEqual(t, engine, rows, clickhouse.Request{}).History()).Count(analyzer.LostUpdate) != 1 {
+			t.Error("the lost update was not found")
 		}
 	})
 

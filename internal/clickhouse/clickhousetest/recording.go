@@ -4,6 +4,7 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"testing"
 
@@ -22,13 +23,18 @@ type otlpSpan struct {
 }
 
 // Recording returns the spans of a gzipped file of OTLP/JSON.
-func Recording(t testing.TB, path string) (rows []Row) {
+func Recording(t testing.TB, path string) []Row {
 	t.Helper()
 	file, err := os.Open(path)
 	must(t, err)
 	defer file.Close()
 	text, err := gzip.NewReader(file)
 	must(t, err)
+	return FromOTLP(text)
+}
+
+// FromOTLP returns the spans of OTLP/JSON.
+func FromOTLP(text io.Reader) (rows []Row) {
 	lines := json.NewDecoder(text)
 	lines.UseNumber()
 	for lines.More() {

@@ -1,7 +1,7 @@
 {{/* The traces that hold a suspect key, a request that is not plain, or a span that the screen asked for. */}}
 {{define "suspect traces" -}}
 {{template "span" .}}{{if .Compact}}, {{template "entries"}}{{end}}
-SELECT DISTINCT trace, session AS sessionID
+SELECT DISTINCT trace, if(is_call AND NOT has_parent, session, 0) AS owner
 FROM {{template "window"}} AND (trace IN {{.Sets.traces}}
   OR is_call AND span_key IN {{.Sets.keys}}
   {{if .Compact}}OR arrayExists(k -> k IN {{.Sets.keys}}, entry_keys){{end}}
@@ -13,9 +13,13 @@ FROM {{template "window"}} AND (trace IN {{.Sets.traces}}
 LIMIT {{.MaxRows}}
 {{- end}}
 
+{{/* The traces of some sessions, and of each session that has a request in some traces. */}}
 {{define "traces of sessions" -}}
 {{template "span" .}}
-SELECT DISTINCT trace FROM {{template "window"}} AND session IN {{.Sets.sessions}} LIMIT {{.MaxRows}}
+SELECT DISTINCT trace FROM {{template "window"}} AND session != 0 AND (session IN {{.Sets.sessions}} OR session GLOBAL IN (
+  {{template "span" .}}
+  SELECT session FROM {{template "window"}} AND NOT is_call AND trace IN {{.Sets.traces}}))
+LIMIT {{.MaxRows}}
 {{- end}}
 
 {{/* The rows as the span decoder reads them from a file. */}}
@@ -42,7 +46,9 @@ FROM (
     argMinIf(instance, (start, seq), accepted AND verb != 'GET') OVER whole AS home,
     id = argMinIf(id, (start, seq), verb = 'DELETE' AND status < 300) OVER whole AS closes,
     min(start) OVER whole AS session_start,
-    posted AND (start < maxIf(finish, posted) OVER earlier OR leadInFrame(start, 1, finish) OVER whole < finish) AS overlapped
+    transform(instance, {clocks:Array(UInt32)}, {offsets:Array(Int64)}, toInt64(0)) AS ahead,
+    posted AND (start - ahead < argMaxIf(finish - ahead, finish, posted) OVER earlier
+      OR leadInFrame(start - ahead, 1, finish - ahead) OVER whole < finish - ahead) AS overlapped
   FROM (
     {{template "span" .}}
     SELECT id, session, instance, seq, start, finish, method, tool, verb, status,

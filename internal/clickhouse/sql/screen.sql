@@ -10,7 +10,7 @@ that array for each element.
 
 {{/* Each call, with what its request shows. A stray call is no direct child of a request in progress. */}}
 {{define "calls with requests" -}}
-SELECT c.*, ifNull(r.request_end, 0) + {rounding:Int64} < began AS stray,
+SELECT c.*, ifNull(r.request_end, 0) + {rounding:Int64} < began AS stray, ifNull(r.request_end, 0) != 0 AS has_request,
   ifNull(r.failed, 0) AS request_failed, ifNull(r.misrouted, 0) AS request_misrouted,
   toUInt32(cityHash64(ifNull(r.handler, 0), ifNull(r.session, 0) = key)) AS call_handler
 FROM ({{template "calls" .}}) AS c
@@ -27,9 +27,10 @@ GLOBAL ANY LEFT JOIN (
 {{define "keys" -}}
 SELECT key, count() AS total,
   arrayCompact(arraySort(groupArray({{.MaxCalls}})((began, call_seq, ended, toUInt64(instance) * 65536 + store, kind,
-    toUInt8(miss + 2 * buffered + 4 * shadow + 8 * appends + 16 * opaque), value, size, ttl, actor, call_handler)))) AS calls,
+    toUInt8(miss + 2 * buffered + 4 * shadow + 8 * appends + 16 * opaque), value, size, ttl, actor, call_handler, toUInt32(trace))))) AS calls,
   max(irregular OR key = 0 OR miss AND (stray OR request_failed OR kind = 2)) AS troubled,
-  max(stray OR request_misrouted) AS needs_actors,
+  max(stray AND (has_request OR NOT has_parent OR store = 0)) AS lacks_actors,
+  max(stray OR request_misrouted) AS doubtful_actors,
   max(kind IN (2, 3)) AS mutated,
   max(kind IN (2, 3) AND (opaque OR appends OR kind = 2 AND value = 0)) AS blind,
   max(miss) AS missed,
@@ -41,9 +42,9 @@ GROUP BY key
 {{- end}}
 
 {{define "columns" -}}
-SELECT key, total, troubled, needs_actors, mutated, blind, missed, several_stores, strays, local_uses,
+SELECT key, total, troubled, lacks_actors, doubtful_actors, mutated, blind, missed, several_stores, strays, local_uses,
   calls.1 AS starts, calls.2 AS seqs, calls.3 AS ends, calls.4 AS wrappers, calls.5 AS kinds, calls.6 AS flags,
-  calls.7 AS vals, calls.8 AS sizes, calls.9 AS ttls, calls.10 AS actors, calls.11 AS handlers,
+  calls.7 AS vals, calls.8 AS sizes, calls.9 AS ttls, calls.10 AS actors, calls.11 AS handlers, calls.12 AS traces,
   arrayMap(w -> intDiv(w, 65536), wrappers) AS instances,
   arrayMap(k -> k IN (2, 3), kinds) AS mutates,
   {{/* 1 if the call shows that the key is absent, 2 that it is present, and 0 if it shows neither. */}}
@@ -87,9 +88,17 @@ WITH
   {{/* No request's write falls between two calls of another. */}}
   arrayUniq(actors) = arrayUniq(actors,
     arrayMap((so_far, m, n, alike) -> so_far - if(m, toInt64(alike), n - alike), writes_so_far, mutates, nth, arrayEnumerateUniq(actors, mutates))) AS uninterrupted,
+  {{/* Where a parent span may not be all of a request, or a response went astray, each must have had the key to itself. */}}
+  NOT lacks_actors AND (NOT doubtful_actors OR length(arrayCompact(actors)) = arrayUniq(traces)) AS attributable,
   {{/* Each read returns the value before it. */}}
   arrayAll((m, v, v_before, p, p_before) -> m OR (v = 0 OR v_before = 0 OR v = v_before) AND (p != 2 OR p_before != 1),
     mutates, shown, value_before, presence, presence_before) AS faithful,
+  {{/* A write produces its value, unless it saves again what its request had loaded. So does a read that comes first. */}}
+  arrayMap((k, v, v_before, n, unloaded, place) -> k = 2 AND NOT (n > unloaded AND v = v_before) OR place = 1 AND k = 1,
+    kinds, vals, value_before, nth, arrayEnumerateUniq(actors, loads), arrayEnumerate(kinds)) AS produces,
+  {{/* No value is read before the write that produces it. */}}
+  NOT hasAny(arrayFilter((v, m, v_before, p) -> NOT m AND NOT p AND v != 0 AND v_before = 0, shown, mutates, value_before, produces),
+    arrayFilter((v, m, p) -> m AND p, shown, mutates, produces)) AS causal,
   {{/* A key goes missing only when its TTL has run out, and only if it never outlived one. */}}
   arrayMap((m, p, p_before) -> NOT m AND p = 1 AND p_before = 2, mutates, presence, presence_before) AS vanishes,
   NOT has(vanishes, 1) OR arrayAll((gone, m, p, s, e, since, life) ->
@@ -101,11 +110,9 @@ SELECT *,
   NOT troubled AND steady AND multiIf(
     blind, 1,
     total > {{.MaxCalls}}, NOT mutated AND NOT missed,
-    mutated, NOT needs_actors AND serial AND uninterrupted AND faithful AND lasting AND NOT growing,
+    mutated, attributable AND serial AND uninterrupted AND faithful AND causal AND lasting AND NOT growing,
     lasting AND ({margin:Int64} = 0 OR NOT missed OR NOT has(presence, 2))) AS clean,
-  {{/* A write produces its value, unless it saves again what its request had loaded. So does a read that comes first. */}}
-  arrayMap((k, v, v_before, n, unloaded, place) -> k = 2 AND NOT (n > unloaded AND v = v_before) OR place = 1 AND k = 1,
-    kinds, vals, value_before, nth, arrayEnumerateUniq(actors, loads), arrayEnumerate(kinds)) AS produces,
+  produces,
   arrayMap((h, n) -> toUInt64(h) + n, handlers, nth) AS sites
 FROM ({{template "context" .}})
 {{- end}}
