@@ -122,7 +122,11 @@ func (s *ObservedStore[T]) Save(ctx context.Context, id string, value T) error {
 		call.Mark(diag.Opaque)
 	}
 	call.SetTTL(s.about.TTL)
-	call.End(err)
+	if err != nil && call.entry.Is(diag.Opaque) && s.about.Conflict == nil && !isStoreFailure(err) {
+		call.End(nil) // it may be a conflict, which the analysis cannot weigh without the values
+	} else {
+		call.End(err)
+	}
 	return err
 }
 

@@ -26,7 +26,8 @@ func isSentinel(err, notFound error) bool {
 
 func isNotFound(err, notFound error, id string) bool {
 	return isSentinel(err, notFound) || notFound == nil && (errors.Is(err, fs.ErrNotExist) ||
-		says(err, id, "not found", "notfound", "no such", "not exist", "no rows", "no documents", "redis: nil", "cache miss", "unknown session", "expired"))
+		says(err, id, "not found", "notfound", "not exist", "no rows", "no documents", "redis: nil", "cache miss",
+			"no such key", "no such session", "unknown session", "session expired"))
 }
 
 func isConflict(err, conflict error, id string) bool {
@@ -37,7 +38,8 @@ func isConflict(err, conflict error, id string) bool {
 	case conflict != nil:
 		return errors.Is(err, conflict)
 	}
-	return says(err, id, "conflict", "optimistic", "stale", "outdated", "mismatch", "concurrent", "transaction failed", "conditionalcheckfailed")
+	return says(err, id, "conflict", "optimistic", "stale", "outdated", "version mismatch",
+		"concurrent update", "concurrent modification", "redis: transaction failed", "conditionalcheckfailed")
 }
 
 // says reports whether an error of the store's own has one of the phrases. The id does not count, since a client chose it.
@@ -62,11 +64,19 @@ func isStoreFailure(err error) bool {
 	if errors.As(err, new(net.Error)) || errors.As(err, new(sqlError)) { // a missed deadline and a system call's error are net.Errors too
 		return true
 	}
+	// go-redis gives this type to the server's errors, and to answers of its own that begin with its name.
+	var fromRedis interface {
+		error
+		RedisError()
+	}
+	if errors.As(err, &fromRedis) {
+		return !strings.HasPrefix(textOf(fromRedis), "redis: ")
+	}
 	known := []error{context.Canceled, io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn, sql.ErrConnDone, sql.ErrTxDone}
 	if slices.ContainsFunc(known, func(target error) bool { return errors.Is(err, target) }) {
 		return true
 	}
 	text := textOf(err) // a store may pass such an error on as text alone
-	return slices.ContainsFunc([]string{"dial ", "connection", "broken pipe", "timeout", "deadline exceeded", "sqlstate", " is closed"},
+	return slices.ContainsFunc([]string{"dial ", "connection", "broken pipe", "timeout", "deadline exceeded", "sqlstate", "no such table", " is closed"},
 		func(phrase string) bool { return strings.Contains(text, phrase) })
 }

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/httpmw"
 	"github.com/mcpdiag/mcpdiag/internal/spantest"
@@ -47,9 +49,13 @@ func TestTypedErrors(t *testing.T) {
 		{fmt.Errorf("cart: %w", sql.ErrNoRows), about{NotFound: own}, "read(id)[miss] delete(id)"},
 		{own, about{NotFound: own}, "read(id)[miss] delete(id)"},
 		{own, about{Conflict: own}, "read(id)[miss,opaque] delete(id)[err]"},
-		{own, about{}, "read(id)[miss,opaque] write(id)[err,opaque] delete(id)[err]"},
-		{errors.New("Cart Not Found"), about{}, "read(id)[miss] write(id)[err,opaque] delete(id)"},
-		{errors.New("table not found"), about{NotFound: own}, "read(id)[err] write(id)[err,opaque] delete(id)[err]"},
+		{own, about{}, "read(id)[miss,opaque] write(id)[opaque] delete(id)[err]"},
+		{own, byVersion, "read(id)[miss,opaque] write(id)[err] delete(id)[err]"},
+		{errors.New("no such table: carts"), about{}, "read(id)[err] write(id)[err,opaque] delete(id)[err]"},
+		{redis.Nil, byVersion, "read(id)[miss] write(id)[err] delete(id)"},
+		{redis.TxFailedErr, byVersion, "read(id)[miss,opaque] delete(id)[err]"},
+		{errors.New("Cart Not Found"), about{}, "read(id)[miss] write(id)[opaque] delete(id)"},
+		{errors.New("table not found"), about{NotFound: own}, "read(id)[err] write(id)[opaque] delete(id)[err]"},
 		{errors.New("version conflict"), about{}, "read(id)[miss,opaque] delete(id)[err]"},
 		{errors.New("dial tcp: no such host"), about{}, "read(id)[err] write(id)[err,opaque] delete(id)[err]"},
 		{syscall.ECONNRESET, about{}, "read(id)[err] write(id)[err,opaque] delete(id)[err]"},
