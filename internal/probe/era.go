@@ -218,7 +218,7 @@ func (l *lab) choose(ctx context.Context, s *session) {
 	}
 	// Where the user says what to send, the probe tries nothing else first if it can help it.
 	if l.hasTools && (l.Scenario != nil || l.Calls > 0 && (l.Tool != "" || !l.Mixed)) || l.Calls > 0 && l.Tool != "" {
-		l.notice("spoke %s", l.revision)
+		l.notice("the probe spoke %s", l.revision)
 		return
 	}
 	l.pace(ctx, s)
@@ -236,7 +236,7 @@ func (l *lab) choose(ctx context.Context, s *session) {
 	case offered >= 0 && !l.offers(ctx, s, l.small, !l.hasHandshake()):
 		l.small = l.large
 	}
-	l.notice("spoke %s, with %s as the large request and %s as the small one", l.revision, l.large.Method, l.small.Method)
+	l.notice("the probe spoke %s. It used %s as its large request, and %s as its small one", l.revision, l.large.Method, l.small.Method)
 }
 
 // offers tries a method. Its refusal is no failure, unless the server had promised it.

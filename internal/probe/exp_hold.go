@@ -64,7 +64,7 @@ func runHold(ctx context.Context, l *lab) {
 	stop()
 	<-shown
 	if ctx.Err() == nil {
-		l.notice("held sessions for %s; a timer that is longer does not show", l.Hold)
+		l.notice("the probe kept sessions open for %s. It cannot find a timeout that is longer than that", l.Hold)
 	}
 }
 

@@ -88,7 +88,7 @@ func runOverlapping(ctx context.Context, l *lab) {
 		if turn == 0 && l.shareState(replies, len(plays)) {
 			l.end(ctx, sessions...)
 			const reason = "runs of the scenario replace each other's state even when they take turns, so the probe did not overlap them"
-			l.notice("a lagging replica makes runs replace each other's state too; to tell, let each run save a handle of its own and change it twice")
+			l.notice("a lagging replica can also make runs replace each other's state. To tell that from a race, have each run save its own handle and change it twice")
 			l.leaveInDoubt(reason, analyzer.StaleRead, analyzer.LostUpdate)
 			return
 		}

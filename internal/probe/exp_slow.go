@@ -46,7 +46,7 @@ func runSlow(ctx context.Context, l *lab) {
 	case first.Stream == nil || first.void || first.Stream.Lasted < 2*neighbourDelay:
 		return
 	case first.Stream.Ending == diag.Left && !first.succeeded():
-		l.notice("the slow tool did not answer within %s; --timeout raises that limit", m.Timeout)
+		l.notice("the slow tool did not answer within %s. To wait longer, raise --timeout", m.Timeout)
 		return
 	case first.Failed() && !first.Unsatisfied():
 		l.callSlowly(ctx, m, false)

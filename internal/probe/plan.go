@@ -98,10 +98,10 @@ func (l *lab) conduct(ctx context.Context, inTime bool) {
 		l.leaveInDoubt("the budget left no time for some experiments; raise --budget", x.finds...)
 		l.notice("the budget of %s left no time for the experiment %s", l.Budget, described)
 	case l.outOfTime.Load():
-		l.notice("the budget of %s cut experiments short; a larger --budget shows rarer faults", l.Budget)
+		l.notice("the budget of %s cut some experiments short. To find rarer faults, raise --budget", l.Budget)
 	}
 	if inTime && x.stage == followUp {
-		l.notice("the failures called for the experiment %s", described)
+		l.notice("because of the failures, the probe also ran the experiment %s", described)
 	}
 }
 

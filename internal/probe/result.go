@@ -36,10 +36,10 @@ type Result struct {
 
 func (r *runner) result(stopped error) *Result {
 	if r.client.Throttled() {
-		r.notice("the server answered 429 and the probe backed off, which lowers the throughput")
+		r.notice("the server answered with 429, so the probe slowed down. That lowers the throughput")
 	}
 	if stopped != nil {
-		r.notice("stopped early: %v", stopped)
+		r.notice("the probe stopped early: %v", stopped)
 	} else {
 		stopped = r.shortfall()
 	}
@@ -100,7 +100,7 @@ func (e *era) noteSensitivity() {
 	}
 	if len(runs) > 0 {
 		rate := 1 - math.Pow(chanceToMiss, 1/float64(len(runs)))
-		e.notice("in %s, %d %s would reveal a failure rate of %.1f%% or more 19 times in 20", e.revision, len(runs), what, 100*rate)
+		e.notice("the probe made %d %s in %s. If %.1f%% of them fail, a run of that size catches it 19 times in 20", len(runs), what, e.revision, 100*rate)
 	}
 }
 

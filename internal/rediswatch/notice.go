@@ -22,7 +22,7 @@ func (w *Watcher) notices(e *evidence) []string {
 	}
 	for _, s := range e.stores {
 		for _, address := range s.replicasBeyond(s.replicas) {
-			list.add("Redis %s has a replica at %s that was not given and was not contacted; add it with --redis to see the reads that it serves",
+			list.add("Redis %s has a replica at %s that was not given and was not contacted. To see the reads that it serves, add it with --redis",
 				s.primary.options.Addr, address)
 		}
 		if len(s.replicas) > 0 && s.resynced() {
@@ -30,17 +30,17 @@ func (w *Watcher) notices(e *evidence) []string {
 		}
 	}
 	for _, n := range e.strays {
-		list.add("Redis %s is a replica of %s, which was not given and was not contacted; add it with --redis, as a replica alone shows no fault",
+		list.add("Redis %s is a replica of %s, which was not given and was not contacted. A replica alone shows no fault, so add its primary with --redis",
 			n.options.Addr, n.first.primary())
 	}
 	if len(e.calls) == 0 && slices.ContainsFunc(e.stores, func(s *store) bool { return len(s.logged()) > 0 }) {
-		list.add("no command on the probe's sessions reached this Redis; the server keeps them elsewhere or saved none, or its keys do not hold the session id")
+		list.add("no command on the probe's sessions reached this Redis. The server may keep them elsewhere, or save none. Or its keys may not hold the session id")
 	}
 	if w.sieve.short {
 		list.add("ids and handles shorter than %d characters were not looked for in Redis, as they would match other users' keys", shortestID)
 	}
 	if w.denied != nil {
-		list.add("the keys of refused sessions could not be looked up (%v), so their loss cannot be confirmed; allow +pttl and +select on them", w.denied)
+		list.add("the keys of refused sessions could not be looked up (%v), so their loss cannot be confirmed. To confirm it, allow +pttl and +select on those keys", w.denied)
 	}
 	if w.saveErr != nil {
 		list.add("the evidence from Redis was lost: %v", w.saveErr)
@@ -73,10 +73,10 @@ func (list *notices) addLimits(n *node) {
 	address := n.options.Addr
 	switch {
 	case n.stream == nil:
-		list.add("MONITOR is not available on Redis %s (%v), so a stale read or the loss of a session's key there cannot be confirmed; INFO still shows refused writes",
+		list.add("MONITOR is not available on Redis %s (%v), so a stale read or the loss of a session's key there cannot be confirmed. INFO still shows refused writes",
 			address, n.denied)
 	case !errors.Is(n.stream.err, errFinished):
-		list.add("MONITOR on Redis %s was stopped early, because %v; only INFO covers the rest of the run", address, n.stream.err)
+		list.add("MONITOR on Redis %s was stopped early, because %v. Only INFO covers the rest of the run", address, n.stream.err)
 	}
 	if n.failure != nil {
 		list.add("Redis %s stopped answering during the run: %v", address, n.failure)

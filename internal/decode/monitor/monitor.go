@@ -19,7 +19,7 @@ import (
 
 var format = &intake.Format{
 	Name:   "Redis MONITOR",
-	Notice: "MONITOR shows no replies and no refused writes: what each read returned is inferred, and the log is no proof that no write failed",
+	Notice: "MONITOR shows no replies, so mcpdiag works out what each read returned. It also leaves out refused writes, so the log is no proof that no write failed",
 }
 
 var (

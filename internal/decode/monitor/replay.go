@@ -45,7 +45,7 @@ func (l *Logs) Replay(e *intake.Evidence, skew time.Duration) {
 		s := newStore(e, p, replicas[p], &fieldReads)
 		s.pooled = p.pooled()
 		if s.pooled {
-			e.Notify("%s: requests share connections, so saves over one another cannot be told from the log", p.name)
+			e.Notify("%s: requests share connections, so the log cannot show whether one request saved over another", p.name)
 		}
 		s.replayPrimary()
 		for _, replica := range s.replicas {
@@ -148,7 +148,7 @@ func (s *store) replayReplica(replica *profile, skew time.Duration) {
 	// Take the quickest replication to have been instant, as far as clocks may differ.
 	shift := min(replica.lead, diag.Time(skew))
 	if shift > diag.Time(noticeableSkew) {
-		s.evidence.Notify("%s is at least %s behind %s, which is taken for clock skew; pass --skew 0 if they share a clock",
+		s.evidence.Notify("%s is at least %s behind %s, which mcpdiag takes for a difference between their clocks. If they share a clock, pass --skew 0",
 			replica.name, time.Duration(shift), s.primary.name)
 	}
 	s.noteArrivals(replica, shift)
