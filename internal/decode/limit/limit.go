@@ -45,7 +45,7 @@ const (
 	// Heap is where the garbage collector starts to work harder.
 	Heap = Memory
 	// IndexBytes is counted for each record, to leave room for the analyzer.
-	IndexBytes = 40
+	IndexBytes = 32
 	// SuspectBytes is counted too for each request that failed or has a header's
 	// calls, since the analyzer may keep a finding on every one.
 	SuspectBytes = 512
