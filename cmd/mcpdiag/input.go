@@ -14,7 +14,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/report"
 )
 
-// largeInput is the size from which reading shows progress, and asks for huge pages.
+// largeInput is the size from which reading shows progress.
 const largeInput = 32 << 20
 
 // evidence is the inputs of one analysis.
@@ -43,9 +43,6 @@ func (e *evidence) read(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	tuneGC()
-	if size >= largeInput {
-		useHugePages(size)
-	}
 	if stderr := cmd.ErrOrStderr(); size >= largeInput && isTerminal(stderr) {
 		bar := progressbar.NewOptions64(size, progressbar.OptionSetWriter(stderr), progressbar.OptionShowBytes(true),
 			progressbar.OptionSetDescription("reading"), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
