@@ -21,7 +21,8 @@ func (w *walk) orderCalls(key keyCalls) []Ranked {
 	// The calls lie apart, so this loop is kept short enough for its cache misses to overlap.
 	ops, order := &w.History.Ops, Resize(w.order, int(key.count))
 	for n, i := len(order)-1, key.last; n >= 0; n, i = n-1, w.previous[i] {
-		order[n] = Ranked{int64(ops.At(int(i)).Start), i}
+		op := ops.At(int(i))
+		order[n], w.touched = Ranked{int64(op.Start), i}, op.Seq
 		if fetch {
 			w.load(i)
 		}

@@ -59,10 +59,11 @@ func (x *spanIndex) add(i int, r *diag.Request) {
 
 // complete files the requests. It calls repeated for each whose span an earlier one has.
 func (x *spanIndex) complete(repeated func(first, later int32)) {
-	const ahead = 16 // a slot that is read this early has arrived when its turn comes
 	for i, hash := range x.hashes {
-		if i+ahead < len(x.hashes) {
-			x.touched = int64(x.all[home(x.hashes[i+ahead], x.all)])
+		if i%batchSize == 0 {
+			for _, coming := range x.hashes[i:min(i+batchSize, len(x.hashes))] {
+				x.touched = int64(x.all[home(coming, x.all)])
+			}
 		}
 		if hash == 0 {
 			continue
