@@ -54,6 +54,10 @@ func (r *Request) Unsatisfied() bool {
 	return r.Outcome == Error && answered && r.Status < http.StatusInternalServerError
 }
 
+// UnaskedError reports whether a request got an error that its sender had not
+// set out to get. Such a status says nothing about how dead sessions are refused.
+func (r *Request) UnaskedError() bool { return r.Outcome == Error && !r.Step.Control() }
+
 // Busy reports whether the server said that it has no room for the request, or was out of reach.
 func (r *Request) Busy() bool {
 	switch r.Status {

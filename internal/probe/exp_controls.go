@@ -57,7 +57,7 @@ func askAsStranger(ctx context.Context, l *lab, id string) {
 	for range tries {
 		answer := l.send(ctx, request{session: stranger, message: m, step: diag.Altered, via: l.pool})
 		mayBeChance := answer.Outcome == diag.Error && l.saw(func(r *Record) bool {
-			return r.Step != diag.Altered && r.Step != diag.Deleted && r.Outcome == diag.Error && r.Status == answer.Status
+			return r.UnaskedError() && r.Status == answer.Status
 		})
 		if !mayBeChance {
 			return

@@ -23,6 +23,10 @@ type Coverage struct {
 type poolCoverage struct {
 	members []*index.Series
 	gaps    stretches
+	// joinedLate says that the recording lacks the first spans of some instance.
+	joinedLate bool
+	// quietFrom is the earliest that an instance went quiet, of those that may have had spans left to export at the end.
+	quietFrom diag.Time
 	// present and absent count spans. A request that is known to be open counts as neither.
 	present, absent int
 	lone            int  // gaps of a single number
@@ -118,6 +122,7 @@ func (p *poolCoverage) add(series *index.Series, borders []border, unsent []uint
 	p.members, p.unsent = append(p.members, series), p.unsent+len(unsent)
 	p.present, p.absent = p.present+series.Count, p.absent+series.Missing()-len(open)
 	if series.First > 1 {
+		p.joinedLate = true
 		p.gaps = append(p.gaps, stretch{math.MinInt64, series.From - 1})
 	}
 	slices.SortFunc(borders, func(a, b border) int { return cmp.Or(cmp.Compare(a.seq, b.seq), cmp.Compare(a.when.from, b.when.from)) })
@@ -173,6 +178,16 @@ func (p *poolCoverage) finish() {
 		}
 	}
 	p.gaps.prepare()
+	end := diag.Time(0)
+	for _, series := range p.members {
+		end = max(end, series.Until)
+	}
+	p.quietFrom = end
+	for _, series := range p.members {
+		if end.Sub(series.Until) < policy.ExportDelay {
+			p.quietFrom = min(p.quietFrom, series.Until)
+		}
+	}
 }
 
 func (c *Coverage) of(instance diag.Instance) poolCoverage {
@@ -220,11 +235,6 @@ func (c *Coverage) gapless(instance diag.Instance, from, to diag.Time) bool {
 // by the time of a call, so close to the end of the recording that it may have
 // had spans left to export. Those leave no gap.
 func (c *Coverage) MayBeUnexported(op *diag.Op) bool {
-	members, end := c.of(op.Instance).members, diag.Time(0)
-	for _, series := range members {
-		end = max(end, series.Until)
-	}
-	return slices.ContainsFunc(members, func(series *index.Series) bool {
-		return series.Until < op.End && end.Sub(series.Until) < policy.ExportDelay
-	})
+	pool := c.of(op.Instance)
+	return len(pool.members) > 0 && pool.quietFrom < op.End
 }

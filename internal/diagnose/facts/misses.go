@@ -165,9 +165,12 @@ func (s *scan) visitMiss(i int32) {
 		l.idle = read.Start.Sub(l.used.End)
 	}
 	expired := l.expired(read)
-	refill := s.reg.At(read.Next)
-	for refill != nil && refill.Kind != diag.Write {
-		refill = s.reg.At(refill.Next)
+	var refill *index.Access
+	for next := range s.following(read) {
+		if next.Kind == diag.Write {
+			refill = next
+			break
+		}
 	}
 	// Some commands leave no key behind. A cache that is filled with what it held has lost nothing.
 	harmless := expired || !s.reg.Comparable || refill != nil && refill.Version == last.Version

@@ -133,7 +133,7 @@ func (s *scan) findDirtyLoad(v *version, read, source *index.Access) {
 	if source == nil || v.produced != 1 || s.Outcome(read.Actor) != diag.Misrouted {
 		return
 	}
-	for next := s.reg.At(source.Next); next != nil; next = s.reg.At(next.Next) {
+	for next := range s.following(source) {
 		if next.Mutates() {
 			s.ForeignReads = append(s.ForeignReads, ForeignRead{Read: read.Call, Source: source.Call, Replacement: next.Call})
 			return
@@ -162,7 +162,10 @@ func (s *scan) addStaleRead(i int32, missed, source *index.Access) {
 	if builtOn && missed.SameActor(read) {
 		stale.Source = base.Call
 	}
-	for next := s.reg.At(read.Next); builtOn && next != nil && next.Loaded == i; next = s.reg.At(next.Next) {
+	for next := range s.following(read) {
+		if !builtOn || next.Loaded != i {
+			break
+		}
 		stale.SavedOver = stale.SavedOver || next.Kind == diag.Write && !next.Is(diag.Failed) && next.Version != missed.Version
 	}
 	newer := s.versionOf(missed)

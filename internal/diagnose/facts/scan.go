@@ -2,6 +2,7 @@ package facts
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -297,14 +298,26 @@ func (s *scan) sourceOf(v *version, read, barrier *index.Access) *index.Access {
 	return nil
 }
 
+// following iterates over the next calls of a call's actor. A stream that polls its key may make millions, so it stops at [policy.Scan].
+func (s *scan) following(a *index.Access) iter.Seq[*index.Access] {
+	return func(yield func(*index.Access) bool) {
+		next := s.reg.At(a.Next)
+		for n := 0; next != nil && n < policy.Scan && yield(next); n++ {
+			next = s.reg.At(next.Next)
+		}
+	}
+}
+
 // readAgain reports whether a request that went well followed a read with one
 // that got the newer value, as a fallback from a replica to the primary does.
 func (s *scan) readAgain(read, newer *index.Access) bool {
 	if s.Outcome(read.Actor) != diag.OK {
 		return false
 	}
-	next := s.reg.At(read.Next)
-	for n := 0; next != nil && !next.Mutates() && n < policy.Scan; n, next = n+1, s.reg.At(next.Next) {
+	for next := range s.following(read) {
+		if next.Mutates() {
+			break
+		}
 		fresh := next.Version != read.Version && !next.Absent() || next.Absent() && newer.Absent() || read.Absent() && !next.Absent()
 		if fresh && !next.Is(diag.Failed|diag.Buffered|diag.Shadow) {
 			return true

@@ -23,8 +23,10 @@ func (s *scan) addStoreError(i int32) {
 	failed := &s.reg.Calls[i]
 	e := StoreError{Call: failed.Call, Reload: callOf(nil)}
 	reloaded := false
-	next := s.reg.At(failed.Next)
-	for n := 0; next != nil && n < policy.Scan && !e.Retried; n, next = n+1, s.reg.At(next.Next) {
+	for next := range s.following(failed) {
+		if e.Retried {
+			break
+		}
 		if next.Is(diag.Failed) {
 			continue
 		}

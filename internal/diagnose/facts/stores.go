@@ -323,7 +323,7 @@ func (s *Stores) FollowsInstance(p Path) bool {
 // there before any write although every instance is recorded from its start.
 func (f *Facts) HasUnrecordedWriter(c index.Call) bool {
 	store := f.Stores.Of(c)
-	fromStart := !slices.ContainsFunc(f.Coverage.of(c.Instance).members, func(s *index.Series) bool { return s.First > 1 })
+	fromStart := !f.Coverage.of(c.Instance).joinedLate
 	return store.Garbled > 0 || store.Inherited > 0 && fromStart
 }
 

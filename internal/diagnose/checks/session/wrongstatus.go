@@ -30,7 +30,7 @@ var WrongStatus = verdict.Check{
 			// An error that live sessions get too says nothing about dead ones.
 			usual, drops := map[uint16]bool{}, false
 			for _, r := range f.Scripted() {
-				usual[r.Status] = usual[r.Status] || r.Outcome == diag.Error && !index.Has(r, index.Control)
+				usual[r.Status] = usual[r.Status] || r.UnaskedError()
 				drops = drops || r.Lost() && !index.Has(r, index.Control)
 			}
 			for i, r := range f.Scripted() {
