@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/internal/wire"
@@ -25,7 +26,8 @@ type body struct {
 	r    *http.Request
 
 	reading sync.Mutex
-	mayRead bool // more may come, and no 100 Continue is due
+	ended   atomic.Bool // a read has failed or reached the end, so there is nothing to catch up on
+	mayRead bool        // more may come, and no 100 Continue is due
 
 	mu        sync.Mutex        // guards the rest, and is never held during I/O
 	seen      *wire.RequestBody // nil after detach
@@ -45,7 +47,11 @@ func (b *body) Read(p []byte) (int, error) {
 	b.reading.Lock()
 	defer b.reading.Unlock()
 	n, err := b.next.Read(p)
-	if b.mayRead = err == nil; n > 0 {
+	b.mayRead = err == nil
+	if err != nil {
+		b.ended.Store(true)
+	}
+	if n > 0 {
 		b.sniff(p[:n])
 	}
 	return n, err
@@ -97,6 +103,9 @@ func (b *body) method() string {
 // leaveAlone rules out catchUp. Once the reply is under way, a read may wait on
 // a client that waits for the reply, or on HTTP/2 send a 100 Continue after it.
 func (b *body) leaveAlone() {
+	if b.ended.Load() {
+		return
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.offLimits = true
@@ -105,7 +114,7 @@ func (b *body) leaveAlone() {
 // finish runs once the handler has returned. After it, a late Close from
 // another goroutine does not touch the ResponseWriter.
 func (b *body) finish(wanted bool) {
-	if wanted && b.next != nil && wire.First(b.w.Header(), "Connection") != "close" {
+	if wanted && b.next != nil && !b.ended.Load() && wire.First(b.w.Header(), "Connection") != "close" {
 		b.catchUp()
 	}
 	b.leaveAlone()
@@ -114,7 +123,7 @@ func (b *body) finish(wanted bool) {
 // catchUp reads a body that the handler is done with and has not read, as the
 // Go SDKs do for an unknown session.
 func (b *body) catchUp() {
-	if !b.reading.TryLock() {
+	if b.ended.Load() || !b.reading.TryLock() {
 		return
 	}
 	defer b.reading.Unlock()

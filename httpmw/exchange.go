@@ -41,12 +41,20 @@ type exchange struct {
 	cured       cure
 	made, shown int // how many calls came before the header, and how many it stands for
 	contentType string
-	values      [2]string      // of the two headers, to spare allocations
-	seen        *wire.Exchange // nil once the request is finished
+	values      [2]string // of the two headers, to spare allocations
+	*room                 // nil once the request is finished
 }
 
-// spareExchanges holds the largest part of a request's state, for the next request.
-var spareExchanges = sync.Pool{New: func() any { return new(wire.Exchange) }}
+// room is the largest part of a request's state. Nothing that outlives the
+// request can reach it, so the next request uses it again.
+type room struct {
+	seen wire.Exchange
+	// These describe the request once it has ended.
+	request diag.Request
+	message wire.Message
+}
+
+var spareRooms = sync.Pool{New: func() any { return new(room) }}
 
 // sniffs reports whether anything needs the reply, or a body that the handler has not read.
 func (x *exchange) sniffs() bool {
@@ -95,8 +103,8 @@ func (x *exchange) setHeaders(header http.Header) {
 		return
 	}
 	x.made = x.recorder.Calls()
-	var room [4]diag.Entry
-	if line := x.visibleCalls(room[:0]); len(line) > 0 {
+	var few [4]diag.Entry
+	if line := x.visibleCalls(few[:0]); len(line) > 0 {
 		x.shown = countCalls(line)
 		x.values[0] = line.String()
 		header[diag.HeaderName] = x.values[0:1:1]
@@ -192,7 +200,8 @@ func (x *exchange) finish(r *http.Request, panicked bool) {
 		x.recorder.Settle()
 	}
 	if x.mayExport() || x.counted || x.reporters != nil && !x.wentWell(panicked) {
-		x.report(x.describe(panicked))
+		x.describe(panicked)
+		x.report()
 	}
 	if x.span != nil {
 		x.span.finish()
@@ -206,7 +215,7 @@ func (x *exchange) finish(r *http.Request, panicked bool) {
 func (x *exchange) release() {
 	x.recorder.Close()
 	x.body.detach()
-	*x.seen = wire.Exchange{}
-	spareExchanges.Put(x.seen)
-	x.seen = nil
+	*x.room = room{}
+	spareRooms.Put(x.room)
+	x.room = nil
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/internal/attr"
 	"github.com/mcpdiag/mcpdiag/internal/capture"
-	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
 // NewHandler records each request: its JSON-RPC method, id and outcome, and
@@ -79,7 +78,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // begin sets up the state of a request.
 func (h *handler) begin(w http.ResponseWriter, r *http.Request) *exchange {
-	x := &exchange{handler: h, outer: r.Context(), seen: spareExchanges.Get().(*wire.Exchange)}
+	x := &exchange{handler: h, outer: r.Context(), room: spareRooms.Get().(*room)}
 	x.w.next, x.w.in, x.w.body = w, x, &x.body
 	x.audience, x.wantsStream = h.audienceOf(r), acceptsStream(r)
 	x.seen.SetRequest(r.Method, r.URL, r.Header)
@@ -90,6 +89,7 @@ func (h *handler) begin(w http.ResponseWriter, r *http.Request) *exchange {
 		x.span = &lazySpan{exchange: x, ambient: h.extract(ctx, r.Header)}
 		request.Span, ctx = x.span, trace.ContextWithSpan(x.span.ambient, x.span)
 	}
+	request.Untimed = x.span == nil && !h.reportsTimes
 	x.recorder.Open(&request)
 	if h.sample == 0 || x.hasSession && h.sample.Holds(x.seen.Session) {
 		x.seq = x.recorder.Number()

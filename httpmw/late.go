@@ -20,8 +20,8 @@ func (x *exchange) sendLate(r *http.Request) {
 	if x.recorder.Calls() == x.made {
 		return
 	}
-	var room [4]diag.Entry
-	calls := x.visibleCalls(room[:0])
+	var few [4]diag.Entry
+	calls := x.visibleCalls(few[:0])
 	if countCalls(calls) <= x.shown {
 		return
 	}

@@ -59,7 +59,9 @@ func (c *config) parentIn(m *wire.Message) trace.SpanContext {
 }
 
 func (s *lazySpan) real() trace.Span {
-	s.once.Do(s.start)
+	if !s.started.Load() {
+		s.once.Do(s.start)
+	}
 	return s.span
 }
 

@@ -29,20 +29,21 @@ const tokenVariable = "MCPDIAG_TOKEN"
 type Option func(*config)
 
 type config struct {
-	tracers     trace.TracerProvider
-	meters      metric.MeterProvider
-	propagators propagation.TextMapPropagator // nil for the global ones
-	ignoreMeta  bool                          // the propagators do not read traceparent, so neither does the handler in params._meta
-	filters     []Filter
-	sample      capture.Sample
-	source      *capture.Source
-	admit       []func(*http.Request) bool
-	restricted  bool // a request that is not admitted gets no header
-	reporters   []Reporter
-	logger      *slog.Logger
-	compact     bool
-	comment     bool
-	upstream    bool
+	tracers      trace.TracerProvider
+	meters       metric.MeterProvider
+	propagators  propagation.TextMapPropagator // nil for the global ones
+	ignoreMeta   bool                          // the propagators do not read traceparent, so neither does the handler in params._meta
+	filters      []Filter
+	sample       capture.Sample
+	source       *capture.Source
+	admit        []func(*http.Request) bool
+	restricted   bool // a request that is not admitted gets no header
+	reporters    []Reporter
+	reportsTimes bool // a reporter other than the log gets the calls
+	logger       *slog.Logger
+	compact      bool
+	comment      bool
+	upstream     bool
 }
 
 func newConfig(opts []Option) config {
@@ -173,7 +174,7 @@ type Reporter func(ctx context.Context, request diag.Request, calls diag.Line)
 
 // WithReporter adds a reporter.
 func WithReporter(report Reporter) Option {
-	return func(c *config) { c.reporters = append(c.reporters, report) }
+	return func(c *config) { c.reporters, c.reportsTimes = append(c.reporters, report), true }
 }
 
 // WithLogger logs each suspicious request as a warning that "mcpdiag analyze"

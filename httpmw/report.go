@@ -20,14 +20,16 @@ func (x *exchange) wentWell(panicked bool) bool {
 	return outcome == diag.OK
 }
 
-// describe returns the model of the ended request.
-func (x *exchange) describe(panicked bool) diag.Request {
-	r := diag.Request{Start: diag.TimeOf(x.recorder.Start()), End: diag.TimeOf(x.recorder.Now()), Seq: x.seq, Instance: x.source.Instance()}
+// describe fills in the model and the message of the ended request.
+func (x *exchange) describe(panicked bool) {
+	r := &x.request
+	r.Start, r.End, r.Seq, r.Instance = diag.TimeOf(x.recorder.Start()), diag.TimeOf(x.recorder.Now()), x.seq, x.source.Instance()
 	if x.seen.Issued == "" {
 		x.seen.Pseudonym = x.recorder.Session()
 	}
 	x.body.mu.Lock()
-	x.seen.Describe(&r)
+	x.seen.Describe(r)
+	x.message = x.seen.Request.Message
 	x.body.mu.Unlock()
 	switch {
 	case x.cured.outcome != 0:
@@ -38,36 +40,36 @@ func (x *exchange) describe(panicked bool) diag.Request {
 			r.Reason = diag.NoResponse // a reverse proxy panics when the upstream breaks off
 		}
 	case r.Verb == diag.POST:
-		x.w.deadline.judge(x.outer, &r)
+		x.w.deadline.judge(x.outer, r)
 	}
 	if x.upstream {
 		r.Flags, r.Seq = diag.ClientView, 0
 		r.Instance = diag.ParseInstance([]byte(wire.First(x.w.Header(), diag.InstanceHeaderName)))
 	}
-	return r
 }
 
 // report tells the span, the counter and the reporters.
-func (x *exchange) report(request diag.Request) {
+func (x *exchange) report() {
+	request := &x.request
 	var line diag.Line
 	if h := x.w.Header(); x.upstream {
 		line = wire.Calls(slices.Concat(h[diag.HeaderName], h[http.TrailerPrefix+diag.HeaderName]))
 	} else if x.reporters != nil && (request.Failed() || x.recorder.Suspicious()) {
-		var room [4]diag.Entry
-		line = x.recorder.Line(room[:0])
+		var few [4]diag.Entry
+		line = x.recorder.Line(few[:0])
 	}
-	ids := x.export(&request, line)
+	ids := x.export(line)
 	if !x.counted && x.reporters == nil {
 		return
 	}
 	isMCP := x.looksLikeMCP()
 	if isMCP {
-		x.counter.add(&x.ctx, &request)
+		x.counter.add(&x.ctx, request)
 	}
-	if x.reporters != nil && (isMCP || line.Suspicious()) && callspan.Suspicious(&request, line) {
+	if x.reporters != nil && (isMCP || line.Suspicious()) && callspan.Suspicious(request, line) {
 		request.Trace, request.Span = ids.TraceID(), ids.SpanID()
 		for _, report := range x.reporters {
-			report(&x.ctx, request, append(diag.Line(nil), line...))
+			report(&x.ctx, *request, append(diag.Line(nil), line...))
 		}
 	}
 }

@@ -50,7 +50,8 @@ func (s *lazySpan) KeptSpan() trace.Span {
 
 // exportSampled exports the span of an ended request, if the request is kept.
 // It numbers the request, and returns the span's ids.
-func (x *exchange) exportSampled(request *diag.Request, line diag.Line) trace.SpanContext {
+func (x *exchange) exportSampled(line diag.Line) trace.SpanContext {
+	request := &x.request
 	inSample, own := x.isInSample(), x.span.ifStarted()
 	kept := x.recorder.Seal(inSample || x.isAlwaysKept(request) || own != nil && attr.IsExported(own))
 	if kept.Seq == 0 {
@@ -59,10 +60,10 @@ func (x *exchange) exportSampled(request *diag.Request, line diag.Line) trace.Sp
 	if !x.upstream {
 		request.Seq = kept.Seq
 	}
-	span, m := x.span.KeptSpan(), x.body.message()
+	span := x.span.KeptSpan()
 	if x.span.keptApart {
 		defer span.End()
-		span.SetName(callspan.Name(x.verb, &m))
+		span.SetName(callspan.Name(x.verb, &x.message))
 		if own = x.span.ifStarted(); own != nil {
 			span.AddLink(trace.Link{SpanContext: own.SpanContext()})
 		}
@@ -73,7 +74,7 @@ func (x *exchange) exportSampled(request *diag.Request, line diag.Line) trace.Sp
 		extra = extra.Text(attr.Header, x.recorder.Line(nil).String())
 	}
 	span.SetAttributes(extra...)
-	x.annotate(span, request, &m, line)
+	x.annotate(span, line)
 	return span.SpanContext()
 }
 

@@ -6,37 +6,35 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/attr"
 	"github.com/mcpdiag/mcpdiag/internal/callspan"
-	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
 // mayExport reports whether a span may yet describe the request.
 func (x *exchange) mayExport() bool { return x.samplesByKey() || x.span.IsRecording() }
 
 // export describes the ended request in a span, if it gets one, and returns that span's ids.
-func (x *exchange) export(request *diag.Request, line diag.Line) trace.SpanContext {
+func (x *exchange) export(line diag.Line) trace.SpanContext {
 	switch {
 	case x.samplesByKey():
-		return x.exportSampled(request, line)
+		return x.exportSampled(line)
 	case !x.span.IsRecording():
 		return trace.SpanContext{}
 	}
-	m := x.body.message()
-	x.annotate(x.span.real(), request, &m, line)
+	x.annotate(x.span.real(), line)
 	return x.span.SpanContext()
 }
 
 // annotate sets the attributes of the ended request.
-func (x *exchange) annotate(span trace.Span, request *diag.Request, m *wire.Message, line diag.Line) {
+func (x *exchange) annotate(span trace.Span, line diag.Line) {
 	ending := callspan.Ending{
-		Request: request, Message: m, Failure: &x.seen.Response.Failure,
+		Request: &x.request, Message: &x.message, Failure: &x.seen.Response.Failure,
 		ContentType: x.contentType, Version: x.seen.Version, Compact: x.compact,
 	}
 	switch {
 	case x.upstream:
 		ending.Annotate(span, attr.Header, line.String())
 	case x.compact:
-		var room [4]diag.Entry
-		ending.Annotate(span, attr.Ops, x.recorder.Carried(room[:0]).Compact(request))
+		var few [4]diag.Entry
+		ending.Annotate(span, attr.Ops, x.recorder.Carried(few[:0]).Compact(&x.request))
 	default:
 		ending.Annotate(span, attr.Ops, "") // the calls have spans of their own
 	}

@@ -16,9 +16,10 @@ import (
 // Observer is the recording core under [Wrap] and the adapters. Use it for a
 // store that does not fit [Store].
 type Observer struct {
-	store  *capture.Store
-	tracer attr.Tracer
-	stale  metric.Int64Counter
+	store   *capture.Store
+	tracer  attr.Tracer
+	stale   metric.Int64Counter
+	buffers bool // the buffer needs the time of each call
 }
 
 // NewObserver returns an observer. It cannot change what a call returns, so it
@@ -33,7 +34,7 @@ func NewObserver(opts ...Option) *Observer {
 }
 
 func newObserver(config *capture.StoreConfig) *Observer {
-	o := &Observer{store: capture.NewStore(config), tracer: attr.NewTracer(config.Tracers)}
+	o := &Observer{store: capture.NewStore(config), tracer: attr.NewTracer(config.Tracers), buffers: config.BufferWindow > 0}
 	meters := config.Meters
 	if meters == nil {
 		meters = otel.GetMeterProvider()
@@ -54,7 +55,7 @@ type Call struct {
 	recorder *capture.Recorder
 	key      capture.Key
 	session  string
-	start    time.Time
+	start    time.Time // zero if nothing needs it
 	entry    diag.Entry
 }
 
@@ -64,6 +65,12 @@ func (o *Observer) Begin(ctx context.Context, kind diag.OpKind, key string) (c C
 	c.entry.Kind, c.entry.Size = kind, diag.NoSize
 	if kind == diag.Read {
 		c.entry.Wait, _ = ctx.Value(waitKey{}).(time.Duration)
+	}
+	if c.recorder.Untimed() {
+		c.entry.Start = diag.Time(c.recorder.Calls())
+		if !o.buffers && o.tracer.Idle() {
+			return c
+		}
 	}
 	c.start = c.recorder.Now()
 	return c
@@ -109,9 +116,17 @@ func (c *Call) EndLookup(found bool, err error) {
 // End records the call. Of err it keeps only the type.
 func (c *Call) End(err error) {
 	o, e := c.observer, &c.entry
-	took := time.Since(c.start)
-	e.Start = diag.TimeOf(c.start)
-	e.End = e.Start.Add(took)
+	var took time.Duration
+	timed := !c.start.IsZero()
+	if timed {
+		took = time.Since(c.start)
+	}
+	if c.recorder.Untimed() {
+		e.End = diag.Time(c.recorder.Calls() + 1)
+	} else {
+		e.Start = diag.TimeOf(c.start)
+		e.End = e.Start.Add(took)
+	}
 	c.Mark(failureFlags(c.ctx, err))
 	if e.Mutates() {
 		noteWrite(c)
@@ -120,7 +135,7 @@ func (c *Call) End(err error) {
 	if e.Is(diag.Stale) && o.stale != nil {
 		o.stale.Add(c.ctx, 1, metric.WithAttributes(attr.List{}.Flag(attr.Shadow, e.Is(diag.Shadow))...))
 	}
-	if receipt == capture.Carried || receipt == capture.Muted || o.tracer.Idle() {
+	if receipt == capture.Carried || receipt == capture.Muted || !timed || o.tracer.Idle() {
 		return
 	}
 	if parent, wanted := c.parent(receipt); wanted {

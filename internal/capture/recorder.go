@@ -35,6 +35,7 @@ type Recorder struct {
 	// hasHandler says that sample is a handler's choice, even if it is zero.
 	hasHandler bool
 	compact    bool
+	untimed    bool
 	filtered   bool // the handler's filter rejected the request
 
 	calls      atomic.Uint32
@@ -130,6 +131,10 @@ func (r *Recorder) Now() time.Time {
 	return time.Now()
 }
 
+// Untimed reports whether the recorder needs only the order of its calls. Their
+// times are then counts of [Recorder.Calls], which are quicker to read than a clock.
+func (r *Recorder) Untimed() bool { return r != nil && r.untimed }
+
 type contextKey struct{}
 
 // NewContext returns a context that carries r.
@@ -170,6 +175,8 @@ type Request struct {
 	Source  *Source
 	Compact bool
 	Sample  Sample
+	// Untimed says that nothing will show when the request's calls were made.
+	Untimed bool
 	// Layouts is what the handler knows of its sessions' keys.
 	Layouts *Layouts
 	// Issuer lets spans wait for [Recorder.Settle].
@@ -184,6 +191,7 @@ type Request struct {
 func (r *Recorder) Open(request *Request) {
 	r.open(request.Source, request.Compact)
 	r.sample, r.hasHandler, r.issuer, r.span = request.Sample, true, request.Issuer, request.Span
+	r.untimed = request.Untimed
 	r.session.id, r.session.standing, r.session.layouts = request.Session, standingOf(request.Session), request.Layouts
 }
 

@@ -78,7 +78,7 @@ func IsOldTransport(query string) bool {
 // deep set, results are read to their end, so that isError and a cut-off body
 // are seen.
 func (x *Exchange) SetResponse(status int, contentType string, h http.Header, deep bool) {
-	x.Issued, x.Response.challenges = First(h, SessionHeader), First(h, "Www-Authenticate") != ""
+	x.Issued, x.Response.challenges = First(h, SessionHeader), status >= http.StatusBadRequest && First(h, "Www-Authenticate") != ""
 	x.Response.status, x.Response.content, x.Response.scanner.shallow = status, diag.ParseContent(contentType), !deep
 }
 
