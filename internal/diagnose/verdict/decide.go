@@ -41,14 +41,14 @@ type Ruling struct {
 	// Explain is set in a ruling that was kept.
 	Explain func() Explanation
 
-	explainer func() func() Explanation
+	explainer func(kept *Ruling) func() Explanation
 }
 
 // Keep returns a copy that outlasts the call in which the ruling was filed.
 // Few rulings become a witness, so the others share their memory.
 func (r *Ruling) Keep() *Ruling {
 	kept := *r
-	kept.Alternatives, kept.Explain = slices.Clone(r.Alternatives), r.explainer()
+	kept.Alternatives, kept.Explain = slices.Clone(r.Alternatives), r.explainer(&kept)
 	return &kept
 }
 

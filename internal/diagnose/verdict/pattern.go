@@ -102,21 +102,12 @@ func (p Pattern[T]) tier() Tier { return p.Tier }
 func (p Pattern[T]) rule(f *facts.Facts, explained func(int32) bool, file func(*Ruling)) {
 	var (
 		ruling    = Ruling{Tier: p.Tier}
-		room      = make([]Weighed, len(p.Rivals))
+		room      = p.unweighed()
 		evidence  T
 		accounted bool
 	)
 	// Only a finding's witness needs its reasons, so they are worked out again when it is chosen.
-	ruling.explainer = func() func() Explanation {
-		o, evidence, accounted := ruling.Observation, evidence, accounted
-		return func() Explanation {
-			tell := p.TellAs[ruling.Kind]
-			if tell == nil {
-				tell = p.Tell
-			}
-			return explain(o, p.weigh(make([]Weighed, len(p.Rivals)), f, evidence, accounted), tell(f, evidence))
-		}
-	}
+	ruling.explainer = func(kept *Ruling) func() Explanation { return p.explainer(f, kept, evidence, accounted) }
 	p.Observe(f, func(occurrence T, o Observation) {
 		ruling.Observation, evidence, accounted = o, occurrence, p.Tier != Direct && explained(o.Actor)
 		if accounted && p.Tier == Indirect {
@@ -131,12 +122,31 @@ func (p Pattern[T]) rule(f *facts.Facts, explained func(int32) bool, file func(*
 	})
 }
 
+func (p Pattern[T]) explainer(f *facts.Facts, r *Ruling, evidence T, accounted bool) func() Explanation {
+	return func() Explanation {
+		tell := p.TellAs[r.Kind]
+		if tell == nil {
+			tell = p.Tell
+		}
+		return explain(r.Observation, p.weigh(p.unweighed(), f, evidence, accounted), tell(f, evidence))
+	}
+}
+
+func (p Pattern[T]) unweighed() []Weighed {
+	list := make([]Weighed, len(p.Rivals))
+	for i, r := range p.Rivals {
+		list[i] = Weighed{Cause: r.Cause, Nature: r.Nature, Claim: r.Claim}
+	}
+	return list
+}
+
 // weigh fills in the weight of each rival. Accounted says that an earlier tier has named the request's cause.
 func (p Pattern[T]) weigh(weighed []Weighed, f *facts.Facts, evidence T, accounted bool) []Weighed {
 	for i := range p.Rivals {
 		r, w := &p.Rivals[i], &weighed[i]
-		w.Cause, w.Nature, w.Claim, w.Weight = r.Cause, r.Nature, r.Claim, Weight{}
-		if r.Weigh != nil {
+		if r.Weigh == nil {
+			w.Weight = Weight{}
+		} else {
 			w.Weight = r.Weigh(f, evidence)
 		}
 		if accounted && r.Nature != Fault && w.IsOpen() {
