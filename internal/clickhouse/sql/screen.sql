@@ -108,7 +108,8 @@ WITH
     AND arrayCount(d -> d > 0, arrayDifference(saves)) >= {growingShare:Float64} * (length(saves) - 1) AS growing
 SELECT *,
   NOT troubled AND steady AND multiIf(
-    blind, 1,
+    {{/* Corrected clocks may reorder a blind key, which changes its counts. That matters less than fetching a hot one. */}}
+    blind, {margin:Int64} = 0 OR serial OR total > 1000,
     total > {{.MaxCalls}}, NOT mutated AND NOT missed,
     mutated, attributable AND serial AND uninterrupted AND faithful AND causal AND lasting AND NOT growing,
     lasting AND ({margin:Int64} = 0 OR NOT missed OR NOT has(presence, 2))) AS clean,
