@@ -21,7 +21,7 @@ func TestClickHouse(t *testing.T) {
 	engine.Exec(t, `INSERT INTO otel_traces (Timestamp, TraceId, SpanId, ServiceName, SpanAttributes, Duration)
 		SELECT now() - 60 - number, hex(sipHash128(number)), hex(number + 1), 'foreign', map('mcp.method.name', 'ping', 'http.response.status_code', '200'), 1000 FROM numbers(100)`)
 	testscript.Run(t, testscript.Params{
-		Files: []string{"testdata/clickhouse/analyze.txtar"},
+		Dir: "testdata/clickhouse",
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("URL", engine.URL)
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
