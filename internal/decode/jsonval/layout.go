@@ -24,7 +24,7 @@ import (
 type Layouts[T any] struct {
 	trees  []*tree[T]
 	bytes  int // the memory of the trees
-	misses int // of records that there was no room to learn
+	debt   int // see learningCost
 	values [][]byte
 	copies []byte // of the values that are no part of the window
 }
@@ -32,9 +32,11 @@ type Layouts[T any] struct {
 const (
 	// maxRecord is the longest record that is learned.
 	maxRecord = 64 << 10
-	// maxBytes bounds the memory of the layouts. They are forgotten once maxMisses
-	// more records have found no room, since the text may have changed its ways.
-	maxBytes, maxMisses = 1 << 20, 20_000
+	// maxBytes bounds the memory of the layouts. Past it they are forgotten, and learned anew.
+	maxBytes = 1 << 20
+	// Learning a layout runs up a debt of learningCost, and each record pays back one. So
+	// little time is lost on a text whose records all differ, as with members in random order.
+	learningCost, maxDebt = 64, 128 * 64
 	// maxBranches bounds the runs that are tried in one place.
 	maxBranches = 24
 )
@@ -82,7 +84,7 @@ func (l *Layouts[T]) Match(j *Scanner, reader string) (note T, values [][]byte, 
 	j.DropSketch() // a record that holds other records has no layout
 	j.peek()
 	text, pos, marks := j.window, j.pos, 0
-	l.copies = l.copies[:0]
+	l.copies, l.debt = l.copies[:0], max(l.debt-1, 0)
 	for s := l.root(reader, j.depth); ; marks += 2 {
 		s = s.follow(text[pos:])
 		if s == nil {
@@ -169,14 +171,13 @@ type placedGap struct {
 	start, end int
 }
 
-// Sketch starts to take down the layout of the next record, if there is room for it.
+// Sketch starts to take down the layout of the next record, unless too many were learned of late.
 func (l *Layouts[T]) Sketch(j *Scanner) {
+	if l.debt > maxDebt {
+		return
+	}
 	if l.bytes > maxBytes {
-		l.misses++
-		if l.misses < maxMisses {
-			return
-		}
-		*l = Layouts[T]{}
+		l.trees, l.bytes = nil, 0
 	}
 	if j.sketch == nil {
 		j.sketch = new(sketch)
@@ -219,6 +220,7 @@ func (l *Layouts[T]) Learn(j *Scanner, reader string, note func() (T, int)) {
 		return
 	}
 	j.DropSketch()
+	l.debt += learningCost
 	gaps := append(j.sketch.gaps, placedGap{start: j.pos, end: j.pos})
 	j.sketch.gaps = gaps
 	slices.SortFunc(gaps, func(a, b placedGap) int { return cmp.Compare(a.start, b.start) }) // deferred values were read late
@@ -231,9 +233,6 @@ func (l *Layouts[T]) Learn(j *Scanner, reader string, note func() (T, int)) {
 			return
 		}
 		s = l.extend(s, j.window[pos:g.start], g.gap, j.window[g.start:g.end])
-		if s == nil {
-			return
-		}
 		pos = g.end
 	}
 	var size int
@@ -242,23 +241,21 @@ func (l *Layouts[T]) Learn(j *Scanner, reader string, note func() (T, int)) {
 	l.bytes += size
 }
 
-// extend returns the step after s that has this run and gap. It returns nil if there is no room for one.
+// extend returns the step after s that has this run and gap.
 func (l *Layouts[T]) extend(s *step[T], run []byte, g gap, value []byte) *step[T] {
 	for _, next := range s.next {
 		if next.gap == g && next.run == string(run) {
 			return next
 		}
 	}
-	stepBytes := int(unsafe.Sizeof(*s))
 	if len(s.next) == maxBranches {
-		l.bytes += len(run) + stepBytes // so that a crowded tree is forgotten in time too
-		return nil
+		s.next = s.next[:maxBranches-1] // the last place goes to the newest, in case the text has changed its ways
 	}
 	next := &step[T]{run: string(run), gap: g}
 	if g.slot == skipped && g.kind != String && g.kind != Number {
 		next.usual = string(value)
 	}
 	s.next = append(s.next, next)
-	l.bytes += stepBytes + len(next.run) + len(next.usual)
+	l.bytes += int(unsafe.Sizeof(*next)) + len(next.run) + len(next.usual)
 	return next
 }

@@ -63,11 +63,13 @@ func TestLayouts(t *testing.T) {
 
 func TestLayoutsMakeRoomForNewOnes(t *testing.T) {
 	var layouts jsonval.Layouts[string]
-	for i := range 100_000 {
-		learn(t, &layouts, fmt.Sprintf(`{"name":"%0100d"}`, i))
+	for i := range 10_000 {
+		record := fmt.Sprintf(`{"name":"%0100d"}`, i)
+		layouts.Match(jsonval.Scan([]byte(record)), "reader")
+		learn(t, &layouts, record)
 	}
 	const late = `{"v":1}`
-	for range 100_000 {
+	for range 100 {
 		if _, _, ok := layouts.Match(jsonval.Scan([]byte(late)), "reader"); ok {
 			return
 		}

@@ -42,6 +42,12 @@ func (j *Scanner) Quoted() ([]byte, error) {
 }
 
 func (j *Scanner) skipString() error {
+	if j.peek() == '"' {
+		if end := plainEnd(j.window, j.pos+1); end < len(j.window) && j.window[end] == '"' {
+			j.pos, j.Marks = end+1, j.Marks+2
+			return nil
+		}
+	}
 	_, _, err := j.rawString(false)
 	return err
 }

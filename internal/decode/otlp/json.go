@@ -32,6 +32,10 @@ func jsonResources(b *span.Builder, j *jsonval.Scanner) error {
 			switch string(key) {
 			case "scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans":
 				return jsonval.Objects(j, func(j *jsonval.Scanner) error { return jsonScope(b, j) })
+			case "resource": // it is mostly the same as before, and may be longer than its spans
+				if j.Next() == jsonval.Object {
+					return b.Record(j, "OTLP resource", skip)
+				}
 			}
 			return j.Skip()
 		})
