@@ -95,7 +95,7 @@ func (l *Layouts[T]) Match(j *Scanner, reader string) (note T, values [][]byte, 
 			j.pos, j.Marks = pos, j.Marks+marks
 			return s.note, l.values[:s.count], true
 		}
-		// Nearly every gap holds a string without escapes, or a whole number.
+		// Nearly every gap holds a string without escapes, or a whole number. They are read here, to spare a call.
 		var value []byte
 		end := pos
 		switch s.kind {
@@ -221,8 +221,8 @@ func (l *Layouts[T]) Learn(j *Scanner, reader string, note func() (T, int)) {
 	}
 	j.DropSketch()
 	l.debt += learningCost
-	gaps := append(j.sketch.gaps, placedGap{start: j.pos, end: j.pos})
-	j.sketch.gaps = gaps
+	j.sketch.gaps = append(j.sketch.gaps, placedGap{start: j.pos, end: j.pos}) // for the last run
+	gaps := j.sketch.gaps
 	slices.SortFunc(gaps, func(a, b placedGap) int { return cmp.Compare(a.start, b.start) }) // deferred values were read late
 	if count := int(j.sketch.values); count > len(l.values) {
 		l.values = make([][]byte, count)
