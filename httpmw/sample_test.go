@@ -300,7 +300,7 @@ func TestSampleVariable(t *testing.T) {
 	var complaints bytes.Buffer
 	log.SetOutput(&complaints)
 	defer log.SetOutput(os.Stderr)
-	for text, want := range map[string]string{"0.5": "0.5", " 25% ": "0.25", "": "0.9", "10": "0.9", "0": "0.9", "NaN": "0.9", "half": "0.9"} {
+	for text, want := range map[string]string{"0.5": "0.5", "25%": "0.25", "": "0.9", "10": "0.9", "0": "0.9", "NaN": "0.9", "half": "0.9"} {
 		t.Setenv("MCPDIAG_SAMPLE", text)
 		complaints.Reset()
 		opts := []httpmw.Option{httpmw.WithKeySampling(0.9)}

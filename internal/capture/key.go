@@ -69,7 +69,10 @@ type Key struct {
 
 // Key returns a key of the store.
 func (s *Store) Key(name string) Key {
-	full := s.namespace + name
+	full := name
+	if s.namespace != "" {
+		full = s.namespace + name
+	}
 	return Key{Name: name, ID: diag.ID(hashID(full) | 1), store: s, seed: xxh3.HashString(full)}
 }
 

@@ -86,6 +86,10 @@ type note struct {
 	outdated bool // a later change of the key has made way
 }
 
+func (n *note) sameKey(other *note) bool {
+	return n.store == other.store && n.key == other.key && n.session == other.session
+}
+
 // NewRecorder returns a recorder whose request is numbered by source. With
 // compact set, it carries calls for [diag.Line.Compact] in place of a span each.
 func NewRecorder(source *Source, compact bool) *Recorder {
@@ -373,7 +377,11 @@ func (r *Recorder) append(e *diag.Entry, n *note) {
 	if r.session.learn(e, n) {
 		r.classifyAll()
 	}
-	r.classify(n)
+	if last := len(r.notes) - 1; last >= 0 && r.notes[last].owned && r.notes[last].sameKey(n) {
+		n.owned, n.shown = true, true
+	} else {
+		r.classify(n)
+	}
 	r.line, r.notes = append(r.line, *e), append(r.notes, *n)
 	r.calls.Add(1)
 	e.Store = store // only the line joins stores

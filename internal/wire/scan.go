@@ -85,12 +85,20 @@ func (s *scanner) scanStructure(p []byte, emit func(*Message)) []byte {
 			}
 		case c == '"':
 			length := plainLength(p[i+1:])
-			if length < 0 || !s.wantKey {
+			switch {
+			case length < 0 || !s.wantKey && s.next == atID: // after an id, scan may stop
 				s.mode = inString
 				return s.scanString(p[i+1:])
+			case s.wantKey:
+				s.takeKey(p[i+1 : i+1+length])
+			case s.next != elsewhere:
+				s.message.set(s.next, p[i+1:i+1+length], true, false)
+				s.next = elsewhere
 			}
-			s.takeKey(p[i+1 : i+1+length])
 			i += length + 1
+			if i+1 < len(p) && p[i+1] == ':' {
+				i++
+			}
 		case c == ':':
 		case c == ',':
 			s.next, s.wantKey = elsewhere, s.stack[s.depth-1] != inBatch
