@@ -225,8 +225,9 @@ func (term *terminal) output() string {
 	return string(text)
 }
 
-// varying is what differs from run to run: an id or a number. Three dots stand for text that is left out.
-var varying = regexp.MustCompile(`\b[0-9a-f]{8,}\b|\d+(\.\d+)*|\.\.\.`)
+// varying is what differs from run to run: an id, a number or the letter of a request.
+// Three dots stand for text that is left out.
+var varying = regexp.MustCompile(`\b[0-9a-f]{8,}\b|\b[AB]\b|\d+(\.\d+)*|\.\.\.`)
 
 // missingLine returns the first of the lines shown that the output lacks, or nothing. The lines
 // must come in order. Spacing does not matter, and any id or number may differ, except that 0 is 0.
@@ -253,6 +254,8 @@ func linePattern(line string) *regexp.Regexp {
 			pattern += ".*?"
 		case "0":
 			pattern += `\b0`
+		case "A", "B":
+			pattern += "[AB]"
 		default:
 			pattern += "[0-9a-f.]+"
 		}
