@@ -129,6 +129,49 @@ func TestWorldsEqualOfflineWhileRecordsAreDropped(t *testing.T) {
 	})
 }
 
+// sampledByKey keeps the sessions of a share, and the failed requests of the others. Only what is kept is numbered.
+func sampledByKey(w *simulate.World) *simulate.World {
+	var sessions []diag.ID
+	for _, r := range w.Requests {
+		sessions = append(sessions, r.Session)
+	}
+	slices.Sort(sessions)
+	outside := func(id diag.ID) bool { return id > sessions[len(sessions)/2] }
+	w.Requests = slices.DeleteFunc(w.Requests, func(r diag.Request) bool { return outside(r.Session) && !r.Failed() })
+	w.Ops = slices.DeleteFunc(w.Ops, func(op diag.Op) bool { return outside(op.Key) })
+	numbers := map[diag.Instance][]*uint64{}
+	for i := range w.Requests {
+		r := &w.Requests[i]
+		r.Share, numbers[r.Instance] = diag.ShareOf(0.5), append(numbers[r.Instance], &r.Seq)
+		if outside(r.Session) {
+			r.Flags |= diag.OutsideSample | diag.CallsLeftOut
+		}
+	}
+	for i := range w.Ops {
+		numbers[w.Ops[i].Instance] = append(numbers[w.Ops[i].Instance], &w.Ops[i].Seq)
+	}
+	for _, list := range numbers {
+		slices.SortFunc(list, func(a, b *uint64) int { return cmp.Compare(*a, *b) })
+		for i, seq := range list {
+			*seq = uint64(i + 1)
+		}
+	}
+	return w
+}
+
+func TestSampledByKeyEqualsOffline(t *testing.T) {
+	for _, name := range []string{"cart/healthy", "replies/lag", "cart/race", "cart/eviction"} {
+		r, offline := replayWorld(sampledByKey(longWorld(simulate.Scenarios()[name], 0)), simulate.Pipeline{}, 0, tight)
+		diff, final := differs(r.Counts().Findings, countsOf(offline), 0.05), r.Finish()
+		if diff != "" || final.Verdict != offline.Verdict || !reflect.DeepEqual(final.Summary.Sample, offline.Summary.Sample) || final.Overall.Failed != offline.Overall.Failed {
+			t.Errorf("%s: %s %+v, want %s %+v; %s", name, final.Headline, final.Summary.Sample, offline.Headline, offline.Summary.Sample, diff)
+		}
+		if slices.ContainsFunc(r.news, func(n live.News) bool { return n.GivenUp }) {
+			t.Errorf("%s: a finding has no evidence", name)
+		}
+	}
+}
+
 func TestNoWrongAlarm(t *testing.T) {
 	pipelines := []simulate.Pipeline{
 		{Unnamed: true}, {Offset: 900 * time.Millisecond}, {Step: -time.Second}, {SampledOut: 0.5}, {Dropped: 0.03},

@@ -48,8 +48,14 @@ func (p *pool) number(instance diag.Instance) (seq uint64, span [8]byte) {
 
 // exchange is a request in progress.
 type exchange struct {
-	p *pool
-	r diag.Request
+	p     *pool
+	r     diag.Request
+	field diag.ID
+}
+
+func (x *exchange) on(field diag.ID) *exchange {
+	x.field = field
+	return x
 }
 
 func (p *pool) begin(instance diag.Instance, session diag.ID, method string) *exchange {
@@ -57,7 +63,7 @@ func (p *pool) begin(instance diag.Instance, session diag.ID, method string) *ex
 	r.Seq, r.Span = p.number(instance)
 	copy(r.Trace[:], r.Span[:])
 	r.ID = r.Span.String()
-	return &exchange{p, r}
+	return &exchange{p: p, r: r}
 }
 
 func (p *pool) tool(instance diag.Instance, session diag.ID) *exchange {
@@ -66,7 +72,7 @@ func (p *pool) tool(instance diag.Instance, session diag.ID) *exchange {
 
 // call is on the session's key. The value zero is its absence.
 func (x *exchange) call(kind diag.OpKind, value diag.ID) *exchange {
-	op := diag.Op{Kind: kind, Key: x.r.Session, Value: value, Size: 10, Store: 1, Instance: x.r.Instance, Trace: x.r.Trace, Parent: x.r.Span}
+	op := diag.Op{Kind: kind, Key: x.r.Session, Field: x.field, Value: value, Size: 10, Store: 1, Instance: x.r.Instance, Trace: x.r.Trace, Parent: x.r.Span}
 	op.Start, op.End = x.p.clock(), x.p.clock()
 	op.Seq, op.Span = x.p.number(op.Instance)
 	switch {
@@ -144,6 +150,17 @@ func TestWhatHappenedAnHourAgoIsEvidence(t *testing.T) {
 		"a write": {
 			func(p *pool) { p.begin(1, 7, "initialize").write(1).ok(); p.tool(1, 7).read(1).write(2).ok() },
 			func(p *pool) { p.tool(1, 7).read(1).ok(); p.tool(1, 7).read(2).ok() },
+			"[stale-read/confirmed 1]",
+		},
+		"a write of one field among many": {
+			func(p *pool) {
+				p.begin(1, 7, "initialize").on(1).write(1).ok()
+				p.tool(1, 7).on(1).read(1).write(2).ok()
+				for value := range diag.ID(40) {
+					p.tool(1, 7).on(2).write(10 + value).ok()
+				}
+			},
+			func(p *pool) { p.tool(1, 7).on(1).read(1).ok(); p.tool(1, 7).on(1).read(2).ok() },
 			"[stale-read/confirmed 1]",
 		},
 		"a DELETE": {
