@@ -106,7 +106,9 @@ func TestTheCollectorConfiguration(t *testing.T) {
 		})
 	}
 	want := spantest.Analyze(t, lines)
-	eventually("the spans", func() bool { return all.spans(t).Summary.Spans == want.Summary.Spans && sample.spans(t).Summary.Spans > 0 })
+	eventually("the spans", func() bool {
+		return all.spans(t).Summary.Spans == want.Summary.Spans && sample.spans(t).Summary.Spans > 0
+	})
 	if got := all.spans(t); got.Headline != want.Headline || got.Count(analyzer.StaleRead) != f.stale || sample.spans(t).Summary.Requests > requests/4 {
 		t.Errorf("%s; the back end got %d requests", got.Headline, sample.spans(t).Summary.Requests)
 	}

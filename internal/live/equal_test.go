@@ -148,6 +148,7 @@ func sampledByKey(w *simulate.World) *simulate.World {
 		}
 	}
 	for i := range w.Ops {
+		w.Ops[i].Share = diag.ShareOf(0.5)
 		numbers[w.Ops[i].Instance] = append(numbers[w.Ops[i].Instance], &w.Ops[i].Seq)
 	}
 	for _, list := range numbers {

@@ -232,7 +232,8 @@ func (m *Monitor) keepPrecedents(w *window, changed []occurrence) {
 		added[o.Kind]++
 		needs := m.evidenceOf(w, o.Ruling)
 		m.memory.pin(needs, 1)
-		list := append(m.book.precedents[o.Kind], needs)
+		list := m.book.precedents[o.Kind]
+		list = append(list, needs)
 		if len(list) > maxPrecedents {
 			m.memory.pin(list[0], -1)
 			list = slices.Delete(list, 0, 1)

@@ -49,6 +49,9 @@ func callAttributes(op *diag.Op) attr.List {
 	if !op.Is(diag.SizeOnly) {
 		list = list.ID(attr.Fingerprint, op.Value)
 	}
+	if op.Share != 0 {
+		list = append(list, attribute.Float64(attr.Share, op.Share.Fraction()))
+	}
 	for _, f := range attr.OpFlags {
 		list = list.Flag(f.Name, op.Is(f.Flag))
 	}

@@ -10,7 +10,7 @@ import (
 // for the census of a later part of the history. Wanted says which instances still matter.
 func (s *Stores) Lasting(wanted func(diag.Instance) bool) (exchanges []diag.Exchange, keys []diag.KeyCounts) {
 	model := func(w index.Wrapper) diag.Wrapper {
-		return diag.Wrapper{Instance: w.Instance, Store: diag.Store(w.Store)}
+		return diag.Wrapper{Instance: w.Instance, Store: w.Store}
 	}
 	firsts := map[index.Wrapper]index.Wrapper{} // of each store, the first wrapper that is wanted
 	visit := func(w index.Wrapper) {
