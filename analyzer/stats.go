@@ -208,13 +208,12 @@ func overTime(f *facts.Facts, start, end diag.Time) []Period {
 		list[i].Start = (start + diag.Time(i)*width).Std().UTC()
 	}
 	for i, r := range f.All() {
-		like := f.Like(i)
-		if r.Start < start || r.Start > end || like.Is(diag.Transcript) || index.Has(like, index.Control) {
+		if r.Start < start || r.Start > end || r.Is(diag.Transcript) || index.Has(r, index.Control) {
 			continue
 		}
 		period := &list[(r.Start-start)/width]
 		period.Requests++
-		if facts.Failed(like) && f.Suffered(i) {
+		if facts.Failed(r) && f.Suffered(i) {
 			period.Failed++
 		}
 	}
