@@ -46,7 +46,7 @@ type Load struct {
 //
 // The test fails unless the verdict is OK, and its log has the report with the
 // witness. Warnings are only logged. To see inside the store, build the handler
-// as in production, with httpmw.NewHandler and a wrapped store.
+// as in production, with httpmw.NewHandler and a wrapped store, but do not sample by key.
 //
 // A process numbers its spans in one series, so Run cannot be part of a parallel test.
 func Run(t testing.TB, handler http.Handler, load Load) *analyzer.Report {
@@ -99,6 +99,8 @@ func diagnose(handler http.Handler, load Load) (*analyzer.Report, error) {
 	switch {
 	case r.Verdict == analyzer.Fault:
 		return r, nil
+	case r.Summary.Sample != nil:
+		return nil, errors.New("the handler samples by key, so most of the load went unseen; in the test, leave out WithKeySampling and unset MCPDIAG_SAMPLE")
 	case onlyInHeaders(history):
 		return nil, errors.New("the handler made store calls, but their spans did not arrive; set Load.TracerProvider to the provider that the handler and its stores use")
 	}

@@ -147,6 +147,7 @@ func TestSilentRaceFailsWithItsWitness(t *testing.T) {
 func TestUnseenRaceDoesNotPass(t *testing.T) {
 	unheard := sdktrace.NewTracerProvider()
 	for name, handler := range map[string]http.Handler{
+		"sampling by key":           httpmw.NewHandler(newNotes(false), httpmw.WithKeySampling(0.1)),
 		"no middleware":             newNotes(false),
 		"a store on another tracer": httpmw.NewHandler(newNotes(false, storewrap.WithTracerProvider(unheard))),
 		"both on another tracer":    httpmw.NewHandler(newNotes(false, storewrap.WithTracerProvider(unheard)), httpmw.WithTracerProvider(unheard)),

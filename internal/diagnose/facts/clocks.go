@@ -25,12 +25,10 @@ type Clocks struct {
 	// Ahead is the estimated offset of each clock that the evidence proves wrong, or nil.
 	Ahead map[diag.Instance]diag.Time
 
-	proven map[direction]*bound
-	// ifHealthy holds the bounds that would follow if no read were stale.
-	ifHealthy map[direction]*bound
-	unsteady  map[direction]bool // the bounds contradict each other
-	steps     map[diag.Instance]stretches
-	refuted   map[direction]bool // the stated skew is too small
+	proven   map[direction]*bound
+	unsteady map[direction]bool // the bounds contradict each other
+	steps    map[diag.Instance]stretches
+	refuted  map[direction]bool // the stated skew is too small
 }
 
 // direction is an ordered pair of instances.
@@ -40,7 +38,7 @@ func (d direction) reversed() direction { return direction{d.to, d.from} }
 
 func newClocks(skew *time.Duration) *Clocks {
 	c := &Clocks{
-		Usual: diag.Time(policy.UsualSkew), Most: diag.Time(policy.LikelySkew), proven: map[direction]*bound{}, ifHealthy: map[direction]*bound{},
+		Usual: diag.Time(policy.UsualSkew), Most: diag.Time(policy.LikelySkew), proven: map[direction]*bound{},
 		unsteady: map[direction]bool{}, steps: map[diag.Instance]stretches{}, refuted: map[direction]bool{},
 	}
 	if skew != nil {
@@ -144,19 +142,6 @@ func (c *Clocks) offset(d direction) diag.Time {
 	return least + (most-least)/2
 }
 
-// addStaleReads takes note of what each apparently stale read would say about
-// the clocks if it were not stale. Reads that are stale in both directions
-// between two instances contradict each other, so one of them truly is.
-func (c *Clocks) addStaleReads(f *Facts) {
-	for i := range f.StaleReads {
-		s := &f.StaleReads[i]
-		plain := s.Read.Instance != s.Missed.Instance && len(s.Rewrites) == 0 && !s.Key.Recurs && !s.Key.HasGarbage
-		if plain && f.inOneStore(s) && f.Coverage.Whole(s.Missed.Op, s.Read.Op) {
-			entry(c.ifHealthy, direction{s.Read.Instance, s.Missed.Instance}).add(position(s.Missed.Op), s.Missed.End-s.Read.Start)
-		}
-	}
-}
-
 // Order is the evidence that one moment came before another.
 type Order uint8
 
@@ -189,14 +174,6 @@ func (c *Clocks) order(a index.Call, early diag.Time, b index.Call, late diag.Ti
 		return ByExchange
 	}
 	return Unordered
-}
-
-// StaleBothWays reports whether no offset between two clocks can excuse both
-// this read and those that the two instances made in the other direction.
-func (c *Clocks) StaleBothWays(missed, read index.Call) bool {
-	d := direction{missed.Instance, read.Instance}
-	steady := !c.unsteady[d] && !c.stepped(missed.Op) && !c.stepped(read.Op)
-	return steady && read.Start-missed.End > c.ifHealthy[d].around(position(read.Op))
 }
 
 // SurelyWithin reports whether call b came less than some time after call a.

@@ -66,7 +66,7 @@ func Establish(x *index.Index, skew *time.Duration) *Facts {
 		f.scanKeys(view)
 	}
 	f.Stores.linkSites()
-	f.Clocks.addStaleReads(f)
+	f.findCircles()
 	f.Stores.summarize(f)
 
 	f.findTrouble()

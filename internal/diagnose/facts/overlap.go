@@ -12,6 +12,7 @@ import (
 type overlapFacts struct {
 	together  map[int32]bool
 	contrasts map[diag.Instance]*Contrast
+	skipping  map[int32]bool
 }
 
 // Contrast sets the requests of a pool that ran alone in their session against those that overlapped another.
@@ -62,10 +63,11 @@ func (f *Facts) contrastOverlap() {
 	if !unexplained {
 		return
 	}
-	f.overlap = overlapFacts{map[int32]bool{}, map[diag.Instance]*Contrast{}}
+	f.overlap = overlapFacts{map[int32]bool{}, map[diag.Instance]*Contrast{}, map[int32]bool{}}
 	f.addCensusContrasts(losing)
 	for session, list := range f.Sessions() {
 		f.findOverlaps(session, list)
+		f.findSkipping(list)
 	}
 	for i, r := range f.All() {
 		if r.Outcome != diag.OK && !r.Lost() || r.Is(diag.Transcript) || index.Has(r, index.Control) || f.excuses[i] != 0 {
@@ -104,5 +106,29 @@ func (f *Facts) findOverlaps(session diag.ID, list []int32) {
 		if last == nil || r.End > last.End {
 			longest = i
 		}
+	}
+}
+
+// SkippedStore reports whether a request that lost its response made no store
+// call, although the answered requests of its session and kind show theirs.
+func (f *Facts) SkippedStore(request int32) bool { return f.overlap.skipping[request] }
+
+func (f *Facts) findSkipping(list []int32) {
+	type work struct{ method, tool string }
+	var showsCalls map[work]bool
+	for i, r := range f.Each(list) {
+		complete := index.IsNumbered(r) && !r.Is(diag.CallsLeftOut) && f.Contextless == 0
+		if !r.Lost() || f.HasCalls(i) || !complete || !f.Coverage.WholeBetween(r, r) {
+			continue
+		}
+		if showsCalls == nil {
+			showsCalls = map[work]bool{}
+			for j, other := range f.Each(list) {
+				if other.Outcome == diag.OK && f.HasCalls(j) {
+					showsCalls[work{other.Method, other.Tool}] = true
+				}
+			}
+		}
+		f.overlap.skipping[i] = showsCalls[work{r.Method, r.Tool}]
 	}
 }

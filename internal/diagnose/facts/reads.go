@@ -20,7 +20,10 @@ type StaleRead struct {
 	Returned index.Call
 	// Prompt says that the read came straight after the write.
 	Prompt bool
-	// Stays says that the older value outlasted a second write, or the time for a replica to catch up.
+	// InCircle says that no difference between the clocks can excuse both this read and those of other instances.
+	InCircle bool
+	// Stays says that the older value outlasted the time for a replica to catch up,
+	// or outlasted a second write and never gave way for good.
 	Stays bool
 	// CatchesUp says that the key behaves as under lag: the read was prompt, and
 	// the older value did not stay or come back.
@@ -201,15 +204,16 @@ func (s *scan) lookAhead(staleReads []StaleRead) {
 	if len(staleReads) == 0 {
 		return
 	}
-	firstMissed, stays := map[diag.ID]int32{}, map[diag.ID]bool{}
+	firstMissed, stays := map[diag.ID]*StaleRead{}, map[diag.ID]bool{}
 	for i := range staleReads {
 		stale := &staleReads[i]
 		older := stale.Read.Value
 		first, seen := firstMissed[older]
 		if !seen {
-			first, firstMissed[older] = stale.missed, stale.missed
+			first, firstMissed[older] = stale, stale
 		}
-		stays[older] = stays[older] || first != stale.missed || stale.Read.Start.Sub(stale.Missed.End) > policy.CatchUp
+		outlasts := first.missed != stale.missed && !s.givesWay(first, stale)
+		stays[older] = stays[older] || outlasts || stale.Read.Start.Sub(stale.Missed.End) > policy.CatchUp
 	}
 	for i := range staleReads {
 		stale := &staleReads[i]
@@ -222,4 +226,30 @@ func (s *scan) lookAhead(staleReads []StaleRead) {
 		stale.Stays = stays[stale.Read.Value] && !showsUp
 		stale.CatchesUp = stale.CatchesUp && !s.key.Recurs && !s.key.HasGarbage && (showsUp || newer.produced == 1 && !stale.Stays)
 	}
+}
+
+// givesWay reports whether an older value that was returned after two writes
+// behaves as on a replica that is behind by both. It was then last seen soon
+// after the first write, and before any newer value.
+//
+//	A write v1
+//	B read  v0
+//	B write v2
+//	C read  v0
+//	D read  v2   and nobody reads v0 again
+func (s *scan) givesWay(first, later *StaleRead) bool {
+	last := s.versionOf(&s.reg.Calls[later.read]).lastRead
+	seenEarlier := func(newer int32) bool {
+		return s.versions[newer].firstRead != index.None && s.versions[newer].firstRead < last
+	}
+	if s.reg.Calls[last].Start.Sub(first.Missed.End) > policy.CatchUp || seenEarlier(first.missed) || seenEarlier(later.missed) {
+		return false
+	}
+	for i := int(last) + 1; i < min(len(s.reg.Calls), int(last)+policy.Scan); i++ {
+		next := &s.reg.Calls[i]
+		if next.Kind == diag.Read && !next.Is(diag.Failed|diag.Buffered) {
+			return next.HasValue && !next.Absent()
+		}
+	}
+	return false
 }

@@ -31,6 +31,8 @@ type Key struct {
 	HasGarbage bool
 	// Recurs says that the program returns the key to values that it held before.
 	Recurs bool
+	// Updated says that some request loaded its value and saved another, which is not how a cache is used.
+	Updated bool
 	// Versions counts its distinct values.
 	Versions int
 	// Crosses says that a value passed from one instance to another.
@@ -239,6 +241,10 @@ func (s *scan) visitWrite(i int32) {
 	seenBefore := v.latest != index.None || v.firstRead != index.None && s.written != index.None
 	if seenBefore && s.written != w.Version && w.Kind == diag.Write && !s.writesBack(w) && !s.followsStaleRead(w) {
 		s.key.Recurs = true
+	}
+	base := s.basis(w)
+	if base != nil && base.Kind == diag.Read && !base.Absent() && w.Kind == diag.Write && base.Version != w.Version {
+		s.key.Updated = true
 	}
 	s.notes[i].previous, v.latest, v.coming = v.latest, i, s.notes[i].next
 	if v.lasting == index.None || w.End > s.reg.Calls[v.lasting].End {

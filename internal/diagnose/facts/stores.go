@@ -233,7 +233,7 @@ func (s *Stores) summarizeStaleReads(f *Facts) {
 		if !f.inOneStore(stale) || !f.Coverage.Whole(stale.Missed.Op, stale.Read.Op) {
 			continue
 		}
-		ordered := f.Clocks.Before(stale.Missed, stale.Read) != Unordered || f.Clocks.StaleBothWays(stale.Missed, stale.Read)
+		ordered := f.Clocks.Before(stale.Missed, stale.Read) != Unordered || stale.InCircle
 		if stale.CatchesUp && ordered && !counted[older] {
 			store.CaughtUp, counted[older] = store.CaughtUp+1, true
 		}

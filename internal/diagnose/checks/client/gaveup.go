@@ -23,14 +23,15 @@ const (
 var abandonedHandshake = verdict.Pattern[index.Sent]{
 	Tier: verdict.Indirect,
 	Observe: func(f *facts.Facts, report func(index.Sent, verdict.Observation)) {
-		wentOn := map[diag.Client]bool{}
+		wentOn, used := map[diag.Client]bool{}, map[diag.ID]bool{}
 		for _, r := range f.Traffic {
 			opening := r.Method == "initialize" || r.Method == "server/discover" || r.Verb > diag.GET
 			wentOn[r.Client] = wentOn[r.Client] || !opening
+			used[r.Session] = used[r.Session] || !opening && r.Session != 0
 		}
 		for client, initializes := range f.Clients.Initializes {
 			for _, r := range initializes {
-				if !wentOn[client] && r.Outcome == diag.OK {
+				if !wentOn[client] && !used[r.Session] && r.Outcome == diag.OK {
 					report(r, verdict.Observation{Actor: r.Actor})
 				}
 			}

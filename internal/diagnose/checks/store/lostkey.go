@@ -252,5 +252,7 @@ func unrecordedDelete(f *facts.Facts, m *facts.Miss) verdict.Weight {
 		return verdict.RuledOut("Several keys went missing while clients still needed them.").Assuming("No unrecorded program deletes keys that are in use.")
 	}
 	// A key of unknown lifetime that its reader fills again is how a cache works.
-	return verdict.LikelyIf(m.Refilled && m.Renewal.Op == nil, settle.OtherWriter)
+	// But a cache does not lose entry after entry the moment that it is filled.
+	neverServed := m.Hits == 0 && m.Idle <= policy.StraightAfter && store.MissedKeys >= policy.Several && f.Stores.SharedByInstances(m.Path, m.Key)
+	return verdict.LikelyIf(m.Refilled && m.Renewal.Op == nil && !neverServed, settle.OtherWriter)
 }

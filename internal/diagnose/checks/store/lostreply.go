@@ -22,7 +22,7 @@ var lostReply = verdict.Pattern[int32]{
 		for i, r := range f.Notable() {
 			hasState := r.Session != 0 || r.Method == "initialize" && r.Outcome == diag.Dropped
 			// Outside a sample, nothing shows which other requests of the session were open.
-			if r.Lost() && !r.Is(diag.OutsideSample) && f.Suffered(i) && !f.Troubled(i) && hasState && f.ContrastOf(r).Answered {
+			if r.Lost() && !r.Is(diag.OutsideSample) && f.Suffered(i) && !f.Troubled(i) && hasState && f.ContrastOf(r).Answered && !f.SkippedStore(i) {
 				report(i, verdict.Observation{
 					Actor: i, Victims: []int32{i}, Reload: true,
 					Clarity: verdict.Points(f.RanAlone(i), r.Session != 0, showsOverwrite(f, i)),

@@ -57,7 +57,7 @@ var fork = verdict.Pattern[*facts.Fork]{
 			const step = "Check whether the key is a cache. If it holds state, create it with SET NX or under a lock."
 			switch {
 			case k.Base.Absent():
-				return verdict.Likely(step)
+				return verdict.LikelyIf(!k.Key.Updated, step)
 			case k.Base.Is(diag.Deduced) && k.Base.Size < 0:
 				return verdict.Open(step)
 			}

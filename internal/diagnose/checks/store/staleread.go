@@ -128,8 +128,8 @@ func wrongClocks(f *facts.Facts, s *facts.StaleRead, applies bool) verdict.Weigh
 	switch {
 	case !applies:
 		return verdict.Irrelevant
-	case order == facts.Unordered && f.Clocks.StaleBothWays(s.Missed, s.Read):
-		return verdict.RuledOut("Each of the two instances misses the other's writes. No difference between their clocks can explain both.").
+	case order == facts.Unordered && s.InCircle:
+		return verdict.RuledOut("The instances miss each other's writes in turn. No difference between their clocks can explain all of that.").
 			Assuming(assumesSteadyClocks)
 	}
 	oneClock := "One clock timed both calls."
