@@ -28,7 +28,7 @@ func (b *Builder) Set(f Field, text []byte) {
 	}
 	text = text[:min(len(text), wire.MaxCallsText)]
 	op, r := &b.Op, &b.request
-	b.seen |= 1 << f
+	b.seen.add(f)
 	switch f {
 	case opKind:
 		op.Kind = diag.ParseOpKind(text)
@@ -181,7 +181,7 @@ func (s *Span) SetNumber(f Field, n int64) bool {
 	default:
 		return false
 	}
-	s.seen |= 1 << f
+	s.seen.add(f)
 	return true
 }
 

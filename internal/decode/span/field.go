@@ -79,10 +79,14 @@ const (
 	kindTag
 	statusTag
 	errorTag
+	fieldCount
 )
 
-// This fails to compile once there are more fields than Span.seen has bits.
-const _ = uint64(1) << errorTag
+var (
+	ownFields = setBelow(firstShared)
+	// requestSigns are the fields that make a span a request.
+	requestSigns = setOf(method, mcpSystem, outcome, session, view)
+)
 
 // IsTag reports whether the field stands for a span's kind or status, and means nothing in a log.
 func (f Field) IsTag() bool { return f >= kindTag }

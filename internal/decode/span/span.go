@@ -34,7 +34,7 @@ type Span struct {
 	request diag.Request
 	summary wire.Summary
 	node    diag.Reading
-	seen    uint64 // a bit for each Field
+	seen    fieldSet
 	// Text that is interpreted once the whole span is known.
 	session, header, compact, rpcMethod []byte
 }
@@ -46,13 +46,13 @@ type Reference struct {
 }
 
 // Has reports whether the span has an attribute.
-func (s *Span) Has(f Field) bool { return s.seen&(1<<f) != 0 }
+func (s *Span) Has(f Field) bool { return s.seen.has(f) }
 
 // HasOutcome reports whether the span states an outcome that mcpdiag knows.
 func (s *Span) HasOutcome() bool { return s.request.Outcome != 0 }
 
 // Ours reports whether the span has an attribute of mcpdiag's own.
-func (s *Span) Ours() bool { return s.seen&(1<<firstShared-1) != 0 }
+func (s *Span) Ours() bool { return s.seen.hasAny(&ownFields) }
 
 // Builder files spans in its batch, one after another.
 type Builder struct {
@@ -76,7 +76,7 @@ func (b *Builder) Begin() {
 	// Field by field, which is much faster than assigning a new Span.
 	s.Op, s.request, s.summary = diag.Op{}, diag.Request{}, wire.Summary{}
 	s.node = diag.Reading{}
-	s.Duration, s.IsClient, s.Failed, s.seen = 0, false, false, 0
+	s.Duration, s.IsClient, s.Failed, s.seen = 0, false, false, fieldSet{}
 	s.Format, s.Logged, s.Parents = nil, false, s.Parents[:0]
 	s.session, s.header, s.compact, s.rpcMethod = s.session[:0], s.header[:0], s.compact[:0], s.rpcMethod[:0]
 	s.Op.Size, s.request.BodySize = diag.NoSize, diag.NoSize
@@ -119,8 +119,7 @@ func (b *Builder) End() error {
 }
 
 func (s *Span) isRequest() bool {
-	const signs = 1<<method | 1<<mcpSystem | 1<<outcome | 1<<session | 1<<view
-	return s.seen&signs != 0 || s.Has(seq) && !s.Has(opKind)
+	return s.seen.hasAny(&requestSigns) || s.Has(seq) && !s.Has(opKind)
 }
 
 // HeaderCalls returns the store calls in the span's copy of X-Mcp-Diag.
