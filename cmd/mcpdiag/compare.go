@@ -4,13 +4,13 @@ import (
 	"errors"
 	"io"
 	"math"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcpdiag/mcpdiag/internal/compare"
+	"github.com/mcpdiag/mcpdiag/internal/parse"
 	"github.com/mcpdiag/mcpdiag/internal/report"
 )
 
@@ -47,13 +47,12 @@ The status is 2 if the runs cannot be compared. Otherwise it is 0, even if an ol
 }
 
 // parseSlowdown demands the percent sign, because a bare 1.5 could mean half as slow again, or far more.
-func parseSlowdown(text string) (share float64, err error) {
-	number, isPercentage := strings.CutSuffix(text, "%")
-	percent, err := strconv.ParseFloat(number, 64)
-	if err != nil || !isPercentage || percent < 0 || math.IsNaN(percent) || math.IsInf(percent, 0) {
+func parseSlowdown(text string) (float64, error) {
+	share, ok := parse.Share(text)
+	if !ok || !strings.HasSuffix(text, "%") || share < 0 || math.IsNaN(share) || math.IsInf(share, 0) {
 		return 0, errors.New("--max-slowdown must be a percentage of 0% or more, such as 25%")
 	}
-	return percent / 100, nil
+	return share, nil
 }
 
 func (f *compareFlags) run(cmd *cobra.Command, paths []string) error {

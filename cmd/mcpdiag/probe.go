@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -14,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
+	"github.com/mcpdiag/mcpdiag/internal/parse"
 	"github.com/mcpdiag/mcpdiag/internal/probe"
 )
 
@@ -84,20 +83,16 @@ func givenFlags(cmd *cobra.Command) (given []probe.Flag) {
 	return given
 }
 
-func parseShare(text string) (float64, error) {
-	number, percent := strings.CutSuffix(text, "%")
-	share, err := strconv.ParseFloat(number, 64)
-	if percent {
-		share /= 100
-	}
-	if err != nil || !(share >= 0 && share <= 1) {
+func parseFailureRate(text string) (float64, error) {
+	share, ok := parse.Share(text)
+	if !ok || !(share >= 0 && share <= 1) {
 		return 0, errors.New("--max-failure-rate must be from 0 to 1, or from 0% to 100%")
 	}
 	return share, nil
 }
 
 func (f *probeFlags) run(cmd *cobra.Command, args []string) error {
-	tolerance, err := parseShare(f.tolerance)
+	tolerance, err := parseFailureRate(f.tolerance)
 	if err != nil {
 		return err
 	}

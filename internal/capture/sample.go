@@ -5,13 +5,13 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
-	"strconv"
 	"strings"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel"
 
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/parse"
 )
 
 // SampleVariable names the environment variable that holds the share of keys and sessions to keep.
@@ -36,12 +36,8 @@ func SampleFromEnvironment() Sample {
 	if text == "" {
 		return 0
 	}
-	number, isPercent := strings.CutSuffix(text, "%")
-	share, err := strconv.ParseFloat(number, 64)
-	if isPercent {
-		share /= 100
-	}
-	if err != nil || SampleOf(share) == 0 {
+	share, ok := parse.Share(text)
+	if !ok || SampleOf(share) == 0 {
 		otel.Handle(fmt.Errorf("mcpdiag: %s=%q is ignored: give a share from 0.0001 to 1, such as 0.1 or 10%%", SampleVariable, text))
 		return 0
 	}

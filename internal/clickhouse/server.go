@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/internal/decode/limit"
+	"github.com/mcpdiag/mcpdiag/internal/parse"
 )
 
 // What one query may take, unless the user's profile has a limit of its own.
@@ -41,10 +42,9 @@ type server struct {
 }
 
 func newServer(address string) (*server, error) {
-	endpoint, err := url.Parse(address)
+	endpoint, ok := parse.HTTPURL(address)
 	// An "@" past the host means that a password held a "/", "?" or "#", and was taken for a host and a port.
-	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" ||
-		endpoint.User == nil && strings.Contains(endpoint.Path+endpoint.Fragment, "@") {
+	if !ok || endpoint.User == nil && strings.Contains(endpoint.Path+endpoint.Fragment, "@") {
 		return nil, errors.New("--clickhouse needs the URL of the HTTP interface, such as http://localhost:8123, with any password percent-encoded")
 	}
 	options, err := url.ParseQuery(endpoint.RawQuery)

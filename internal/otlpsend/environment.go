@@ -7,13 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"os"
 	"strconv"
 	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
+
+	"github.com/mcpdiag/mcpdiag/internal/parse"
 )
 
 const (
@@ -66,8 +67,8 @@ func NewExporterFromEnvironment() (*otlptrace.Exporter, error) {
 
 // endpointFromEnvironment adds the path of traces, except to the variable that is for traces alone.
 func endpointFromEnvironment() (string, error) {
-	endpoint, err := url.Parse(cmp.Or(setting("ENDPOINT"), defaultEndpoint))
-	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
+	endpoint, ok := parse.HTTPURL(cmp.Or(setting("ENDPOINT"), defaultEndpoint))
+	if !ok {
 		return "", errors.New(variablePrefix + "ENDPOINT must look like " + defaultEndpoint) // its value may hold a password
 	}
 	if os.Getenv(variablePrefix+"TRACES_ENDPOINT") == "" {

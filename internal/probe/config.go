@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpdiag/mcpdiag/internal/parse"
 	"github.com/mcpdiag/mcpdiag/internal/probe/mcpclient"
 	"github.com/mcpdiag/mcpdiag/internal/probe/scenario"
 )
@@ -75,9 +76,9 @@ func (c *Config) check() (*url.URL, error) {
 	if c.SlowArgs, err = toolArguments("--slow-args", c.SlowArgs, "--slow-tool", c.SlowTool); err != nil {
 		return nil, err
 	}
-	target, err := url.Parse(c.URL)
+	target, ok := parse.HTTPURL(c.URL)
 	switch {
-	case err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https":
+	case !ok:
 		return nil, errors.New("the URL must look like http://localhost:8080/mcp")
 	case c.Scenario != nil && c.Tool != "":
 		return nil, errors.New("--scenario names its own tools, so leave out --tool")

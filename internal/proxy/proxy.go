@@ -13,6 +13,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/httpmw"
 	"github.com/mcpdiag/mcpdiag/internal/attr"
+	"github.com/mcpdiag/mcpdiag/internal/parse"
 	"github.com/mcpdiag/mcpdiag/internal/proxy/signin"
 )
 
@@ -46,8 +47,8 @@ type Proxy struct {
 
 // New returns a proxy.
 func New(c Config) (*Proxy, error) {
-	target, err := url.Parse(c.Target)
-	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
+	target, ok := parse.HTTPURL(c.Target)
+	if !ok {
 		return nil, errors.New("--target must look like http://localhost:8080/mcp")
 	}
 	transport := newTransport()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
 	"github.com/mcpdiag/mcpdiag/internal/decode/limit"
+	"github.com/mcpdiag/mcpdiag/internal/parse"
 )
 
 const (
@@ -44,8 +45,8 @@ type query struct {
 // Fetch gets a service's traces from one time to another through version 3 of
 // the query API at base, and passes each reply to read.
 func Fetch(ctx context.Context, e *intake.Evidence, base, service string, from, to time.Time, read func(reply []byte)) error {
-	endpoint, err := url.Parse(base)
-	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
+	endpoint, ok := parse.HTTPURL(base)
+	if !ok {
 		return errors.New("--jaeger needs a URL such as http://localhost:16686")
 	}
 	q := &query{
