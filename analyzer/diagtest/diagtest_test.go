@@ -2,7 +2,6 @@ package diagtest_test
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -17,26 +16,10 @@ import (
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/analyzer/diagtest"
 	"github.com/mcpdiag/mcpdiag/httpmw"
+	"github.com/mcpdiag/mcpdiag/internal/random"
+	"github.com/mcpdiag/mcpdiag/internal/storetest"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
-
-type memory struct{ values sync.Map }
-
-func (m *memory) Read(_ context.Context, key string) ([]byte, bool, error) {
-	value, found := m.values.Load(key)
-	text, _ := value.(string)
-	return []byte(text), found, nil
-}
-
-func (m *memory) Write(_ context.Context, key string, value []byte, _ time.Duration) error {
-	m.values.Store(key, string(value))
-	return nil
-}
-
-func (m *memory) Delete(_ context.Context, key string) error {
-	m.values.Delete(key)
-	return nil
-}
 
 // notes is an MCP server whose tool replaces the note in its session with one built on it.
 type notes struct {
@@ -46,13 +29,7 @@ type notes struct {
 }
 
 func newNotes(locked bool, opts ...storewrap.Option) *notes {
-	return &notes{store: storewrap.Wrap(new(memory), opts...), locked: locked}
-}
-
-func randomText() string {
-	var id [16]byte
-	_, _ = rand.Read(id[:])
-	return fmt.Sprintf("%x", id)
+	return &notes{store: storewrap.Wrap(new(storetest.Memory), opts...), locked: locked}
 }
 
 func (n *notes) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -67,8 +44,8 @@ func (n *notes) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	reply := `"result":{}`
 	switch message.Method {
 	case "initialize":
-		session := randomText()
-		_ = n.store.Write(r.Context(), session, []byte(randomText()), 0)
+		session := random.Text()
+		_ = n.store.Write(r.Context(), session, []byte(random.Text()), 0)
 		w.Header().Set("Mcp-Session-Id", session)
 		reply = `"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"notes","version":"1"}}`
 	case "tools/list":
@@ -91,7 +68,7 @@ func (n *notes) note(ctx context.Context, session string) {
 	}
 	old, _, _ := n.store.Read(ctx, session)
 	time.Sleep(time.Millisecond)
-	_ = n.store.Write(ctx, session, append(old[:min(len(old), 8)], randomText()...), 0)
+	_ = n.store.Write(ctx, session, append(old[:min(len(old), 8)], random.Text()...), 0)
 }
 
 // observed is a test that keeps its failure to itself.

@@ -5,15 +5,17 @@ package main
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 // cluster runs PostgreSQL's programs in a folder of its own.
@@ -46,19 +48,9 @@ func startCluster(t *testing.T) (primary, standby string) {
 }
 
 func findPrograms(t *testing.T) string {
-	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // Debian keeps them off the path
-	path, err := exec.LookPath("initdb")
-	if len(found) == 0 && err == nil {
-		found = append(found, path)
-	}
-	switch {
-	case len(found) > 0:
-		return filepath.Dir(found[len(found)-1])
-	case os.Getenv("CI") == "true":
-		t.Fatal("PostgreSQL is not installed, and CI=true")
-	}
-	t.Skip("PostgreSQL is not installed")
-	return ""
+	installed, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // Debian keeps them off the path
+	slices.Reverse(installed)
+	return filepath.Dir(testenv.Program(t, append(installed, "initdb")...))
 }
 
 func (c *cluster) run(program string, args ...string) {
@@ -70,14 +62,11 @@ func (c *cluster) run(program string, args ...string) {
 }
 
 func (c *cluster) start(name string) (url string) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(c.T, err)
-	port := listener.Addr().(*net.TCPAddr).Port
-	check(c.T, listener.Close())
-	options := fmt.Sprintf("-p %d -h 127.0.0.1 -c unix_socket_directories= -c fsync=off -c shared_buffers=16MB", port)
+	port := testenv.FreePort(c.T)
+	options := fmt.Sprintf("-p %s -h 127.0.0.1 -c unix_socket_directories= -c fsync=off -c shared_buffers=16MB", port)
 	c.run("pg_ctl", "start", "-D", name, "-l", name+".log", "-o", options)
 	c.Cleanup(func() { c.run("pg_ctl", "stop", "-D", name, "-m", "immediate") })
-	return fmt.Sprintf("postgres://test@127.0.0.1:%d/postgres?sslmode=disable", port)
+	return fmt.Sprintf("postgres://test@127.0.0.1:%s/postgres?sslmode=disable", port)
 }
 
 // await polls a query on the reader until it returns true.

@@ -2,7 +2,6 @@ package clickhouse_test
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -15,24 +14,9 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/clickhouse"
 	"github.com/mcpdiag/mcpdiag/internal/clickhouse/clickhousetest"
 	"github.com/mcpdiag/mcpdiag/internal/spantest"
+	"github.com/mcpdiag/mcpdiag/internal/storetest"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
-
-type memory map[string][]byte
-
-func (m memory) Read(_ context.Context, key string) ([]byte, bool, error) {
-	return m[key], m[key] != nil, nil
-}
-
-func (m memory) Write(_ context.Context, key string, value []byte, _ time.Duration) error {
-	m[key] = value
-	return nil
-}
-
-func (m memory) Delete(_ context.Context, key string) error {
-	delete(m, key)
-	return nil
-}
 
 // The screen fetches any span with an attribute that it does not know. This
 // test fails when the library gains one, since the screen would then be of no use.
@@ -41,7 +25,7 @@ func TestTheLibrarysSpansStayBehind(t *testing.T) {
 	for name, options := range map[string][]httpmw.Option{"a span for each call": nil, "compact": {httpmw.WithCompactSpans()}} {
 		t.Run(name, func(t *testing.T) {
 			spans := spantest.New(t)
-			store := storewrap.Wrap(memory{}, storewrap.WithTracerProvider(spans.Provider))
+			store := storewrap.Wrap(new(storetest.Memory), storewrap.WithTracerProvider(spans.Provider))
 			handler := httpmw.NewHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				_, _ = io.Copy(io.Discard, r.Body)
 				key := "session:" + r.Header.Get("Mcp-Session-Id")

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -22,7 +21,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/internal/decode"
-	"github.com/mcpdiag/mcpdiag/internal/redistest"
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 // cappedJaeger answers with at most limit of the traces that have a span in the
@@ -100,12 +99,6 @@ func TestJaegerErrors(t *testing.T) {
 	}
 }
 
-func freeAddress() string {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 const jaegerConfig = `
 service:
   extensions: [jaeger_storage, jaeger_query]
@@ -120,15 +113,10 @@ exporters: {jaeger_storage_exporter: {trace_storage: spans}}
 
 // startJaeger runs Jaeger 2 until the test ends, and returns the addresses of its query API and its receiver.
 func startJaeger(t *testing.T, maxTraces int) (query, receiver string) {
-	program, err := exec.LookPath(cmp.Or(os.Getenv("MCPDIAG_TEST_JAEGER"), "jaeger"))
-	if err != nil && os.Getenv("CI") == "true" {
-		t.Fatal("jaeger is not installed, and CI=true")
-	} else if err != nil {
-		t.Skip("jaeger is not installed")
-	}
-	query, receiver = freeAddress(), freeAddress()
+	program := testenv.Program(t, cmp.Or(os.Getenv("MCPDIAG_TEST_JAEGER"), "jaeger"))
+	query, receiver = testenv.FreeAddress(t), testenv.FreeAddress(t)
 	config := filepath.Join(t.TempDir(), "jaeger.yaml")
-	must(0, os.WriteFile(config, fmt.Appendf(nil, jaegerConfig, maxTraces, query, freeAddress(), receiver), 0o600))
+	must(0, os.WriteFile(config, fmt.Appendf(nil, jaegerConfig, maxTraces, query, testenv.FreeAddress(t), receiver), 0o600))
 	cmd := exec.Command(program, "--config", config)
 	cmd.Env = []string{"OTEL_TRACES_SAMPLER=always_off", "OTEL_EXPORTER_OTLP_ENDPOINT=http://" + receiver}
 	must(0, cmd.Start())
@@ -156,7 +144,7 @@ func roundTripJaeger(t *testing.T, maxTraces int, incidents ...string) {
 		s[i].Resource = resource.NewSchemaless(attribute.String("service.name", "mcp"))
 	}
 	body, want := protobuf(s), analyze(t, otlpLine(s))
-	redistest.Await(t, "Jaeger to take the spans", func() bool {
+	testenv.Await(t, "Jaeger to take the spans", func() bool {
 		response, err := http.Post("http://"+receiver+"/v1/traces", "application/x-protobuf", bytes.NewReader(body))
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	})

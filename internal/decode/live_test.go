@@ -20,6 +20,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/httpmw"
 	"github.com/mcpdiag/mcpdiag/internal/spantest"
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
@@ -151,9 +152,7 @@ func TestHeaderLines(t *testing.T) {
 }
 
 func TestRealCurl(t *testing.T) {
-	if _, err := exec.LookPath("curl"); err != nil {
-		t.Skip("curl is not installed")
-	}
+	testenv.Program(t, "curl")
 	for _, flags := range []string{"-si", "-i", "-sv", "-v", "-siv", "-iv", "-ivN", "-i#", "-v --trace-time", "-vv", "-svv", "-sD- -o/dev/null", "-si --raw"} {
 		for late, opts := range map[string][]httpmw.Option{"trailer": nil, "comment": {httpmw.WithSSEComment()}} {
 			t.Run(flags+" "+late, func(t *testing.T) {

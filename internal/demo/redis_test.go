@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -94,41 +93,9 @@ func (c cluster) wantCured(t *testing.T, levels ...int) {
 
 // laggingReplica starts a replica behind a link that stalls at the first large value.
 func laggingReplica(t *testing.T, primary *redistest.Server) *redistest.Server {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var links sync.WaitGroup
-	t.Cleanup(func() { _ = listener.Close(); links.Wait() })
-	links.Add(1)
-	go func() {
-		defer links.Done()
-		for {
-			down, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			up, err := net.Dial("tcp", primary.Addr)
-			if err != nil {
-				return
-			}
-			links.Add(1)
-			go func() {
-				defer links.Done()
-				_, _ = io.Copy(up, down)
-				_ = up.Close()
-			}()
-			links.Add(1)
-			go func() {
-				defer links.Done()
-				_, _ = io.Copy(&stalling{w: down}, up)
-				_ = down.Close()
-			}()
-		}
-	}()
-	linked := *primary
-	linked.Addr = listener.Addr().String()
-	return redistest.StartReplica(t, &linked)
+	return redistest.StartReplica(t, redistest.Relay(t, primary, func(replica io.Writer, output io.Reader) {
+		_, _ = io.Copy(&stalling{w: replica}, output)
+	}))
 }
 
 type stalling struct {

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 // A machine has a module cache of its own, and a git repository with a copy of
@@ -18,7 +20,7 @@ type machine struct {
 }
 
 func newMachine(t *testing.T) *machine {
-	if os.Getenv("CI") == "" {
+	if !testenv.InCI() {
 		t.Skip("set CI=true to run the tests that download modules")
 	}
 	m := &machine{clone: t.TempDir(), bin: t.TempDir(), env: os.Environ()}

@@ -3,24 +3,18 @@ package interop_test
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net"
 	"net/http"
-	"net/http/httptest"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpdiag/mcpdiag/internal/demo"
+	"github.com/mcpdiag/mcpdiag/internal/interop/realtest"
 	"github.com/mcpdiag/mcpdiag/internal/probe"
 	"github.com/mcpdiag/mcpdiag/internal/probe/scenario"
 	"github.com/mcpdiag/mcpdiag/internal/probetest"
@@ -104,45 +98,11 @@ func TestProbeInEveryRevision(t *testing.T) {
 
 // behindNginx serves some instances behind nginx's default round robin, which balances a kept connection too.
 func behindNginx(t *testing.T, instances ...http.Handler) string {
-	if _, err := exec.LookPath("nginx"); err != nil {
-		t.Skip("nginx is not installed")
-	}
-	var upstream string
+	var endpoints []string
 	for _, h := range instances {
-		server := httptest.NewServer(h)
-		t.Cleanup(server.Close)
-		upstream += "server " + server.Listener.Addr().String() + "; "
+		endpoints = append(endpoints, probetest.Start(t, h))
 	}
-	free := httptest.NewServer(nil)
-	address, folder := free.Listener.Addr().String(), t.TempDir()
-	free.Close()
-	config := fmt.Sprintf(`daemon off; master_process off; pid pid; error_log stderr; events {}
-		http {
-			access_log off; client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
-			upstream pool { %s}
-			server { listen %s; location / { proxy_pass http://pool; proxy_set_header Host localhost; } }
-		}`, upstream, address)
-	if err := os.WriteFile(filepath.Join(folder, "nginx.conf"), []byte(config), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	nginx := exec.Command("nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf")
-	if err := nginx.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		_ = nginx.Process.Kill()
-		_ = nginx.Wait()
-	})
-	for range 500 {
-		conn, err := net.Dial("tcp", address)
-		if err == nil {
-			conn.Close()
-			return "http://" + address + "/mcp"
-		}
-		time.Sleep(20 * time.Millisecond)
-	}
-	t.Fatal("nginx did not start")
-	return ""
+	return realtest.NginxPool(t, endpoints, "proxy_set_header Host localhost;")
 }
 
 // goSDKShop keeps its carts in its own memory.

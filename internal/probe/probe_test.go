@@ -21,6 +21,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/demo"
 	"github.com/mcpdiag/mcpdiag/internal/probe"
 	"github.com/mcpdiag/mcpdiag/internal/spantest"
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 func TestPlanIsHarmless(t *testing.T) {
@@ -204,9 +205,7 @@ func TestSecretsStayWithTheOrigin(t *testing.T) {
 
 func TestReproduceRunsInAShell(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("curl"); err != nil {
-		t.Skip("curl is not installed")
-	}
+	testenv.Program(t, "curl")
 	const args = `{"q":"it's $(touch pwned) ` + "`touch pwned`" + `"}`
 	m := &mock{before: func(w http.ResponseWriter, c *call) bool {
 		intact := strings.Contains(string(c.Params), args) && c.request.Header.Get("X-Key") == "k" &&

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/mcpdiag/mcpdiag/internal/probe"
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 // dropsToolCalls is a server of 2026-07-28 whose tool wants an argument repeated in a header.
@@ -86,9 +87,7 @@ func TestCommandsSayWhatFailureLooksLike(t *testing.T) {
 
 func TestCommandsSendLargeArguments(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("curl"); err != nil {
-		t.Skip(err)
-	}
+	testenv.Program(t, "curl")
 	args := `{"text":"` + strings.Repeat("x", 150_000) + `"}`
 	url := start(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.ContentLength > int64(len(args)) {

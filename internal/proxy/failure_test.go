@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/internal/proxy"
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 func TestTargetDown(t *testing.T) {
@@ -134,7 +135,7 @@ func TestOnlyAClientThatLeftGaveUp(t *testing.T) {
 		time.Sleep(300 * time.Millisecond) // the proxy keeps no timing of a shorter exchange
 		if leaves {
 			leave()
-			await(t, func() bool { return len(r.spans.Spans()) > 0 })
+			testenv.Await(t, "a span", func() bool { return len(r.spans.Spans()) > 0 })
 		}
 		r.Drain()
 		if headline := r.report().Headline; strings.Contains(headline, "the client gave up") != leaves {

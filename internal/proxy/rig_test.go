@@ -180,13 +180,3 @@ func (r *rig) wantVerdict(want string) {
 		r.t.Errorf("verdict %v, want %s: %+v", report.Verdict, want, report.Findings)
 	}
 }
-
-// await returns once the condition holds.
-func await(t *testing.T, condition func() bool) {
-	t.Helper()
-	for limit := time.Now().Add(time.Minute); !condition(); time.Sleep(time.Millisecond) {
-		if time.Now().After(limit) {
-			t.Fatal("the condition never held")
-		}
-	}
-}

@@ -17,6 +17,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/internal/attr"
 	"github.com/mcpdiag/mcpdiag/internal/proxy"
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 // wantNoOverlap checks that no two spans of a session overlap.
@@ -180,7 +181,7 @@ func (b *blocker) hold() (done <-chan received, leave func()) {
 // queue starts call 2, and returns once it waits.
 func (b *blocker) queue() (done <-chan received, leave func()) {
 	done, leave = b.open(callOf(2))
-	await(b.t, func() bool { return b.Waiting() == 1 })
+	testenv.Await(b.t, "the request to queue", func() bool { return b.Waiting() == 1 })
 	return done, leave
 }
 
@@ -260,12 +261,12 @@ func TestClientThatLeavesFreesItsPlace(t *testing.T) {
 	_, leaveFirst := b.hold()
 	_, leaveSecond := b.queue()
 	leaveSecond()
-	await(t, func() bool { return b.Waiting() == 0 })
+	testenv.Await(t, "the queue to empty", func() bool { return b.Waiting() == 0 })
 	third, _ := b.queue()
 	leaveFirst()
 	<-third
 	b.wantArrivals(callOf(2))
-	await(t, func() bool { return b.Sessions() == 0 })
+	testenv.Await(t, "the session to be forgotten", func() bool { return b.Sessions() == 0 })
 	b.wantCalls("client-left", "client-left", "ok")
 	b.wantNoOverlap()
 }

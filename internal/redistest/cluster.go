@@ -5,6 +5,8 @@ import (
 	"net"
 	"strings"
 	"testing"
+
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 // StartCluster runs a cluster of three primaries, and returns their addresses once it serves every slot.
@@ -15,10 +17,7 @@ func StartCluster(t testing.TB) []string {
 	var servers []*Server
 	var addrs, buses []string
 	for i := range nodes {
-		bus, err := freePort()
-		if err != nil {
-			t.Fatal(err)
-		}
+		bus := testenv.FreePort(t)
 		server := Start(t, "--cluster-enabled", "yes", "--cluster-port", bus)
 		client := server.Client(t)
 		commands := [][]any{{"cluster", "addslotsrange", i * slots / nodes, (i+1)*slots/nodes - 1}, {"cluster", "set-config-epoch", i + 1}}
@@ -35,18 +34,7 @@ func StartCluster(t testing.TB) []string {
 	}
 	for _, server := range servers {
 		client := server.Client(t)
-		Await(t, "the cluster", func() bool { return strings.Contains(client.ClusterInfo(ctx).Val(), "cluster_state:ok") })
+		testenv.Await(t, "the cluster", func() bool { return strings.Contains(client.ClusterInfo(ctx).Val(), "cluster_state:ok") })
 	}
 	return addrs
-}
-
-// freePort returns a port of the loopback interface that was free a moment ago.
-func freePort() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	defer listener.Close()
-	_, port, err := net.SplitHostPort(listener.Addr().String())
-	return port, err
 }

@@ -3,7 +3,6 @@ package redistest
 import (
 	"context"
 	"io"
-	"net"
 	"sync"
 	"testing"
 
@@ -20,35 +19,13 @@ type HeldReplica struct {
 // StartHeldReplica runs a replica of primary, and returns once writes reach it.
 func StartHeldReplica(t testing.TB, primary *Server) *HeldReplica {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = listener.Close() })
 	r := &HeldReplica{primary: primary}
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go r.relay(conn)
-		}
-	}()
-	r.Server = StartReplica(t, &Server{Addr: listener.Addr().String()})
+	r.Server = StartReplica(t, Relay(t, primary, r.pass))
 	return r
 }
 
-func (r *HeldReplica) relay(replica net.Conn) {
-	defer replica.Close()
-	primary, err := net.Dial("tcp", r.primary.Addr)
-	if err != nil {
-		return
-	}
-	go func() {
-		_, _ = io.Copy(primary, replica)
-		_ = primary.Close()
-	}()
+func (r *HeldReplica) pass(replica io.Writer, primary io.Reader) {
+	var err error
 	buffer := make([]byte, 64<<10)
 	for err == nil {
 		var n int

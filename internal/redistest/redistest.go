@@ -7,13 +7,14 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"os/exec"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 const patience = 30 * time.Second
@@ -27,13 +28,8 @@ type Server struct {
 // skips the test, or fails it when CI=true.
 func Start(t testing.TB, args ...string) *Server {
 	t.Helper()
-	program, err := exec.LookPath("redis-server")
-	if err != nil {
-		if os.Getenv("CI") == "true" {
-			t.Fatal("redis-server is not installed, and CI=true")
-		}
-		t.Skip("redis-server is not installed")
-	}
+	program := testenv.Program(t, "redis-server")
+	var err error
 	// Another process may take the port between its choice and its use.
 	for range 3 {
 		var server *Server
@@ -46,10 +42,7 @@ func Start(t testing.TB, args ...string) *Server {
 }
 
 func launch(t testing.TB, program string, args []string) (*Server, error) {
-	port, err := freePort()
-	if err != nil {
-		return nil, err
-	}
+	port := testenv.FreePort(t)
 	cmd := exec.Command(program, append([]string{
 		"--bind", "127.0.0.1", "--port", port, "--dir", t.TempDir(),
 		"--save", "", "--repl-diskless-sync-delay", "0",
@@ -94,7 +87,7 @@ func StartReplica(t testing.TB, primary *Server) *Server {
 	host, port, _ := net.SplitHostPort(primary.Addr)
 	replica := Start(t, "--replicaof", host, port)
 	from, to := primary.Client(t), replica.Client(t)
-	Await(t, "the replica's first sync", func() bool {
+	testenv.Await(t, "the replica's first sync", func() bool {
 		return strings.Contains(to.Info(context.Background(), "replication").Val(), "master_link_status:up")
 	})
 	// The primary streams writes only after the replica's first acknowledgement.
@@ -102,19 +95,9 @@ func StartReplica(t testing.TB, primary *Server) *Server {
 	subscription := to.Subscribe(context.Background(), "redistest")
 	defer subscription.Close()
 	messages := subscription.Channel()
-	Await(t, "replication", func() bool {
+	testenv.Await(t, "replication", func() bool {
 		from.Publish(context.Background(), "redistest", "")
 		return len(messages) > 0
 	})
 	return replica
-}
-
-// Await polls until done reports true, and fails the test if it never does.
-func Await(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/probetest"
 	"github.com/mcpdiag/mcpdiag/internal/redistest"
 	"github.com/mcpdiag/mcpdiag/internal/rediswatch"
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 func newWatcher(t *testing.T, nodes ...*redistest.Server) *rediswatch.Watcher {
@@ -194,7 +195,7 @@ func evictsOthers(t *testing.T, _ *queueServer, primary *redistest.Server) []*re
 	limitMemory(t, primary, 3<<20, "volatile-ttl")
 	otherUsers(t, primary, replica)
 	client := primary.Client(t)
-	redistest.Await(t, "evictions", func() bool { return infoNumber(client, "evicted_keys") > 0 })
+	testenv.Await(t, "evictions", func() bool { return infoNumber(client, "evicted_keys") > 0 })
 	return []*redistest.Server{replica}
 }
 
@@ -363,7 +364,7 @@ func awaitReadings(t *testing.T, node *redistest.Server) {
 		return calls - polls
 	}
 	before := byWatch()
-	redistest.Await(t, "the watch's readings", func() bool { return byWatch() >= before+6 })
+	testenv.Await(t, "the watch's readings", func() bool { return byWatch() >= before+6 })
 }
 
 func TestRestart(t *testing.T) {

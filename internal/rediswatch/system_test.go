@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -223,33 +222,10 @@ func (c *connections) change(command func(redis.Pipeliner)) {
 // relay forwards connections to a server. It holds back each piece of the
 // server's output for as long as delay says, and keeps the order.
 func relay(t *testing.T, to string, delay func(piece []byte) time.Duration) *redistest.Server {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = listener.Close() })
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go forward(client, to, delay)
-		}
-	}()
-	return &redistest.Server{Addr: listener.Addr().String()}
+	return redistest.Relay(t, &redistest.Server{Addr: to}, func(client io.Writer, server io.Reader) { copyLate(client, server, delay) })
 }
 
-func forward(client net.Conn, to string, delay func([]byte) time.Duration) {
-	defer client.Close()
-	server, err := net.Dial("tcp", to)
-	if err != nil {
-		return
-	}
-	go func() {
-		_, _ = io.Copy(server, client)
-		_ = server.Close()
-	}()
+func copyLate(client io.Writer, server io.Reader, delay func([]byte) time.Duration) {
 	type piece struct {
 		data []byte
 		due  time.Time

@@ -24,6 +24,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/redistest"
 	"github.com/mcpdiag/mcpdiag/internal/rediswatch"
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 const sessionID = "0f8fad5b-d9cb-469f-a165-70867728950e"
@@ -144,7 +145,7 @@ func TestSendsOnlyWhatItSays(t *testing.T) {
 	if got := strings.Join(commands, " "); got != "auth config info monitor pttl select set" || len(notices) > 0 {
 		t.Errorf("commands %s; notices %q", got, notices)
 	}
-	redistest.Await(t, "the watch's connections to close", func() bool { return infoNumber(client, "connected_clients") == 1 })
+	testenv.Await(t, "the watch's connections to close", func() bool { return infoNumber(client, "connected_clients") == 1 })
 }
 
 func TestSaysWhatIsDenied(t *testing.T) {
@@ -209,13 +210,10 @@ func certificate(t *testing.T) (path string, roots *x509.CertPool) {
 
 func TestTLS(t *testing.T) {
 	path, roots := certificate(t)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	address := listener.Addr().(*net.TCPAddr)
-	check(t, listener.Close())
-	node := redistest.Start(t, "--tls-port", fmt.Sprint(address.Port), "--tls-cert-file", path, "--tls-key-file", path, "--tls-auth-clients", "no")
+	port := testenv.FreePort(t)
+	node := redistest.Start(t, "--tls-port", port, "--tls-cert-file", path, "--tls-key-file", path, "--tls-auth-clients", "no")
 
-	err = signIn(t, "rediss://"+address.String(), "", nil).Start(background)
+	err := signIn(t, "rediss://127.0.0.1:"+port, "", nil).Start(background)
 	if !strings.Contains(fmt.Sprint(err), "certificate") {
 		t.Errorf("with an unknown authority: %v", err)
 	}
@@ -223,7 +221,7 @@ func TestTLS(t *testing.T) {
 	if !strings.Contains(fmt.Sprint(err), "write redis://") {
 		t.Errorf("on a port without TLS: %v", err)
 	}
-	w := signIn(t, "rediss://"+address.String(), canary, roots) // a password that the node does not need does no harm
+	w := signIn(t, "rediss://127.0.0.1:"+port, canary, roots) // a password that the node does not need does no harm
 	h, _ := watchWhile(t, w, func() {
 		w.Session(sessionID)
 		node.Client(t).Set(background, sessionID, canary, 0)
@@ -250,7 +248,7 @@ func TestStopsMonitorThatFallsBehind(t *testing.T) {
 			t.Error("MONITOR is not running")
 		}
 		slow.Store(true)
-		redistest.Await(t, "MONITOR to stop", func() bool { return !monitoring() })
+		testenv.Await(t, "MONITOR to stop", func() bool { return !monitoring() })
 		client.Del(background, sessionID)
 	})
 	wantCalls(t, h, "write inspection")

@@ -4,13 +4,13 @@ package spantest
 import (
 	"bytes"
 	"context"
+	"errors"
 	"testing"
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
-	"github.com/mcpdiag/mcpdiag/internal/decode"
 	"github.com/mcpdiag/mcpdiag/internal/otlpfile"
 )
 
@@ -50,10 +50,9 @@ func (r *Recorder) Analyze(t testing.TB, opts ...analyzer.Option) *analyzer.Repo
 // Analyze decodes and analyzes an input, which must be undamaged.
 func Analyze(t testing.TB, input []byte, opts ...analyzer.Option) *analyzer.Report {
 	t.Helper()
-	reader := decode.Reader{Skew: analyzer.DefaultSkew}
-	reader.Read("input", bytes.NewReader(input))
-	if len(reader.Damage) > 0 {
-		t.Fatal(reader.Damage)
+	history, err := analyzer.Read(bytes.NewReader(input))
+	if err != nil && !errors.Is(err, analyzer.ErrNoEvidence) {
+		t.Fatal(err)
 	}
-	return analyzer.Analyze(reader.History(), opts...)
+	return analyzer.Analyze(history, opts...)
 }

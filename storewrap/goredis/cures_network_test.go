@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/mcpdiag/mcpdiag/internal/redistest"
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 	"github.com/mcpdiag/mcpdiag/storewrap/goredis"
 )
@@ -188,10 +189,10 @@ func TestDeleteEndsAnUpdateAndLeavesNothing(t *testing.T) {
 }
 
 func TestCuresOnACluster(t *testing.T) {
-	ctx, server := context.Background(), redistest.Start(t, "--cluster-enabled", "yes", "--cluster-port", freePort(t), "--cluster-announce-ip", "127.0.0.1")
+	ctx, server := context.Background(), redistest.Start(t, "--cluster-enabled", "yes", "--cluster-port", testenv.FreePort(t), "--cluster-announce-ip", "127.0.0.1")
 	node := server.Client(t)
 	must(t, node.ClusterAddSlotsRange(ctx, 0, 16383).Err())
-	redistest.Await(t, "the cluster", func() bool { return strings.Contains(node.ClusterInfo(ctx).Val(), "cluster_state:ok") })
+	testenv.Await(t, "the cluster", func() bool { return strings.Contains(node.ClusterInfo(ctx).Val(), "cluster_state:ok") })
 	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{server.Addr}})
 	defer client.Close()
 	store, random := goredis.NewStore(client), rand.New(rand.NewPCG(1, 2))
@@ -208,13 +209,6 @@ func TestCuresOnACluster(t *testing.T) {
 		must(t, outbox.Put(ctx, "s"+key, key, name))
 		expectTake(t, outbox, "s"+key, key, true)
 	}
-}
-
-func freePort(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
 }
 
 func expectTake(t *testing.T, outbox storewrap.Outbox, session, id string, want bool) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/internal/redistest"
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 	"github.com/mcpdiag/mcpdiag/storewrap/goredis"
 )
@@ -52,7 +53,7 @@ func TestStoreReadsFromReplica(t *testing.T) {
 	replica := redistest.StartReplica(t, primary).Client(t)
 	store := goredis.NewStore(primary.Client(t), goredis.ReadFrom(replica))
 	must(t, store.Write(ctx, "k", []byte("old"), 0))
-	redistest.Await(t, "the write", func() bool { return replica.Get(ctx, "k").Val() == "old" })
+	testenv.Await(t, "the write", func() bool { return replica.Get(ctx, "k").Val() == "old" })
 	must(t, replica.Do(ctx, "replicaof", "no", "one").Err())
 	must(t, store.Write(ctx, "k", []byte("new"), 0))
 	if value, _, err := store.Read(ctx, "k"); string(value) != "old" {
@@ -111,7 +112,7 @@ func TestLockerDoesNotStarveAnInstance(t *testing.T) {
 			}
 		}()
 	}
-	redistest.Await(t, "the busy instance", func() bool { return turns.Load() > 0 })
+	testenv.Await(t, "the busy instance", func() bool { return turns.Load() > 0 })
 	for range 10 {
 		lease, err := quiet.Lock(ctx, "k")
 		must(t, err)
@@ -197,5 +198,5 @@ func TestOutboxHandsEachReplyToOneTaker(t *testing.T) {
 func TestOutboxExpires(t *testing.T) {
 	ctx, client := context.Background(), redistest.Start(t).Client(t)
 	must(t, goredis.NewOutbox(client, "", 10*time.Millisecond).Put(ctx, "s", "1", []byte("reply")))
-	redistest.Await(t, "the reply to expire", func() bool { return client.DBSize(ctx).Val() == 0 })
+	testenv.Await(t, "the reply to expire", func() bool { return client.DBSize(ctx).Val() == 0 })
 }

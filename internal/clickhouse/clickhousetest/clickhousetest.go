@@ -16,6 +16,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 var (
@@ -42,9 +44,8 @@ func Start(t testing.TB) Engine {
 	t.Helper()
 	cache, _ := os.UserCacheDir()
 	modules := cmp.Or(os.Getenv("MCPDIAG_TEST_CHDB"), filepath.Join(cache, "mcpdiag", "clickhouse"))
-	if _, err := os.Stat(filepath.Join(modules, "node_modules", "chdb")); err != nil && os.Getenv("CI") == "" {
-		t.Skip("chdb is not installed; .ci/run installs it")
-	}
+	_, err := os.Stat(filepath.Join(modules, "node_modules", "chdb"))
+	testenv.Require(t, "chdb", err)
 	dir := t.TempDir()
 	script := filepath.Join(dir, "front.cjs")
 	must(t, os.WriteFile(script, front, 0o600))

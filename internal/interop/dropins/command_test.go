@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/mcpdiag/mcpdiag/internal/redistest"
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 var buildDir string
@@ -95,7 +95,7 @@ func collect(t *testing.T) collector {
 func (c collector) spans(t *testing.T, from client) (data []byte) {
 	const marker = "the-last-request"
 	from.post(fmt.Sprintf(`{"jsonrpc":"2.0","id":%q,"method":"ping"}`, marker))
-	redistest.Await(t, "the last span", func() bool {
+	testenv.Await(t, "the last span", func() bool {
 		data, _ = os.ReadFile(c.file)
 		return bytes.Contains(data, []byte(marker))
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/mcpdiag/mcpdiag/internal/redistest"
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 // A lock that is left behind outlasts the test.
@@ -39,7 +40,7 @@ func hold(t *testing.T, c client, admin *redis.Client) (release func() reply) {
 
 func awaitNoLock(t *testing.T, admin *redis.Client) {
 	t.Helper()
-	redistest.Await(t, "the lock's release", func() bool { return len(admin.Keys(t.Context(), "mcpdiag:lock:*").Val()) == 0 })
+	testenv.Await(t, "the lock's release", func() bool { return len(admin.Keys(t.Context(), "mcpdiag:lock:*").Val()) == 0 })
 }
 
 func TestLockLetsElicitationThrough(t *testing.T) {

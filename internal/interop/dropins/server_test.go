@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -23,6 +22,7 @@ import (
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/internal/redistest"
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 const (
@@ -64,12 +64,7 @@ func (s stack) require(t *testing.T) {
 	if s == php {
 		find = findPHP
 	}
-	if err := find(); err != nil {
-		if os.Getenv("CI") == "true" {
-			t.Fatalf("what %s needs is not installed, and CI=true: %v", s, err)
-		}
-		t.Skipf("what %s needs is not installed: %v", s, err)
-	}
+	testenv.Require(t, fmt.Sprintf("what %s needs", s), find())
 }
 
 // setup is how a server is configured.
@@ -188,37 +183,12 @@ func listen(t *testing.T, dir string, env []string, program string, args ...stri
 
 // laggingReplica starts a replica that gets the primary's writes only when a client waits for it with WAIT.
 func laggingReplica(t *testing.T, primary *redistest.Server) *redistest.Server {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = listener.Close() })
 	var lags atomic.Bool
-	go func() {
-		for {
-			down, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go relay(down, primary.Addr, &lags)
-		}
-	}()
-	replica := redistest.StartReplica(t, &redistest.Server{Addr: listener.Addr().String()})
+	replica := redistest.StartReplica(t, redistest.Relay(t, primary, func(replica io.Writer, output io.Reader) {
+		_, _ = io.Copy(&laggingLink{replica: replica, lags: &lags}, output)
+	}))
 	lags.Store(true)
 	return replica
-}
-
-func relay(down net.Conn, primary string, lags *atomic.Bool) {
-	defer down.Close()
-	up, err := net.Dial("tcp", primary)
-	if err != nil {
-		return
-	}
-	go func() {
-		_, _ = io.Copy(up, down)
-		_ = up.Close()
-	}()
-	_, _ = io.Copy(&laggingLink{replica: down, lags: lags}, up)
 }
 
 type laggingLink struct {

@@ -10,7 +10,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +17,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 const patience = time.Minute
@@ -36,9 +37,8 @@ func NodeCommand(t *testing.T, script string, args ...string) *exec.Cmd {
 	cache, _ := os.UserCacheDir()
 	modules := filepath.Join(cmp.Or(os.Getenv("MCPDIAG_TEST_TYPESCRIPT"), filepath.Join(cache, "mcpdiag", "typescript")), "node_modules")
 	_, err := os.Stat(filepath.Join(modules, "@modelcontextprotocol", "sdk"))
-	require(t, "the TypeScript SDK", err)
-	node, err := exec.LookPath("node")
-	require(t, "node", err)
+	testenv.Require(t, "the TypeScript SDK", err)
+	node := testenv.Program(t, "node")
 
 	// Node looks for packages beside the script.
 	dir := t.TempDir()
@@ -54,7 +54,7 @@ func Python(t *testing.T, script string, args ...string) string {
 	t.Helper()
 	python := cmp.Or(os.Getenv("MCPDIAG_TEST_PYTHON"), "python3")
 	const finds = "import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, ['mcp', 'fastmcp', 'uvicorn'])))"
-	require(t, "the Python SDK", exec.CommandContext(t.Context(), python, "-c", finds).Run())
+	testenv.Require(t, "the Python SDK", exec.CommandContext(t.Context(), python, "-c", finds).Run())
 	return serve(t, exec.CommandContext(t.Context(), python, append([]string{script}, args...)...))
 }
 
@@ -63,36 +63,43 @@ events {}
 http {
   access_log off;
   client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;
-  server { listen %s; location / { proxy_pass %s; %s } }
+  %s
+  server { listen %s; location / { proxy_pass http://%s; %s } }
 }`
 
 // Nginx puts nginx in front of an endpoint until the test ends, and returns the
 // new endpoint. The directives go beside proxy_pass, and all else is nginx's default.
 func Nginx(t *testing.T, endpoint, directives string) string {
 	t.Helper()
-	nginx, err := exec.LookPath("nginx")
-	if err != nil {
-		nginx, err = exec.LookPath("/usr/sbin/nginx")
+	return startNginx(t, "", hostOf(endpoint), directives)
+}
+
+// NginxPool is like [Nginx] for several endpoints, which it takes in turn.
+func NginxPool(t *testing.T, endpoints []string, directives string) string {
+	t.Helper()
+	var servers string
+	for _, endpoint := range endpoints {
+		servers += "server " + hostOf(endpoint) + "; "
 	}
-	require(t, "nginx", err)
+	return startNginx(t, "upstream pool { "+servers+"}", "pool", directives)
+}
 
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	address := listener.Addr().String()
-	listener.Close()
+func hostOf(endpoint string) string {
+	return strings.TrimSuffix(strings.TrimPrefix(endpoint, "http://"), "/mcp")
+}
 
-	dir := t.TempDir()
-	config := fmt.Sprintf(nginxConfig, address, strings.TrimSuffix(endpoint, "/mcp"), directives)
+func startNginx(t *testing.T, upstream, target, directives string) string {
+	t.Helper()
+	nginx := testenv.Program(t, "nginx", "/usr/sbin/nginx")
+	dir, address := t.TempDir(), testenv.FreeAddress(t)
+	config := fmt.Sprintf(nginxConfig, upstream, address, target, directives)
 	must(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(config), 0o600))
 	start(t, exec.CommandContext(t.Context(), nginx, "-p", dir, "-c", "nginx.conf", "-e", "stderr"))
-	// nginx writes this file once it listens.
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		if _, err := os.Stat(filepath.Join(dir, "nginx.pid")); err == nil {
-			return "http://" + address + "/mcp"
-		}
-	}
-	t.Fatal("nginx did not start")
-	return ""
+	testenv.Await(t, "nginx", func() bool {
+		_, err := os.Stat(filepath.Join(dir, "nginx.pid")) // nginx writes this file once it listens
+		return err == nil
+	})
+	return "http://" + address + "/mcp"
 }
 
 // serve starts a server, and waits until it prints its port.
@@ -125,17 +132,6 @@ func start(t *testing.T, cmd *exec.Cmd) {
 			t.Logf("%s:\n%.2000s", cmd, &stderr)
 		}
 	})
-}
-
-func require(t *testing.T, what string, err error) {
-	t.Helper()
-	switch {
-	case err == nil:
-	case os.Getenv("CI") == "true":
-		t.Fatalf("%s is not installed, and CI=true: %v", what, err)
-	default:
-		t.Skipf("%s is not installed: %v", what, err)
-	}
 }
 
 func must(t *testing.T, err error) {
