@@ -14,6 +14,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/httpmw"
 )
 
@@ -38,6 +39,18 @@ func TestFilteredRequestsLeaveOnlyTheirWrites(t *testing.T) {
 	r := s.analyze()
 	equal(t, "verdict of "+r.Headline, r.Verdict, analyzer.OK)
 	equal(t, "requests", r.Summary.Requests, 2)
+}
+
+func TestAReporterHearsOnlyOfSuspiciousRequests(t *testing.T) {
+	var reported []string
+	reporter := httpmw.WithReporter(func(_ context.Context, r diag.Request, calls diag.Line) {
+		reported = append(reported, r.Outcome.String()+": "+calls.String())
+	})
+	healthy := answer(http.StatusOK, jsonType, reply)
+	newRig(t).run(healthy, reporter).post(call)
+	g := newRig(t)
+	g.run(g.working(answer(http.StatusAccepted, "", "")), reporter).post(call)
+	equal(t, "reports", strings.Join(reported, "\n"), "dropped: "+staleLine)
 }
 
 func TestJSONErrorsObeysAFilter(t *testing.T) {

@@ -54,7 +54,7 @@ func newPath(t *testing.T) string { return filepath.Join(t.TempDir(), "traces.js
 // visible returns what analyze would read of a file and its folder.
 func visible(path string) []byte {
 	var all bytes.Buffer
-	if folder := Folder(path); folder != "" {
+	if folder := folderOf(path); folder != "" {
 		for _, name := range must(filepath.Glob(filepath.Join(folder, "*.zst"))) {
 			_ = sealed{path: name}.unpack(&all, 0) // some tests put other files there
 		}
@@ -172,7 +172,7 @@ func TestAReplacedFileLeavesItsArchiveBehind(t *testing.T) {
 	old.fill(0, 33)
 	must(0, old.Close())
 	must(0, os.WriteFile(path, line(9001), 0o600))
-	if Folder(path) != "" {
+	if folderOf(path) != "" {
 		t.Error("the new file is read with the old one's parts")
 	}
 	r := open(t, path)

@@ -84,7 +84,7 @@ func (c *claim) match(content *io.SectionReader) (sum *xxh3.Hasher, size int64) 
 // WithFolders adds to some paths the folders of those that collect has rotated.
 func WithFolders(paths []string) (all []string) {
 	for _, path := range paths {
-		if folder := Folder(path); folder != "" {
+		if folder := folderOf(path); folder != "" {
 			all = append(all, folder)
 		}
 		all = append(all, path)
@@ -92,9 +92,9 @@ func WithFolders(paths []string) (all []string) {
 	return all
 }
 
-// Folder returns the folder that holds the older spans of a file that collect
+// folderOf returns the folder that holds the older spans of a file that collect
 // has rotated, or "" if there is none.
-func Folder(path string) string {
+func folderOf(path string) string {
 	saved, err := os.Open(claimPath(path))
 	if err != nil {
 		return ""

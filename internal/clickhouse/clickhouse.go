@@ -18,7 +18,7 @@ import (
 
 // The defaults of the Collector's exporter.
 const (
-	DefaultDatabase = "default"
+	defaultDatabase = "default"
 	DefaultTable    = "otel_traces"
 )
 
@@ -69,7 +69,7 @@ func Read(ctx context.Context, req Request) (*Result, error) {
 		return nil, err
 	}
 	defer s.client.CloseIdleConnections()
-	req.Database, req.Table = cmp.Or(req.Database, s.database, DefaultDatabase), cmp.Or(req.Table, DefaultTable)
+	req.Database, req.Table = cmp.Or(req.Database, s.database, defaultDatabase), cmp.Or(req.Table, DefaultTable)
 	req.MaxSpans, req.SliceSpans = cmp.Or(req.MaxSpans, DefaultMaxSpans), cmp.Or(req.SliceSpans, defaultSliceSpans)
 	result, err := readWithinCap(ctx, s, req)
 	if err != nil {

@@ -110,7 +110,7 @@ func (s *Scenario) Run(ctx context.Context, client redis.UniversalClient, t *rep
 			return traffic.Stopped
 		}
 		if cured {
-			t.Heading("With the cure: " + s.Cure)
+			t.Heading("With the cure: " + s.cure)
 		}
 		s.tell(t, traffic, cured)
 		t.Gap()

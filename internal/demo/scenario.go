@@ -23,7 +23,7 @@ import (
 type Scenario struct {
 	Name    string
 	Setting string
-	Cure    string
+	cure    string
 	// OnRedis says that the fault needs no change to a Redis server's settings.
 	OnRedis bool
 
@@ -40,7 +40,7 @@ var Scenarios = []Scenario{
 	{
 		Name:     "stale-read",
 		Setting:  "The server queues replies in the session, and reads from a replica that lags on large values.",
-		Cure:     "storewrap.Wrap(store, storewrap.WithReadYourWrites())",
+		cure:     "storewrap.Wrap(store, storewrap.WithReadYourWrites())",
 		symptoms: lostReplies[:1], harm: "dropped",
 		build: func(s *stage, cured bool) http.Handler {
 			var opts []storewrap.Option
@@ -53,11 +53,11 @@ var Scenarios = []Scenario{
 	{
 		Name:     "race",
 		Setting:  "The server queues replies in the session, and the client sends 8 requests at once.",
-		Cure:     "storewrap.Update(ctx, store, locks, key, ttl, modify)",
+		cure:     "storewrap.Update(ctx, store, locks, key, ttl, modify)",
 		OnRedis:  true,
 		symptoms: lostReplies, harm: "dropped or misrouted", concurrency: []int{8},
 		build: func(s *stage, cured bool) http.Handler {
-			server := &Server{Store: s.wrap(s.shared(&memoryStore{latency: 100 * time.Microsecond})), Prefix: s.prefix}
+			server := &Server{Store: s.wrap(s.shared(&memoryStore{latency: 100 * time.Microsecond})), prefix: s.prefix}
 			if cured && s.redis != nil {
 				server.Locks = goredis.NewLocker(s.redis, s.prefix+"lock:", storewrap.LockLimits{})
 			} else if cured {
@@ -69,16 +69,16 @@ var Scenarios = []Scenario{
 	{
 		Name:     "failed-write",
 		Setting:  "The store is near its memory limit and refuses some large values. The server ignores the error.",
-		Cure:     "give the store room, and check every write's error",
+		cure:     "give the store room, and check every write's error",
 		symptoms: lostReplies[:1], harm: "dropped",
 		build: func(s *stage, cured bool) http.Handler {
-			return s.instance(&Server{Store: s.wrap(&memoryStore{full: !cured}), CheckErrors: cured})
+			return s.instance(&Server{Store: s.wrap(&memoryStore{full: !cured}), checkErrors: cured})
 		},
 	},
 	{
 		Name:     "html-errors",
 		Setting:  "One request in ten fails, and the framework answers with its HTML error page.",
-		Cure:     "httpmw.JSONErrors(handler); the requests still fail, with an error that clients can read",
+		cure:     "httpmw.JSONErrors(handler); the requests still fail, with an error that clients can read",
 		symptoms: []analyzer.Kind{analyzer.NonJSONResponse}, harm: "answered with HTML",
 		build: func(s *stage, cured bool) http.Handler {
 			handler := errorPages(&Server{Store: s.wrap(new(memoryStore)), Outbox: storewrap.NewOutbox(0)})
@@ -91,7 +91,7 @@ var Scenarios = []Scenario{
 	{
 		Name:     "pool",
 		Setting:  "Three instances stand behind round robin, and each keeps its sessions in its own memory.",
-		Cure:     "one session store for all instances",
+		cure:     "one session store for all instances",
 		OnRedis:  true,
 		symptoms: []analyzer.Kind{analyzer.SessionNotFound}, harm: "refused",
 		build: func(s *stage, cured bool) http.Handler {
@@ -102,7 +102,7 @@ var Scenarios = []Scenario{
 				if !cured {
 					store = new(memoryStore)
 				}
-				instances[i] = s.instance(&Server{Store: s.wrap(store), Prefix: s.prefix, Outbox: storewrap.NewOutbox(0)})
+				instances[i] = s.instance(&Server{Store: s.wrap(store), prefix: s.prefix, Outbox: storewrap.NewOutbox(0)})
 			}
 			return RoundRobin(instances...)
 		},

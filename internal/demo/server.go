@@ -26,13 +26,13 @@ const (
 // session's value, saves, reloads, and sends whatever it finds queued.
 type Server struct {
 	Store  storewrap.Store
-	Prefix string // of keys
+	prefix string // of keys
 	// Locks, if set, makes each change under a lock, and has each request take only its own reply.
 	Locks storewrap.Locker
 	// Outbox, if set, keeps replies out of the session's value.
 	Outbox storewrap.Outbox
-	// CheckErrors answers a failed write with an error, where the default ignores it.
-	CheckErrors bool
+	// checkErrors answers a failed write with an error, where the default ignores it.
+	checkErrors bool
 }
 
 type message struct {
@@ -83,7 +83,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var m message
 	switch {
 	case r.Method == http.MethodDelete && id != "":
-		if s.Store.Delete(ctx, s.Prefix+id) != nil {
+		if s.Store.Delete(ctx, s.prefix+id) != nil {
 			fail(w, http.StatusServiceUnavailable, "The session store failed")
 		}
 		return
@@ -120,7 +120,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // handle returns the replies to send, and whether the session exists.
 func (s *Server) handle(ctx context.Context, id string, m message) (replies [][]byte, found bool, err error) {
-	key := s.Prefix + id
+	key := s.prefix + id
 	if m.Method == "initialize" {
 		return [][]byte{answer(m)}, true, s.Store.Write(ctx, key, idle, sessionTTL)
 	}
@@ -140,7 +140,7 @@ func (s *Server) handle(ctx context.Context, id string, m message) (replies [][]
 }
 
 func (s *Server) unguarded(ctx context.Context, key string, value, reply []byte) ([][]byte, error) {
-	if err := s.Store.Write(ctx, key, slices.Concat(value, newline, reply), sessionTTL); err != nil && s.CheckErrors {
+	if err := s.Store.Write(ctx, key, slices.Concat(value, newline, reply), sessionTTL); err != nil && s.checkErrors {
 		return nil, err
 	}
 	value, found, err := s.Store.Read(ctx, key)
@@ -148,7 +148,7 @@ func (s *Server) unguarded(ctx context.Context, key string, value, reply []byte)
 		return nil, err
 	}
 	lines := bytes.Split(value, newline)
-	if err := s.Store.Write(ctx, key, lines[0], sessionTTL); err != nil && s.CheckErrors {
+	if err := s.Store.Write(ctx, key, lines[0], sessionTTL); err != nil && s.checkErrors {
 		return nil, err
 	}
 	return lines[1:], nil

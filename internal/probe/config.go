@@ -23,7 +23,7 @@ var Revisions = mcpclient.Revisions
 const (
 	DefaultTimeout = 10 * time.Second
 	DefaultBudget  = time.Minute
-	DefaultMaxTime = 10 * time.Minute
+	defaultMaxTime = 10 * time.Minute
 	maxConcurrency = 1024
 	maxCalls       = 1_000_000
 )
@@ -98,7 +98,7 @@ func (c *Config) check() (*url.URL, error) {
 		return nil, errors.New("--max-time must be longer than --hold")
 	}
 	c.Timeout, c.Budget = cmp.Or(c.Timeout, DefaultTimeout), cmp.Or(c.Budget, DefaultBudget)
-	c.MaxTime = cmp.Or(c.MaxTime, max(DefaultMaxTime, 2*c.Budget)+c.Hold)
+	c.MaxTime = cmp.Or(c.MaxTime, max(defaultMaxTime, 2*c.Budget)+c.Hold)
 	c.Concurrency = slices.Compact(slices.Sorted(slices.Values(c.Concurrency)))
 	if c.Watcher == nil {
 		c.Watcher = unwatched{}

@@ -27,6 +27,9 @@ const (
 // reply. A client that meets it knows that the reply was dropped.
 const DroppedMessage = "The server accepted the request but produced no response"
 
+// PathAdvice says where to look for an endpoint that is not at the path given.
+const PathAdvice = "Try / and /mcp. If an MCP app is mounted under /mcp in another app, its endpoint may be /mcp/mcp."
+
 // The wordings of the MCP SDKs. Codes prove nothing, as each SDK has its own.
 const unknownSession = `session( id)?[ :'"\\]+(not found|(has been |was )?terminated)|(invalid|unknown)( or (expired|missing))? session id|no valid session id|unknown session|\black session`
 
@@ -99,7 +102,7 @@ func (x *Exchange) Write(p []byte) (int, error) {
 // Describe fills in what the exchange tells about r.
 func (x *Exchange) Describe(r *diag.Request) {
 	m := &x.Request.Message
-	r.Method, r.Tool, r.ID, r.Verb = Printable(m.Method), m.Tool(), Printable(m.ID), x.Verb
+	r.Method, r.Tool, r.ID, r.Verb = Printable(m.Method), m.toolName(), Printable(m.ID), x.Verb
 	r.Status, r.Content, r.BodySize = uint16(x.Response.status), x.Response.content, diag.SizeOf(x.Response.Size)
 	r.Code = ErrorCode(int64(x.Response.Failure.Code))
 	r.Outcome, r.Reason = x.Judge()

@@ -43,8 +43,8 @@ type Message struct {
 	Text      string // error.message; it may quote secrets, so it is only matched
 }
 
-// Tool returns the name of the tool that the message calls, if it calls one.
-func (m *Message) Tool() string {
+// toolName returns the name of the tool that the message calls, if it calls one.
+func (m *Message) toolName() string {
 	if m.Method != CallTool {
 		return ""
 	}

@@ -16,7 +16,7 @@ const (
 	OpBytes      = int(unsafe.Sizeof(diag.Op{})) + limit.IndexBytes
 	linkBytes    = int(unsafe.Sizeof(diag.Link{})) + limit.IndexBytes
 	readingBytes = int(unsafe.Sizeof(diag.Reading{})) + limit.IndexBytes
-	OwnerBytes   = int(unsafe.Sizeof(diag.Owner{})) + limit.IndexBytes
+	ownerBytes   = int(unsafe.Sizeof(diag.Owner{})) + limit.IndexBytes
 )
 
 const (
@@ -153,7 +153,7 @@ func (b *Batch) Flush() error {
 		in.strays = append(in.strays, b.strays...)
 	}
 	memory := b.held + h.Requests.Len()*RequestBytes + h.Ops.Len()*OpBytes + h.Links.Len()*linkBytes +
-		(h.Owners.Len()+h.WatchedKeys.Len())*OwnerBytes + h.Readings.Len()*readingBytes
+		(h.Owners.Len()+h.WatchedKeys.Len())*ownerBytes + h.Readings.Len()*readingBytes
 	e.Records.Take(h)
 	steps := b.steps
 	b.strays, b.held, b.steps, b.delivered = b.strays[:0], 0, 0, true

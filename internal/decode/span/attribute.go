@@ -139,9 +139,9 @@ func (b *Builder) setForeign(f Field, text []byte) {
 			b.summary.Error = wire.ToolFailed
 		}
 	case kindTag:
-		b.SetKind(text)
+		b.setKind(text)
 	case statusTag:
-		b.SetStatus(text)
+		b.setStatus(text)
 	case errorTag:
 		b.Failed = b.Failed || bytes.EqualFold(text, []byte("true"))
 	default:
@@ -191,11 +191,11 @@ const (
 	StatusError = 2
 )
 
-// SetKind takes a span's kind as OTLP's number, or as a name such as "SPAN_KIND_CLIENT".
-func (s *Span) SetKind(text []byte) { s.IsClient = isEnum(text, KindClient, "client") }
+// setKind takes a span's kind as OTLP's number, or as a name such as "SPAN_KIND_CLIENT".
+func (s *Span) setKind(text []byte) { s.IsClient = isEnum(text, KindClient, "client") }
 
-// SetStatus takes a span's status as OTLP's number, or as a name such as "Error".
-func (s *Span) SetStatus(text []byte) { s.Failed = s.Failed || isEnum(text, StatusError, "error") }
+// setStatus takes a span's status as OTLP's number, or as a name such as "Error".
+func (s *Span) setStatus(text []byte) { s.Failed = s.Failed || isEnum(text, StatusError, "error") }
 
 func isEnum(text []byte, number byte, name string) bool {
 	if len(text) == 1 {

@@ -49,8 +49,8 @@ var (
 	TraceID  = Scalar(func(b *Builder, text []byte) { ParseID(b.Op.Trace[:], text) })
 	ID       = Scalar(func(b *Builder, text []byte) { ParseID(b.Op.Span[:], text) })
 	ParentID = Scalar(func(b *Builder, text []byte) { ParseID(b.Op.Parent[:], text) })
-	Kind     = Scalar(func(b *Builder, text []byte) { b.SetKind(text) })
-	Status   = Scalar(func(b *Builder, text []byte) { b.SetStatus(text) })
+	Kind     = Scalar(func(b *Builder, text []byte) { b.setKind(text) })
+	Status   = Scalar(func(b *Builder, text []byte) { b.setStatus(text) })
 
 	StartTime = Scalar(func(b *Builder, text []byte) { b.Op.Start = b.dates.Parse(text) })
 	EndTime   = Scalar(func(b *Builder, text []byte) { b.Op.End = b.dates.Parse(text) })

@@ -88,8 +88,8 @@ func Name(r *diag.Request) string {
 	return r.Label() + " " + r.Tool
 }
 
-// Describe words a call as "read 142B" or "read miss".
-func Describe(op *diag.Op) string {
+// describeCall words a call as "read 142B" or "read miss".
+func describeCall(op *diag.Op) string {
 	switch {
 	case op.Is(diag.Miss):
 		return op.Kind.String() + " miss"
@@ -101,7 +101,7 @@ func Describe(op *diag.Op) string {
 
 // Sequence words two calls as "write 42533B then read 142B".
 func Sequence(first, second *diag.Op) string {
-	text := Describe(first) + " then " + Describe(second)
+	text := describeCall(first) + " then " + describeCall(second)
 	if first.Size == second.Size && first.Size >= 0 && (first.Value != second.Value || second.Is(diag.Stale|diag.Changed)) {
 		text += " of other content"
 	}

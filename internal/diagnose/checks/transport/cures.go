@@ -6,6 +6,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
+	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
 // clue is an error that says more than that a request failed, and so has a cure of its own. Zero means none.
@@ -24,7 +25,7 @@ var cures = map[clue]string{
 	clientGaveUp: "Raise the client's read timeout above the time that the tool needs. " +
 		"Or make the tool faster, and have it report progress while it runs. " +
 		"If the tool should have finished by then, look for the call in the server's log.",
-	wrongPath: "Check the path in the URL. Try / and /mcp. If an MCP app is mounted under /mcp in another app, its endpoint may be /mcp/mcp.",
+	wrongPath: "Check the path in the URL. " + wire.PathAdvice,
 	neverStarted: "Look in the server's log for the error. " +
 		"If a Python server logs \"Task group is not initialized\", the MCP app is mounted in another app that never started it. " +
 		"Make the outer app's lifespan enter session_manager.run(). With FastMCP, create the outer app with lifespan=mcp_app.lifespan.",
