@@ -561,7 +561,6 @@ class _Body:
     """What matters in a body of JSON-RPC, plain or as events. A batch is described by its first call."""
 
     MAX_BYTES = 4 << 20
-    _LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")
 
     def __init__(self, is_stream=False):
         self.is_stream = is_stream
@@ -586,15 +585,22 @@ class _Body:
             self.unseen = True
             self._pending, self._event = bytearray(), bytearray()
             return
+        unscanned = max(len(self._pending) - 1, 0)  # only the last byte of what waits can end a line
         self._pending += chunk
         if self.is_stream:
-            *lines, rest = self._LINE_END.split(self._pending)
-            self._pending = bytearray(rest)
-            for line in lines:
-                self._read_line(line)
+            self._read_lines(unscanned)
         elif self.ended and not self.unseen:
             self._parse(self._pending)
             self._pending = bytearray()
+
+    def _read_lines(self, unscanned: int):
+        if self._pending.find(b"\n", unscanned) < 0 and self._pending.find(b"\r", unscanned) < 0:
+            return
+        lines = self._pending.splitlines(keepends=True)
+        # A last "\r" waits too, since it may be half of "\r\n".
+        self._pending = bytearray() if lines[-1].endswith(b"\n") else lines.pop()
+        for line in lines:
+            self._read_line(line.rstrip(b"\r\n"))
 
     def _read_line(self, line):
         if line.startswith(b"data:"):
