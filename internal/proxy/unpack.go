@@ -10,6 +10,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/zstd"
@@ -126,11 +127,27 @@ func decompress(encoding string, packed io.Reader) (io.ReadCloser, error) {
 	case "br":
 		return io.NopCloser(brotli.NewReader(packed)), nil
 	case "zstd":
-		decoder, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxBody))
-		if err != nil {
-			return nil, err
-		}
-		return decoder.IOReadCloser(), nil
+		return openZstd(packed)
 	}
 	return nil, errCannotUnpack
+}
+
+// spareZstd holds idle decoders. However short a streamed reply is, its decoder needs a window of megabytes.
+var spareZstd sync.Pool
+
+// zstdReader is a decoder that becomes spare when it is closed.
+type zstdReader struct{ *zstd.Decoder }
+
+func openZstd(packed io.Reader) (io.ReadCloser, error) {
+	spare, found := spareZstd.Get().(zstdReader)
+	if found {
+		return spare, spare.Reset(packed)
+	}
+	decoder, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxBody))
+	return zstdReader{decoder}, err
+}
+
+func (r zstdReader) Close() error {
+	defer spareZstd.Put(r)
+	return r.Reset(nil)
 }

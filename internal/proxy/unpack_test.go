@@ -89,6 +89,15 @@ func TestJudgesCompressedReplies(t *testing.T) {
 	}
 }
 
+// One reply's decoder serves the next, whatever state it was left in.
+func TestJudgesZstdAfterADamagedReply(t *testing.T) {
+	packed := pack(packers[4].open, resultOf(1))
+	for cut := len(packed) / 2; cut < len(packed); cut += 7 {
+		checkPacked(t, 200, "application/json", "zstd", packed[:cut]+strings.Repeat("?", len(packed)), "error not-json")
+		checkPacked(t, 200, "application/json", "zstd", packed, "ok")
+	}
+}
+
 func TestOddEncodings(t *testing.T) {
 	checkPacked(t, 200, "application/json", "gzip, br", pack(packers[3].open, pack(packers[0].open, resultOf(1))), "ok")
 	checkPacked(t, 200, "application/json", "gzip", resultOf(1), "error not-json")
