@@ -35,17 +35,13 @@ func (v Values) expand(text string) string {
 
 // Check holds a result against a step, and returns the values that the step saves.
 func (v Values) Check(s *Step, result json.RawMessage) (Values, error) {
-	if s.contains == "" && len(s.save) == 0 {
+	wanted := v.expand(s.contains)
+	plainlyThere := bytes.Contains(result, []byte(wanted))
+	if plainlyThere && len(s.save) == 0 {
 		return nil, nil
 	}
 	decoded := decode(result)
-	wanted := v.expand(s.contains)
-	found := bytes.Contains(result, []byte(wanted)) || strings.Contains(Text(decoded), wanted)
-	mapTexts(decoded, func(text string) any {
-		found = found || strings.Contains(text, wanted)
-		return text
-	})
-	if !found {
+	if !plainlyThere && !holdsText(decoded, wanted) {
 		return nil, errors.New(`its result lacked the text of "contains"`)
 	}
 	saved := Values{}
@@ -56,6 +52,16 @@ func (v Values) Check(s *Step, result json.RawMessage) (Values, error) {
 		}
 	}
 	return saved, nil
+}
+
+// holdsText finds a text that the server's spacing or escapes had hidden.
+func holdsText(decoded any, wanted string) bool {
+	found := strings.Contains(Text(decoded), wanted)
+	mapTexts(decoded, func(text string) any {
+		found = found || strings.Contains(text, wanted)
+		return text
+	})
+	return found
 }
 
 // ErrNothingToSave says that a pointer of "save" matched nothing.
