@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/klauspost/compress/zstd"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	"go.opentelemetry.io/otel/sdk/resource"
@@ -138,7 +139,8 @@ func (e *evidence) addReadings(n *node, unwatched int, loggedUntil diag.Time) {
 	}
 }
 
-// encode returns the evidence as OTLP JSON Lines.
+// encode returns the evidence as OTLP JSON Lines. They are packed with zstd,
+// since plain text takes several times the memory of all else in a long run.
 func (e *evidence) encode(ctx context.Context) ([]byte, error) {
 	var ownTrace trace.TraceID
 	binary.BigEndian.PutUint64(ownTrace[:], rand.Uint64())
@@ -162,7 +164,11 @@ func (e *evidence) encode(ctx context.Context) ([]byte, error) {
 		spans = append(spans, newSpan("store reading", r.Start, r.End, trace.SpanContext{}, attr.List{}.Reading(&r)))
 	}
 	var out bytes.Buffer
-	exporter := otlpfile.NewExporter(&out)
+	packer, err := zstd.NewWriter(&out, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(packWindow))
+	if err != nil {
+		return nil, err
+	}
+	exporter := otlpfile.NewExporter(packer)
 	if err := exporter.ExportSpans(ctx, spans.Snapshots()); err != nil {
 		return nil, err
 	}
@@ -176,5 +182,9 @@ func (e *evidence) encode(ctx context.Context) ([]byte, error) {
 			return nil, err
 		}
 	}
-	return out.Bytes(), nil
+	err = packer.Close()
+	return out.Bytes(), err
 }
+
+// packWindow is small, because a span is much like the few before it.
+const packWindow = 128 << 10

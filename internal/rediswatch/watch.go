@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/mcpdiag/mcpdiag/diag"
@@ -62,7 +63,7 @@ type Watcher struct {
 	inspections []inspection
 	denied      error // why a key could not be inspected
 
-	// saved is the evidence as OTLP JSON Lines, once the watch has stopped.
+	// saved is the evidence as packed OTLP JSON Lines, once the watch has stopped.
 	saved   []byte
 	saveErr error
 }
@@ -241,6 +242,11 @@ func (w *Watcher) Save(out io.Writer) error {
 	if w.saveErr != nil {
 		return w.saveErr
 	}
-	_, err := out.Write(w.saved)
+	plain, err := zstd.NewReader(bytes.NewReader(w.saved), zstd.WithDecoderConcurrency(1))
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	_, err = plain.WriteTo(out)
 	return err
 }
