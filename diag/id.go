@@ -92,7 +92,8 @@ func ParseInstance(text []byte) Instance {
 		return 0
 	}
 	if len(text) == 8 {
-		if n, ok := parseHex(text); ok && n != 0 {
+		n, ok := parseHex(text)
+		if ok && n != 0 {
 			return Instance(n)
 		}
 	}

@@ -95,7 +95,8 @@ func (l Line) cut(n int) Line {
 		}
 	}
 	mark(len(l) - 1)
-	if first := slices.IndexFunc(l, func(e Entry) bool { return e.Suspicious() }); first >= 0 {
+	first := slices.IndexFunc(l, func(e Entry) bool { return e.Suspicious() })
+	if first >= 0 {
 		l.Evidence(first, mark)
 	}
 	for i := range l {

@@ -124,7 +124,8 @@ func (e *Entry) parseFlags(text []byte) (rest []byte) {
 	if len(open) == 0 || open[0] != '[' {
 		return text
 	}
-	if next := bytes.IndexByte(open, '('); next >= 0 {
+	next := bytes.IndexByte(open, '(')
+	if next >= 0 {
 		open = open[:next]
 	}
 	end := bytes.IndexByte(open, ']')

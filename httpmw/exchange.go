@@ -104,7 +104,8 @@ func (x *exchange) setHeaders(header http.Header) {
 	}
 	x.made = x.recorder.Calls()
 	var few [4]diag.Entry
-	if line := x.visibleCalls(few[:0]); len(line) > 0 {
+	line := x.visibleCalls(few[:0])
+	if len(line) > 0 {
 		x.shown = countCalls(line)
 		x.values[0] = line.String()
 		header[diag.HeaderName] = x.values[0:1:1]

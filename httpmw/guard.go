@@ -309,7 +309,8 @@ func (g *guard) dropBodyHeaders() {
 
 func (g *guard) replace(status int, was cure) {
 	g.state = ended
-	if x := around[exchange](g.r.Context()); x != nil {
+	x := around[exchange](g.r.Context())
+	if x != nil {
 		x.update(func() { x.cured = was })
 	}
 	g.body.mu.Lock()

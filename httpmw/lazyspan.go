@@ -103,7 +103,8 @@ func (s *lazySpan) amend() {
 		return
 	}
 	s.span.SetName(callspan.Name(x.verb, &m))
-	if parent := x.parentIn(&m); parent.IsValid() {
+	parent := x.parentIn(&m)
+	if parent.IsValid() {
 		s.span.AddLink(trace.Link{SpanContext: parent})
 	}
 }

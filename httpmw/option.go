@@ -64,7 +64,8 @@ func handlerConfig(opts []Option) config {
 	if c.logger != nil {
 		c.reporters = append(c.reporters, logTo(c.logger))
 	}
-	if token := os.Getenv(tokenVariable); token != "" {
+	token := os.Getenv(tokenVariable)
+	if token != "" {
 		c.admit = append(c.admit, holdsToken(token))
 	}
 	c.sample = cmp.Or(capture.SampleFromEnvironment(), c.sample)

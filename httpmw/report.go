@@ -52,7 +52,8 @@ func (x *exchange) describe(panicked bool) {
 func (x *exchange) report() {
 	request := &x.request
 	var line diag.Line
-	if h := x.w.Header(); x.upstream {
+	h := x.w.Header()
+	if x.upstream {
 		line = wire.Calls(slices.Concat(h[diag.HeaderName], h[http.TrailerPrefix+diag.HeaderName]))
 	} else if x.reporters != nil && (request.Failed() || x.recorder.Suspicious()) {
 		var few [4]diag.Entry

@@ -64,7 +64,8 @@ func (x *exchange) exportSampled(line diag.Line) trace.SpanContext {
 	if x.span.keptApart {
 		defer span.End()
 		span.SetName(callspan.Name(x.verb, &x.message))
-		if own = x.span.ifStarted(); own != nil {
+		own = x.span.ifStarted()
+		if own != nil {
 			span.AddLink(trace.Link{SpanContext: own.SpanContext()})
 		}
 	}

@@ -110,7 +110,8 @@ func (b *buffer) awaits(key slotKey, own *ownWrite) bool {
 func (b *buffer) trust(key slotKey, own *ownWrite) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if s := b.slots[key]; s.latest == own {
+	s := b.slots[key]
+	if s.latest == own {
 		s.lagging = false
 	}
 }

@@ -134,7 +134,8 @@ func (w *wrapped) writeThrough(b *buffer, call *Call, value []byte, do func() er
 	}
 
 	own.until = call.recorder.Now().Add(w.window)
-	if ttl := call.entry.TTL; ttl > 0 {
+	ttl := call.entry.TTL
+	if ttl > 0 {
 		expiry := call.start.Add((ttl - 1).Duration()) // it was rounded up
 		own.until = slices.MinFunc([]time.Time{own.until, expiry}, time.Time.Compare)
 	}

@@ -37,7 +37,8 @@ func (c *Call) parent(receipt capture.Receipt) (_ context.Context, wanted bool) 
 	if c.recorder.SampleFor(&c.key) != 0 {
 		return trace.ContextWithSpan(c.ctx, span.KeptSpan()), true
 	}
-	if ids := span.SpanContext(); !ids.IsSampled() && ids.IsValid() && !span.IsRecording() {
+	ids := span.SpanContext()
+	if !ids.IsSampled() && ids.IsValid() && !span.IsRecording() {
 		return nil, false
 	}
 	if trace.SpanFromContext(c.ctx) == trace.Span(span) {
@@ -67,7 +68,8 @@ func (c *Call) emit(parent context.Context, receipt capture.Receipt, err error, 
 	defer scratch.Release()
 	name, opts, list := spanNames[c.entry.Kind], scratch.StartAt(clientKind, c.start), scratch.List()
 	var span trace.Span
-	if sample := c.recorder.SampleFor(&c.key); sample != 0 {
+	sample := c.recorder.SampleFor(&c.key)
+	if sample != 0 {
 		span, list = c.observer.tracer.StartKept(parent, name, opts...), append(list, attribute.Float64(attr.Share, float64(sample)))
 	} else {
 		_, span = c.observer.tracer.Start(parent, name, opts...)
@@ -100,7 +102,8 @@ func (c *Call) describe(list attr.List, receipt capture.Receipt) attr.List {
 		list = list.ID(attr.Session, c.key.Session())
 	}
 	for i := range attr.OpFlags {
-		if f := &attr.OpFlags[i]; e.Is(f.Flag) {
+		f := &attr.OpFlags[i]
+		if e.Is(f.Flag) {
 			list = append(list, f.Name.Bool(true))
 		}
 	}

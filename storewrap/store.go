@@ -82,7 +82,8 @@ type wrapped struct {
 
 func (w *wrapped) Read(ctx context.Context, key string) ([]byte, bool, error) {
 	call := w.observer.Begin(ctx, diag.Read, key)
-	if buffer := w.bufferOf(&call); buffer != nil {
+	buffer := w.bufferOf(&call)
+	if buffer != nil {
 		return w.readThrough(buffer, &call)
 	}
 	value, found, err := w.store.Read(ctx, key)
@@ -102,7 +103,8 @@ func (w *wrapped) Delete(ctx context.Context, key string) error {
 }
 
 func (w *wrapped) mutate(call *Call, value []byte, do func() error) error {
-	if buffer := w.bufferOf(call); buffer != nil {
+	buffer := w.bufferOf(call)
+	if buffer != nil {
 		return w.writeThrough(buffer, call, value, do)
 	}
 	err := do()
@@ -118,7 +120,8 @@ type wrappedExister struct {
 func (w *wrappedExister) Exists(ctx context.Context, key string) (bool, error) {
 	call := w.observer.Begin(ctx, diag.Exists, key)
 	found, err := w.exister.Exists(ctx, key)
-	if buffer := w.bufferOf(&call); buffer != nil && err == nil {
+	buffer := w.bufferOf(&call)
+	if buffer != nil && err == nil {
 		found = w.existsThrough(buffer, &call, found)
 	}
 	call.EndLookup(found, err)

@@ -177,7 +177,8 @@ func (s *ObservedStore[T]) digestOf(value T) (sum uint64, size int, ok bool) {
 
 // isNil reports whether a store returned a nil pointer, as some do for an unknown id.
 func isNil[T any](value T) bool {
-	if kind := reflect.TypeFor[T]().Kind(); kind != reflect.Pointer && kind != reflect.Interface {
+	kind := reflect.TypeFor[T]().Kind()
+	if kind != reflect.Pointer && kind != reflect.Interface {
 		return false
 	}
 	v := reflect.ValueOf(value)

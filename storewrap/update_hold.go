@@ -164,7 +164,8 @@ func (h *hold) release() {
 
 func (h *hold) releaseNow() {
 	h.released.Store(true)
-	if renewal := h.renewal.Load(); renewal != nil {
+	renewal := h.renewal.Load()
+	if renewal != nil {
 		renewal.Stop()
 	}
 	h.lease.Release(h.ctx)

@@ -20,7 +20,8 @@ type listener struct {
 func listen(provider *sdktrace.TracerProvider) (*listener, error) {
 	if provider == nil {
 		// Tracers stay with the first global provider for good, so it is never taken away again.
-		if global := attr.NewTracer(nil); global.Idle() {
+		global := attr.NewTracer(nil)
+		if global.Idle() {
 			otel.SetTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.AlwaysSample())))
 		}
 		provider, _ = otel.GetTracerProvider().(*sdktrace.TracerProvider)

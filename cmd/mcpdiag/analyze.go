@@ -103,7 +103,8 @@ func (f *analyzeFlags) checkSource(cmd *cobra.Command, paths []string) error {
 func (f *analyzeFlags) timeline(cmd *cobra.Command, e *evidence) error {
 	session := diag.Pseudonym(f.session)
 	lanes := analyzer.Timeline(e.History(), session)
-	if pseudonym, ok := diag.ParseID([]byte(f.session)); ok && len(lanes) == 0 {
+	pseudonym, ok := diag.ParseID([]byte(f.session))
+	if ok && len(lanes) == 0 {
 		session, lanes = pseudonym, analyzer.Timeline(e.History(), pseudonym)
 	}
 	if len(lanes) == 0 {

@@ -43,7 +43,8 @@ func (e *evidence) read(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	tuneGC()
-	if stderr := cmd.ErrOrStderr(); size >= largeInput && isTerminal(stderr) {
+	stderr := cmd.ErrOrStderr()
+	if size >= largeInput && isTerminal(stderr) {
 		bar := progressbar.NewOptions64(size, progressbar.OptionSetWriter(stderr), progressbar.OptionShowBytes(true),
 			progressbar.OptionSetDescription("reading"), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 		e.Progress = bar
@@ -85,7 +86,8 @@ func (e *evidence) analyze(cmd *cobra.Command, opts ...analyzer.Option) *analyze
 	}
 	if !r.Summary.HasEvidence() {
 		what := "nothing in a known format"
-		if formats := e.Formats(); len(formats) > 0 {
+		formats := e.Formats()
+		if len(formats) > 0 {
 			what = report.Count(r.Summary.Spans, "span") + " of " + strings.Join(formats, ", ")
 		}
 		e.Notices = append(e.Notices, "read "+what)

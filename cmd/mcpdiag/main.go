@@ -64,7 +64,8 @@ The exit status is 0 if there is no fault, 1 if there is a fault, and 2 if the j
 }
 
 func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+	info, ok := debug.ReadBuildInfo()
+	if ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
 	return "(devel)"

@@ -57,7 +57,8 @@ func (o *output) check(inputs ...string) error {
 	}
 	target, _ := os.Stat(o.file)
 	for _, input := range inputs {
-		if source, _ := os.Stat(input); os.SameFile(source, target) || filepath.Clean(input) == filepath.Clean(o.file) {
+		source, _ := os.Stat(input)
+		if os.SameFile(source, target) || filepath.Clean(input) == filepath.Clean(o.file) {
 			return fmt.Errorf("-o %s would overwrite a file that this command reads or saves", o.file)
 		}
 	}

@@ -122,7 +122,8 @@ func (f *probeFlags) run(cmd *cobra.Command, args []string) error {
 	var saveErr error
 	if f.save != "" {
 		var traces bytes.Buffer
-		if saveErr = result.Save(&traces); saveErr == nil {
+		saveErr = result.Save(&traces)
+		if saveErr == nil {
 			saveErr = otlpfile.Replace(f.save, traces.Bytes())
 		}
 	}
@@ -142,7 +143,8 @@ func (f *probeFlags) run(cmd *cobra.Command, args []string) error {
 func (f *probeFlags) probe(cmd *cobra.Command) (*probe.Result, error) {
 	ctx, stop := interruptible(cmd)
 	defer stop()
-	if stderr := cmd.ErrOrStderr(); isTerminal(stderr) && !f.quiet {
+	stderr := cmd.ErrOrStderr()
+	if isTerminal(stderr) && !f.quiet {
 		bar := progressbar.NewOptions(1, progressbar.OptionSetWriter(stderr), progressbar.OptionShowCount(), progressbar.OptionSetDescription("probing"),
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetPredictTime(false))
 		defer func() { _ = bar.Clear() }()

@@ -112,7 +112,8 @@ func (f *fleet) query(path string) (peak float64, err error) {
 	cmd := exec.Command("duckdb", "-csv", "-noheader", "-c", "\n"+staleQuery)
 	cmd.Env = append(os.Environ(), "TRACES="+path)
 	output, peak, err := runProgram(cmd)
-	if got := strings.TrimSpace(string(output)); err == nil && got != strconv.Itoa(f.stale) {
+	got := strings.TrimSpace(string(output))
+	if err == nil && got != strconv.Itoa(f.stale) {
 		err = fmt.Errorf("%s stale reads, want %d", got, f.stale)
 	}
 	return peak, err
@@ -136,7 +137,8 @@ func (f *fleet) decode(path string, split bufio.SplitFunc, decoder ptrace.Unmars
 		}
 		spans += traces.SpanCount()
 	}
-	if want := f.requests + f.ops; records.Err() == nil && spans != want {
+	want := f.requests + f.ops
+	if records.Err() == nil && spans != want {
 		return fmt.Errorf("%d spans, want %d", spans, want)
 	}
 	return records.Err()
@@ -145,7 +147,8 @@ func (f *fleet) decode(path string, split bufio.SplitFunc, decoder ptrace.Unmars
 func scanFrames(data []byte, atEOF bool) (advance int, record []byte, err error) {
 	const prefix = 4
 	if len(data) >= prefix {
-		if end := prefix + int(binary.BigEndian.Uint32(data)); end <= len(data) {
+		end := prefix + int(binary.BigEndian.Uint32(data))
+		if end <= len(data) {
 			return end, data[prefix:end], nil
 		}
 	}

@@ -22,7 +22,8 @@ func checksGroup(rounds int) ([]row, error) {
 	many, hot := registerHistory(10_000, 1), registerHistory(1, 48)
 	analyze := func(h *diag.History) func() error {
 		return func() error {
-			if r := analyzer.Analyze(h); r.Count(analyzer.StaleRead) > 0 || r.Summary.StoreOps != h.Ops.Len() {
+			r := analyzer.Analyze(h)
+			if r.Count(analyzer.StaleRead) > 0 || r.Summary.StoreOps != h.Ops.Len() {
 				return fmt.Errorf("%d stale reads in %d calls", r.Count(analyzer.StaleRead), r.Summary.StoreOps)
 			}
 			return nil
@@ -84,7 +85,8 @@ func registerHistory(keys, clientsPerKey int) *diag.History {
 	for h.Ops.Len() < checkedOps {
 		i := (h.Ops.Len()*len(clients)/checkedOps + rng.IntN(64)) % len(clients)
 		c, key := &clients[i], i%keys
-		if now += 1000; c.calls%3 == 0 {
+		now += 1000
+		if c.calls%3 == 0 {
 			seq++
 			c.request = diag.Request{Method: "tools/call", ID: "1", Start: max(c.op.End, now-1e6) + 1, Session: diag.ID(key + 1), Seq: seq, Instance: 1, Status: 200, Outcome: diag.OK}
 			random(c.request.Trace[:])
@@ -106,7 +108,8 @@ func registerHistory(keys, clientsPerKey int) *diag.History {
 		}
 	}
 	for _, c := range clients {
-		if c.request.End = now; c.calls%3 != 0 {
+		c.request.End = now
+		if c.calls%3 != 0 {
 			h.Requests.Append(c.request)
 		}
 	}

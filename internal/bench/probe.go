@@ -49,7 +49,8 @@ func probeLoop(url, tool string) error {
 	if err != nil {
 		return err
 	}
-	if failed := result.Report().Overall.Failed; failed.Count > 0 || failed.Total < probedCalls {
+	failed := result.Report().Overall.Failed
+	if failed.Count > 0 || failed.Total < probedCalls {
 		return fmt.Errorf("%d of %d failed", failed.Count, failed.Total)
 	}
 	return nil

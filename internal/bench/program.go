@@ -54,7 +54,8 @@ func (f *fleet) check(output []byte) error {
 		return err
 	}
 	got := [...]int{r.Summary.Requests, r.Summary.StoreOps, r.Count(analyzer.StaleRead)}
-	if want := [...]int{f.requests, f.ops, f.stale}; got != want {
+	want := [...]int{f.requests, f.ops, f.stale}
+	if got != want {
 		return fmt.Errorf("requests, store calls and stale reads: %v, want %v", got, want)
 	}
 	return nil

@@ -79,7 +79,8 @@ func traced(load *traffic, build func(trace.TracerProvider) http.Handler, spansE
 		if err := errors.Join(load.send(build(tp), requestsPerRound), tp.Shutdown(ctx)); err != nil {
 			return err
 		}
-		if want := spansEach * requestsPerRound; exporter.spans != want {
+		want := spansEach * requestsPerRound
+		if exporter.spans != want {
 			return fmt.Errorf("exported %d spans of %d", exporter.spans, want)
 		}
 		return nil
@@ -92,7 +93,8 @@ type countingExporter struct {
 }
 
 func (e *countingExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
-	if e.spans += len(spans); e.next == nil {
+	e.spans += len(spans)
+	if e.next == nil {
 		return nil
 	}
 	return e.next.ExportSpans(ctx, spans)

@@ -94,7 +94,8 @@ type blobStore struct {
 }
 
 func (s *blobStore) Read(context.Context, string) (value []byte, found bool, err error) {
-	if value, s.written = s.written, nil; value == nil {
+	value, s.written = s.written, nil
+	if value == nil {
 		value = idleBlob
 	}
 	return value, true, nil

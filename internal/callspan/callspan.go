@@ -27,8 +27,10 @@ func Start(ctx context.Context, tracer trace.Tracer, verb diag.Verb, m *wire.Mes
 	scratch := attr.NewScratch()
 	defer scratch.Release()
 	opts := scratch.StartAt(Kind, at)
-	if parent := Parent(m); parent.IsValid() {
-		if ambient := trace.SpanContextFromContext(ctx); ambient.IsValid() && ambient.SpanID() != parent.SpanID() {
+	parent := Parent(m)
+	if parent.IsValid() {
+		ambient := trace.SpanContextFromContext(ctx)
+		if ambient.IsValid() && ambient.SpanID() != parent.SpanID() {
 			opts = append(opts, trace.WithLinks(trace.Link{SpanContext: ambient}))
 		}
 		ctx = trace.ContextWithRemoteSpanContext(ctx, parent)
@@ -89,7 +91,8 @@ func (e *Ending) Annotate(span trace.Span, callsKey attribute.Key, calls string)
 	if e.Failure.IsError && e.Request.Code == 0 { // a code that the model cannot hold, such as go-sdk's 0
 		list = list.Text(attr.Code, strconv.Itoa(e.Failure.Code))
 	}
-	if kind := errorType(e.Request, e.Failure); kind != "" {
+	kind := errorType(e.Request, e.Failure)
+	if kind != "" {
 		list = list.Text(attr.ErrorType, kind)
 		span.SetStatus(codes.Error, "")
 	}

@@ -67,7 +67,8 @@ func (r *Recorder) append(e *diag.Entry, n *note) {
 	if r.session.learn(e, n) {
 		r.classifyAll()
 	}
-	if last := len(r.notes) - 1; last >= 0 && r.notes[last].owned && r.notes[last].sameKey(n) {
+	last := len(r.notes) - 1
+	if last >= 0 && r.notes[last].owned && r.notes[last].sameKey(n) {
 		n.owned, n.shown = true, true
 	} else {
 		r.classify(n)

@@ -38,14 +38,16 @@ func (r *Recorder) count(shown bool) (entries, pinned int) {
 }
 
 func (r *Recorder) pin(i int) {
-	if _, pinned := r.count(r.notes[i].shown); pinned < maxPinned {
+	_, pinned := r.count(r.notes[i].shown)
+	if pinned < maxPinned {
 		r.notes[i].pinned = true
 	}
 }
 
 // evict forgets the oldest of the shown calls, or of the hidden ones, if there are too many.
 func (r *Recorder) evict(shown bool) {
-	if entries, _ := r.count(shown); entries <= maxEntries {
+	entries, _ := r.count(shown)
+	if entries <= maxEntries {
 		return
 	}
 	i := slices.IndexFunc(r.notes, func(n note) bool { return n.shown == shown && !n.pinned })
@@ -53,7 +55,8 @@ func (r *Recorder) evict(shown bool) {
 		return // pinned calls have changed sides, and are bounded themselves
 	}
 	r.passOn(i, shown, 1)
-	if gone := &r.line[i]; gone.Mutates() {
+	gone := &r.line[i]
+	if gone.Mutates() {
 		for j := range i {
 			r.notes[j].outdated = r.notes[j].outdated || r.line[j].SameKey(gone)
 		}

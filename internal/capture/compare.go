@@ -65,7 +65,8 @@ func (r *Recorder) joinStores(e *diag.Entry, store *identity) {
 
 func (r *Recorder) renumber(key diag.ID, from, to diag.Store) {
 	for i := range r.line {
-		if e := &r.line[i]; e.Key == key && e.Store == from {
+		e := &r.line[i]
+		if e.Key == key && e.Store == from {
 			e.Store = to
 		}
 	}

@@ -38,7 +38,8 @@ func newSecret(text string, local bool) *secret {
 var localSecret = newSecret(random.Text(), true)
 
 func secretFromEnvironment() *secret {
-	if text := os.Getenv(SecretVariable); text != "" {
+	text := os.Getenv(SecretVariable)
+	if text != "" {
 		return newSecret(text, false)
 	}
 	return localSecret

@@ -108,7 +108,8 @@ var nothingKnown knowledge
 
 func (ls *Layouts) load() *knowledge {
 	if ls != nil {
-		if known := ls.known.Load(); known != nil {
+		known := ls.known.Load()
+		if known != nil {
 			return known
 		}
 	}
@@ -137,7 +138,8 @@ func (ls *Layouts) SawStateless() {
 }
 
 func (ls *Layouts) learnID(id, path string) {
-	if known := ls.load(); known.ids.fits(id) && known.issuesIDsOn(path) {
+	known := ls.load()
+	if known.ids.fits(id) && known.issuesIDsOn(path) {
 		return
 	}
 	ls.update(func(k *knowledge) {

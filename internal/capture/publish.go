@@ -153,7 +153,8 @@ func (s *session) isPlain(n *note) bool {
 // isReal reports whether the request's id is taken for one that a server issued.
 // If any id were, a client could have any key published under a plain hash.
 func (s *session) isReal() bool {
-	if _, found := realIDs.Get(hashID(s.id)); found || s.standing == issued {
+	_, found := realIDs.Get(hashID(s.id))
+	if found || s.standing == issued {
 		return true
 	}
 	known := s.layouts.load()

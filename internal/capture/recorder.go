@@ -107,7 +107,8 @@ func (r *Recorder) Start() time.Time { return r.start }
 // wall clock is coarse.
 func (r *Recorder) Now() time.Time {
 	if r != nil {
-		if elapsed := time.Since(r.start); elapsed < time.Second {
+		elapsed := time.Since(r.start)
+		if elapsed < time.Second {
 			return r.start.Add(elapsed)
 		}
 	}

@@ -88,7 +88,8 @@ func (r *Recorder) SampleFor(key *Key) Sample {
 	if r != nil && r.hasHandler {
 		return r.sample
 	}
-	if bits := handlerSample.Load(); bits != 0 {
+	bits := handlerSample.Load()
+	if bits != 0 {
 		return Sample(math.Float64frombits(bits))
 	}
 	return key.store.sample

@@ -67,7 +67,8 @@ var identities struct {
 func identify(c *StoreConfig) *identity {
 	identities.Lock()
 	defer identities.Unlock()
-	if known := identities.named[c.Namespace]; known != nil {
+	known := identities.named[c.Namespace]
+	if known != nil {
 		return known
 	}
 	id := new(identity)

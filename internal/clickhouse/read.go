@@ -89,7 +89,8 @@ func (r *reading) read(ctx context.Context) (*Result, error) {
 		h.Census.Runs = runs
 		// The analysis compares calls on corrected clocks, so a clean key must be clean on those too.
 		f := facts.Establish(index.New(h), nil)
-		if spread := diag.Time(f.Clocks.Spread()); spread > margin {
+		spread := diag.Time(f.Clocks.Spread())
+		if spread > margin {
 			margin = spread + spread/10
 			continue
 		}

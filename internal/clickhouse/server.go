@@ -213,7 +213,8 @@ func (s *server) failure(status int, rows *bufio.Scanner) error {
 		text += "\n" + rows.Text()
 	}
 	code, message := "", ""
-	if match := exception.FindStringSubmatch(text); match != nil {
+	match := exception.FindStringSubmatch(text)
+	if match != nil {
 		code, message = match[1], match[2]
 	}
 	switch {

@@ -114,7 +114,8 @@ func (s *Scenario) Run(ctx context.Context, client redis.UniversalClient, t *rep
 		}
 		s.tell(t, traffic, cured)
 		t.Gap()
-		if v := report.VerdictOf(diagnosis); cured {
+		v := report.VerdictOf(diagnosis)
+		if cured {
 			t.Banner(v.Standing, v.Headline)
 			t.Prose(report.Evidence(diagnosis.Summary))
 		} else {
@@ -130,9 +131,10 @@ func (s *Scenario) Run(ctx context.Context, client redis.UniversalClient, t *rep
 // tell shows what the client saw: one header, and the rates.
 func (s *Scenario) tell(t *report.Terminal, traffic *probe.Result, cured bool) {
 	seen := traffic.Report()
-	if i := slices.IndexFunc(traffic.Records, func(r probe.Record) bool {
+	i := slices.IndexFunc(traffic.Records, func(r probe.Record) bool {
 		return r.Method == "tools/list" && r.Failed() != cured
-	}); i >= 0 {
+	})
+	if i >= 0 {
 		r := traffic.Records[i]
 		t.Line(fmt.Sprintf("tools/list -> HTTP %d, %d bytes", r.Status, r.BodySize))
 		if len(r.Calls) > 0 {

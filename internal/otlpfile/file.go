@@ -166,7 +166,8 @@ func (f *File) Write(line []byte) (int, error) {
 		_, _ = f.sum.Write(line) // it cannot fail
 		return n, nil
 	}
-	if end, seekErr := f.file.Seek(0, io.SeekEnd); seekErr == nil && n > 0 {
+	end, seekErr := f.file.Seek(0, io.SeekEnd)
+	if seekErr == nil && n > 0 {
 		_ = f.file.Truncate(end - int64(n)) // the write's error is the one to report
 	}
 	return 0, err

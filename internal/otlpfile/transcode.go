@@ -103,7 +103,8 @@ func (s *schema) write(w *jx.Writer, message []byte, depth int) (err error) {
 			if endList(); last != nil {
 				w.Comma()
 			}
-			if w.Buf = append(w.Buf, f.name...); f.list {
+			w.Buf = append(w.Buf, f.name...)
+			if f.list {
 				w.ArrStart()
 			}
 		}
@@ -132,13 +133,15 @@ func (f *field) writeScalar(w *jx.Writer, value *easyproto.FieldContext) error {
 	switch f.kind {
 	case protoreflect.StringKind:
 		var text []byte
-		if text, ok = value.Bytes(); !utf8.Valid(text) {
+		text, ok = value.Bytes()
+		if !utf8.Valid(text) {
 			text = bytes.ToValidUTF8(text, []byte("\ufffd"))
 		}
 		w.ByteStr(text)
 	case protoreflect.BytesKind:
 		var raw []byte
-		if raw, ok = value.Bytes(); f.id {
+		raw, ok = value.Bytes()
+		if f.id {
 			w.Buf = append(hex.AppendEncode(append(w.Buf, '"'), raw), '"')
 		} else {
 			w.Base64(raw)
@@ -149,7 +152,8 @@ func (f *field) writeScalar(w *jx.Writer, value *easyproto.FieldContext) error {
 		w.Bool(b)
 	case protoreflect.DoubleKind:
 		var x float64
-		if x, ok = value.Double(); math.IsNaN(x) || math.IsInf(x, 0) {
+		x, ok = value.Double()
+		if math.IsNaN(x) || math.IsInf(x, 0) {
 			w.Str(strings.NewReplacer("+", "", "Inf", "Infinity").Replace(strconv.FormatFloat(x, 'g', -1, 64)))
 		} else {
 			w.Float64(x)

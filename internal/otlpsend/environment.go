@@ -29,7 +29,8 @@ func setting(name string) string {
 
 // NewExporterFromEnvironment returns the exporter that the variables OTEL_EXPORTER_OTLP_* describe.
 func NewExporterFromEnvironment() (*otlptrace.Exporter, error) {
-	if protocol := setting("PROTOCOL"); protocol != "" && protocol != "http/protobuf" {
+	protocol := setting("PROTOCOL")
+	if protocol != "" && protocol != "http/protobuf" {
 		return nil, fmt.Errorf("%sPROTOCOL=%q is not supported: use http/protobuf, whose usual port is 4318", variablePrefix, protocol)
 	}
 	endpoint, err := endpointFromEnvironment()
@@ -48,7 +49,8 @@ func NewExporterFromEnvironment() (*otlptrace.Exporter, error) {
 	default:
 		return nil, fmt.Errorf("%sCOMPRESSION=%q is not supported: use gzip or none", variablePrefix, compression)
 	}
-	if text := setting("TIMEOUT"); text != "" {
+	text := setting("TIMEOUT")
+	if text != "" {
 		millis, err := strconv.ParseUint(text, 10, 31)
 		if err != nil {
 			return nil, fmt.Errorf("%sTIMEOUT=%q is not a number of milliseconds", variablePrefix, text)

@@ -42,7 +42,8 @@ func runDeleted(ctx context.Context, l *lab) {
 		if deleted {
 			l.send(ctx, request{session: s, message: l.large, step: diag.Deleted, via: l.pool})
 		}
-		if id := altered(s.ID); id != "" {
+		id := altered(s.ID)
+		if id != "" {
 			askAsStranger(ctx, l, id)
 		}
 	}

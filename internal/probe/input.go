@@ -36,7 +36,8 @@ func addHeader(h http.Header, spec string) error {
 	if path, ok := strings.CutPrefix(spec, "@"); ok {
 		text, err := readText(path)
 		for _, line := range strings.Split(text, "\n") {
-			if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+			line = strings.TrimSpace(line)
+			if line != "" && line[0] != '#' {
 				name, value, _ := strings.Cut(line, ":")
 				err = errors.Join(err, addField(h, name, value))
 			}

@@ -99,7 +99,8 @@ func namedInReport(f *analyzer.Finding) string {
 	for _, other := range f.Alternatives {
 		kinds += " or " + string(other)
 	}
-	if e, _ := analyzer.Explain(f.Kind); !e.IsCause {
+	e, _ := analyzer.Explain(f.Kind)
+	if !e.IsCause {
 		kinds += " or its cause"
 	}
 	return fmt.Sprintf("# Failure: the report names %s.\n", kinds)

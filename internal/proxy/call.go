@@ -335,7 +335,8 @@ func (c *call) record(outcome diag.Outcome, reason diag.Reason) {
 	}
 	ending.Annotate(c.span, attr.Header, calls.String())
 	c.span.End(trace.WithTimestamp(c.stop))
-	if report := c.observer.report; report != nil && callspan.Suspicious(&r, calls) {
+	report := c.observer.report
+	if report != nil && callspan.Suspicious(&r, calls) {
 		report(r, calls)
 	}
 	close(c.recorded)

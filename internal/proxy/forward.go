@@ -75,7 +75,8 @@ func aim(r *http.Request, target *url.URL) {
 	if out.Path == target.Path && target.RawQuery != "" {
 		out.RawQuery = strings.TrimSuffix(target.RawQuery+"&"+out.RawQuery, "&")
 	}
-	if user := target.User; user != nil && r.Header["Authorization"] == nil {
+	user := target.User
+	if user != nil && r.Header["Authorization"] == nil {
 		password, _ := user.Password()
 		r.SetBasicAuth(user.Username(), password)
 	}

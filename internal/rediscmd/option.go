@@ -45,7 +45,8 @@ func (c command) lifetime(i int, unit timeUnit) (time.Duration, bool) {
 
 // positiveLifetime is lifetime for the commands that refuse a number below 1.
 func (c command) positiveLifetime(i int, unit timeUnit) (time.Duration, bool) {
-	if n, _ := c.integer(i); n <= 0 {
+	n, _ := c.integer(i)
+	if n <= 0 {
 		return 0, false
 	}
 	return c.lifetime(i, unit)

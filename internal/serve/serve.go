@@ -42,7 +42,8 @@ func Start(addr string, handler http.Handler) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if bound, ok := listener.Addr().(*net.TCPAddr); ok && bound.IP.IsLoopback() {
+	bound, ok := listener.Addr().(*net.TCPAddr)
+	if ok && bound.IP.IsLoopback() {
 		handler = localOnly(handler)
 	}
 	ctx, cancel := context.WithCancel(context.Background())

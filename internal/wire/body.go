@@ -29,7 +29,8 @@ const (
 
 // First returns the first value of a header whose name is in canonical form.
 func First(h http.Header, name string) string {
-	if values := h[name]; len(values) > 0 {
+	values := h[name]
+	if len(values) > 0 {
 		return values[0]
 	}
 	return ""

@@ -106,7 +106,8 @@ func (x *Exchange) Describe(r *diag.Request) {
 	r.Status, r.Content, r.BodySize = uint16(x.Response.status), x.Response.content, diag.SizeOf(x.Response.Size)
 	r.Code = ErrorCode(int64(x.Response.Failure.Code))
 	r.Outcome, r.Reason = x.Judge()
-	if id := x.SessionID(); id == x.Session && x.Pseudonym != 0 {
+	id := x.SessionID()
+	if id == x.Session && x.Pseudonym != 0 {
 		r.Session = x.Pseudonym
 	} else {
 		r.Session = diag.Pseudonym(id)
@@ -123,7 +124,8 @@ func ErrorCode(code int64) int32 {
 
 // SessionID returns the raw id of the exchange's session.
 func (x *Exchange) SessionID() string {
-	if method := x.Request.Message.Method; method == "initialize" || x.Session == "" && method == "" {
+	method := x.Request.Message.Method
+	if method == "initialize" || x.Session == "" && method == "" {
 		return x.Issued
 	}
 	return x.Session

@@ -79,7 +79,8 @@ func (s *scanner) scanStructure(p []byte, emit func(*Message)) []byte {
 			s.open(c)
 			return p[i+1:]
 		case s.depth == 0:
-			if byteOrderMark := !s.started && (c == 0xef || c == 0xbb || c == 0xbf); !byteOrderMark {
+			byteOrderMark := !s.started && (c == 0xef || c == 0xbb || c == 0xbf)
+			if !byteOrderMark {
 				s.mode = invalid
 				return nil
 			}
@@ -149,8 +150,10 @@ func plainLength(p []byte) int {
 		word := binary.LittleEndian.Uint64(p[i:])
 		quotes, escapes := word^'"'*ones, word^'\\'*ones
 		// The lowest bit that this sets is in the first byte that is zero in either.
-		if found := ((quotes-ones)&^quotes | (escapes-ones)&^escapes) & (0x80 * ones); found != 0 {
-			if end := i + bits.TrailingZeros64(found)/8; p[end] == '"' {
+		found := ((quotes-ones)&^quotes | (escapes-ones)&^escapes) & (0x80 * ones)
+		if found != 0 {
+			end := i + bits.TrailingZeros64(found)/8
+			if p[end] == '"' {
 				return end
 			}
 			break

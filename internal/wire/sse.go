@@ -102,7 +102,8 @@ func restOfLine(p []byte) []byte {
 
 func (e *events) endField() {
 	e.hasID = e.hasID || e.is("id")
-	if r := e.resumption; r != nil {
+	r := e.resumption
+	if r != nil {
 		value := bytes.TrimPrefix(r.value, []byte(" "))
 		switch {
 		case e.is("id"):

@@ -107,7 +107,8 @@ func (l *lease) Renew(ctx context.Context) error {
 	if l.pinned.Load() {
 		expiry *= fence.SaveLeases
 	}
-	if until := l.kept.Load(); until != nil {
+	until := l.kept.Load()
+	if until != nil {
 		expiry = max(expiry, time.Until(*until))
 	}
 	// A handle has one expiry, and is not safe for concurrent use.

@@ -42,7 +42,8 @@ func NewStore(primary redis.UniversalClient, opts ...StoreOption) *Store {
 
 // Read sends GET.
 func (s *Store) Read(ctx context.Context, key string) ([]byte, bool, error) {
-	if update := fence.OfLoad(ctx); update != nil {
+	update := fence.OfLoad(ctx)
+	if update != nil {
 		return s.loadFenced(ctx, update, key)
 	}
 	from := s.reader

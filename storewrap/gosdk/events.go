@@ -74,7 +74,8 @@ func (e *eventStore) After(ctx context.Context, sessionID, streamID string, inde
 		call := e.begin(ctx, diag.Read, stream{sessionID, streamID})
 		var failure error
 		for data, err := range events {
-			if failure = err; !yield(data, err) {
+			failure = err
+			if !yield(data, err) {
 				break
 			}
 		}

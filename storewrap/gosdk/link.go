@@ -32,7 +32,8 @@ func NewHandler(next http.Handler, opts ...httpmw.Option) http.Handler {
 		running.Store(token, r.Context())
 		defer running.Delete(token)
 		// The request is httpmw's own copy, but its header is still the server's.
-		if r.Header = r.Header.Clone(); r.Header == nil {
+		r.Header = r.Header.Clone()
+		if r.Header == nil {
 			r.Header = http.Header{}
 		}
 		r.Header.Set(linkHeader, token) // in place of any that the client sent
@@ -45,8 +46,10 @@ func NewHandler(next http.Handler, opts ...httpmw.Option) http.Handler {
 // middleware that uses a store or starts a span.
 func Link(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-		if extra := req.GetExtra(); extra != nil {
-			if token := extra.Header.Get(linkHeader); token != "" {
+		extra := req.GetExtra()
+		if extra != nil {
+			token := extra.Header.Get(linkHeader)
+			if token != "" {
 				ctx = within(ctx, &running, token)
 			}
 		}

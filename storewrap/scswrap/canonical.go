@@ -39,7 +39,8 @@ type decoding struct{ encoding, sum uint64 }
 func decodedSum(data []byte) uint64 {
 	encoding := xxh3.Hash(data)
 	slot := &decoded[encoding%uint64(len(decoded))]
-	if known := slot.Load(); known != nil && known.encoding == encoding {
+	known := slot.Load()
+	if known != nil && known.encoding == encoding {
 		return known.sum
 	}
 	deadline, values, err := scs.GobCodec{}.Decode(data)

@@ -130,7 +130,8 @@ func (t *transcript) finishCall() {
 
 func (t *transcript) describe(c *call) diag.Request {
 	t.clock = t.clock.Add(time.Microsecond)
-	if date := c.header.Get("Date"); date != "" && date != t.date {
+	date := c.header.Get("Date")
+	if date != "" && date != t.date {
 		t.date = date
 		if sent, err := http.ParseTime(date); err == nil {
 			t.clock = max(t.clock, diag.TimeOf(sent))

@@ -47,7 +47,8 @@ type endingMatch struct {
 }
 
 func (t *transcript) match(e *ending, text []byte) (groups [][]byte) {
-	if known := t.endings[string(text)]; known.of == e {
+	known := t.endings[string(text)]
+	if known.of == e {
 		return known.groups
 	}
 	groups = e.pattern.FindSubmatch(bytes.Clone(text)) // the groups outlive the line
@@ -81,7 +82,8 @@ func (t *transcript) cutTracePrefix(line []byte) (before, own []byte) {
 			continue
 		}
 		t.Scanned(longest)
-		if prefix := tracePrefix.Find(line[max(0, i-longest):i]); prefix != nil {
+		prefix := tracePrefix.Find(line[max(0, i-longest):i])
+		if prefix != nil {
 			return line[:i-len(prefix)], line[i:]
 		}
 	}
@@ -109,7 +111,8 @@ func (t *transcript) withoutMeter(line []byte) []byte {
 		row := line[:min(len(line), rowSize)]
 		if mayBeMeterRow(row) {
 			t.Scanned(len(row))
-			if n := len(meterRow.Find(row)); n > 0 {
+			n := len(meterRow.Find(row))
+			if n > 0 {
 				line = line[n:]
 				continue
 			}

@@ -84,7 +84,8 @@ func (d *Decoder) HasPrefixedRecord(line []byte) bool { return d.findTelltale(li
 
 func (d *Decoder) findTelltale(line []byte) int {
 	for _, telltale := range d.dialects.prefixed {
-		if i := bytes.Index(line, telltale); i >= 0 {
+		i := bytes.Index(line, telltale)
+		if i >= 0 {
 			return i
 		}
 	}

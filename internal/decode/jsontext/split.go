@@ -98,7 +98,8 @@ func (s *splitter) take(n int) {
 func wholeLines(b []byte, atEnd bool) (n, count int, multiline bool) {
 	for n < len(b) {
 		end := len(b)
-		if i := bytes.IndexByte(b[n:], '\n'); i >= 0 {
+		i := bytes.IndexByte(b[n:], '\n')
+		if i >= 0 {
 			end = n + i + 1
 		} else if !atEnd {
 			break
@@ -128,7 +129,8 @@ func closes(line []byte) bool {
 // skipToRecord moves on to a line that begins with a brace.
 func (s *splitter) skipToRecord() {
 	for {
-		if i := bytes.Index(s.unread, []byte("\n{")); i >= 0 {
+		i := bytes.Index(s.unread, []byte("\n{"))
+		if i >= 0 {
 			s.take(i + 1)
 			return
 		}

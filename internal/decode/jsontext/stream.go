@@ -68,7 +68,8 @@ func (r *stream) Slide(n int) (window []byte, moved bool) {
 		return nil, false
 	}
 	r.blank += n
-	if last := bytes.LastIndexAny(s.unread[:n], `"]}`); last >= 0 {
+	last := bytes.LastIndexAny(s.unread[:n], `"]}`)
+	if last >= 0 {
 		r.blank = n - last
 	}
 	_ = r.decoder.Flush() // Stopped tells of a limit

@@ -100,7 +100,8 @@ func (l *Layouts[T]) Match(j *Scanner, reader string) (note T, values [][]byte, 
 		end := pos
 		switch s.kind {
 		case String:
-			if quote := plainEnd(text, pos+1); quote < len(text) && text[quote] == '"' {
+			quote := plainEnd(text, pos+1)
+			if quote < len(text) && text[quote] == '"' {
 				value, end = text[pos+1:quote], quote+1
 			}
 		case Number:
@@ -224,7 +225,8 @@ func (l *Layouts[T]) Learn(j *Scanner, reader string, note func() (T, int)) {
 	j.sketch.gaps = append(j.sketch.gaps, placedGap{start: j.pos, end: j.pos}) // for the last run
 	gaps := j.sketch.gaps
 	slices.SortFunc(gaps, func(a, b placedGap) int { return cmp.Compare(a.start, b.start) }) // deferred values were read late
-	if count := int(j.sketch.values); count > len(l.values) {
+	count := int(j.sketch.values)
+	if count > len(l.values) {
 		l.values = make([][]byte, count)
 	}
 	s, pos := l.root(reader, j.depth), j.sketch.start

@@ -21,7 +21,8 @@ func plainEnd(text []byte, i int) int {
 		w := binary.LittleEndian.Uint64(text[i:])
 		// Flipping the bit 0x02 puts the quote right above the control characters.
 		quoteOrControl, backslash := (w^0x02*each)-0x21*each, (w^'\\'*each)-each
-		if found := (quoteOrControl | backslash) &^ w & high; found != 0 {
+		found := (quoteOrControl | backslash) &^ w & high
+		if found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
 	}
@@ -43,7 +44,8 @@ func (j *Scanner) Quoted() ([]byte, error) {
 
 func (j *Scanner) skipString() error {
 	if j.peek() == '"' {
-		if end := plainEnd(j.window, j.pos+1); end < len(j.window) && j.window[end] == '"' {
+		end := plainEnd(j.window, j.pos+1)
+		if end < len(j.window) && j.window[end] == '"' {
 			j.pos, j.Marks = end+1, j.Marks+2
 			return nil
 		}
@@ -161,7 +163,8 @@ var delimiters = [256]bool{',': true, ']': true, '}': true, ' ': true, '\t': tru
 
 // number reads a number as it is written.
 func (j *Scanner) number() ([]byte, error) {
-	if start, end := j.pos, integerEnd(j.window, j.pos); end > start {
+	start, end := j.pos, integerEnd(j.window, j.pos)
+	if end > start {
 		j.pos = end
 		return j.window[start:end], nil
 	}

@@ -100,7 +100,8 @@ func timelinesOf(h *diag.History) map[diag.ID]timeline {
 	for _, r := range requests {
 		for _, session := range slices.Compact([]diag.ID{0, r.Session}) {
 			t := timelines[session]
-			if last := len(t) - 1; last >= 0 && r.Start < t[last].end {
+			last := len(t) - 1
+			if last >= 0 && r.Start < t[last].end {
 				t[last].end, t[last].only = max(t[last].end, r.End), nil
 			} else {
 				timelines[session] = append(t, stretch{r.Start, r.End, r})

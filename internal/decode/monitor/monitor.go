@@ -131,7 +131,8 @@ func (r *reader) addLine() {
 	n.first, n.last = cmp.Or(n.first, l.at), l.at
 	r.Scanned(len(l.args) * len(`"a" `))
 	for c, key := range l.commands {
-		if _, known := r.logs.keys[c.key]; !known && c.kind != 0 {
+		_, known := r.logs.keys[c.key]
+		if !known && c.kind != 0 {
 			name := string(key[:min(len(key), maxKeyName)])
 			r.logs.keys[c.key] = name
 			r.Hold(keyBytes + len(name))

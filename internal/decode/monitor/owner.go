@@ -45,7 +45,8 @@ func (f *ownerFinder) add(key diag.ID, name string) {
 	found := 0
 	for _, part := range possibleIDs(name) {
 		session := diag.Pseudonym(part)
-		if _, known := slices.BinarySearch(f.sessions, session); known && found < maxOwners {
+		_, known := slices.BinarySearch(f.sessions, session)
+		if known && found < maxOwners {
 			f.history.Owners.Append(diag.Owner{Key: key, Session: session})
 			found++
 		}

@@ -96,7 +96,8 @@ func (p *profile) findPrimary(nodes []*profile) {
 			continue
 		}
 		// With one writer on each side, the later one is the copy.
-		if back, mutual := other.follows(p); mutual && lead <= back {
+		back, mutual := other.follows(p)
+		if mutual && lead <= back {
 			continue
 		}
 		// Of several that p follows, the primary is furthest ahead.

@@ -85,7 +85,8 @@ func shortEnd(message []byte, i int, number byte) int {
 	if i+1 >= len(message) || message[i] != number<<3|byte(protowire.BytesType) || message[i+1] >= 0x80 {
 		return 0
 	}
-	if end := i + shortHead + int(message[i+1]); end <= len(message) {
+	end := i + shortHead + int(message[i+1])
+	if end <= len(message) {
 		return end
 	}
 	return 0

@@ -75,7 +75,8 @@ func (d *decoder) protoSpan(b []byte) (err error) {
 	op := &d.Op
 	isSpan := true
 	for i := 0; i < len(b) && isSpan && err == nil; {
-		if end := shortEnd(b, i, attributesField); end > 0 {
+		end := shortEnd(b, i, attributesField)
+		if end > 0 {
 			err, i = d.protoAttribute(b[i+shortHead:end]), end
 			continue
 		}
@@ -153,7 +154,8 @@ func (d *decoder) protoAttribute(b []byte) error {
 	if f == 0 || len(value) == 0 {
 		return nil
 	}
-	if end := shortEnd(value, 0, stringField); end > 0 {
+	end := shortEnd(value, 0, stringField)
+	if end > 0 {
 		d.Set(f, value[shortHead:end])
 		return nil
 	}

@@ -71,7 +71,8 @@ func count(text []byte, unit time.Duration) diag.Time {
 func Object(members map[string]Reader) Reader {
 	return func(b *Builder, j *jsonval.Scanner) error {
 		return jsonval.Members(j, func(j *jsonval.Scanner, key []byte) error {
-			if read := members[string(key)]; read != nil {
+			read := members[string(key)]
+			if read != nil {
 				return read(b, j)
 			}
 			return j.Skip()

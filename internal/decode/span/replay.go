@@ -26,7 +26,8 @@ func (b *Builder) Record(j *jsonval.Scanner, name string, read Reader) error {
 	if b.Input.ParsesAll() {
 		return read(b, j)
 	}
-	if effects, values, ok := b.layouts.Match(j, name); ok {
+	effects, values, ok := b.layouts.Match(j, name)
+	if ok {
 		b.replay(effects, values)
 		return nil
 	}

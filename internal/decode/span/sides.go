@@ -27,7 +27,8 @@ func JoinSides(h *diag.History) {
 		return
 	}
 	for _, r := range h.Requests.All() {
-		if id := serverID[r.Session]; id != 0 && r.Is(diag.Foreign) {
+		id := serverID[r.Session]
+		if id != 0 && r.Is(diag.Foreign) {
 			r.Session, r.Flags = id, r.Flags&^diag.HandlerOnly|diag.ClientView
 		}
 	}

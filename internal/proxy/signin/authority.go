@@ -187,7 +187,8 @@ func (a *authority) post(r *http.Request, endpoint string, body []byte) (reply, 
 
 func copyHeaders(to, from http.Header, names ...string) {
 	for _, name := range names {
-		if values := from[name]; values != nil {
+		values := from[name]
+		if values != nil {
 			to[name] = values
 		}
 	}
