@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/mcpdiag/mcpdiag/httpmw"
+	"github.com/mcpdiag/mcpdiag/internal/spantest"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
@@ -184,7 +185,7 @@ func (g *rig) span() sdktrace.ReadOnlySpan {
 	g.Helper()
 	var last sdktrace.ReadOnlySpan
 	for _, span := range g.spans.Ended() {
-		if attributes(span)["mcpdiag.op"] == "" && span.InstrumentationScope().Name == "mcpdiag" {
+		if spantest.Attributes(span)["mcpdiag.op"] == "" && span.InstrumentationScope().Name == "mcpdiag" {
 			last = span
 		}
 	}
@@ -194,18 +195,10 @@ func (g *rig) span() sdktrace.ReadOnlySpan {
 	return last
 }
 
-func attributes(span sdktrace.ReadOnlySpan) map[string]string {
-	all := map[string]string{}
-	for _, kv := range span.Attributes() {
-		all[string(kv.Key)] = fmt.Sprint(kv.Value.AsInterface())
-	}
-	return all
-}
-
 // expect checks pairs of attribute and value on the request span.
 func (g *rig) expect(pairs ...string) {
 	g.Helper()
-	all := attributes(g.span())
+	all := spantest.Attributes(g.span())
 	for i := 0; i < len(pairs); i += 2 {
 		equal(g, pairs[i], all[pairs[i]], pairs[i+1])
 	}

@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mcpdiag/mcpdiag/httpmw"
+	"github.com/mcpdiag/mcpdiag/internal/spantest"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
@@ -44,7 +45,7 @@ func TestWhatOutlivesARequestLeavesOthersAlone(t *testing.T) {
 		stragglers.Wait()
 		answered := 0
 		for _, span := range g.spans.Ended() {
-			if all := attributes(span); all["mcp.method.name"] == "tools/call" && all["mcpdiag.outcome"] == "ok" {
+			if all := spantest.Attributes(span); all["mcp.method.name"] == "tools/call" && all["mcpdiag.outcome"] == "ok" {
 				answered++
 			}
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/httpmw"
 	"github.com/mcpdiag/mcpdiag/internal/report"
+	"github.com/mcpdiag/mcpdiag/internal/spantest"
 )
 
 var (
@@ -245,7 +246,7 @@ func TestCallsWithNoRequestFollowTheSample(t *testing.T) {
 	s.visits(func(_, cart string) { _, _, _ = s.store.Read(context.Background(), cart) })
 	inside, outside := map[string]bool{}, map[string]bool{}
 	for _, span := range s.exported.GetSpans().Snapshots() {
-		switch all := attributes(span); {
+		switch all := spantest.Attributes(span); {
 		case all["mcpdiag.op"] == "read" && !span.Parent().IsValid():
 			outside[all["mcpdiag.key"]] = true
 		case all["mcpdiag.op"] == "write" && all["mcpdiag.ttl_ms"] == "":
@@ -307,7 +308,7 @@ func TestSampleVariable(t *testing.T) {
 		s := newShop(t, usualSampler, opts, opts)
 		s.call(0, "unknown-session", "")
 		spans := s.exported.GetSpans().Snapshots()
-		equal(t, "share under "+text, attributes(spans[len(spans)-1])["mcpdiag.sample.share"], want)
+		equal(t, "share under "+text, spantest.Attributes(spans[len(spans)-1])["mcpdiag.sample.share"], want)
 		equal(t, "complaint about "+text, strings.Contains(complaints.String(), "MCPDIAG_SAMPLE"), want == "0.9" && text != "")
 	}
 }

@@ -23,6 +23,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/httpmw"
+	"github.com/mcpdiag/mcpdiag/internal/spantest"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
@@ -36,7 +37,7 @@ func TestRequestSpan(t *testing.T) {
 		source := diag.NewSource()
 		g.run(g.working(answer(200, jsonType, reply)), httpmw.WithSource(source)).post(call, "Mcp-Protocol-Version", "2025-11-25")
 		span, pseudonym := g.span(), diag.Pseudonym(session).String()
-		equal(g, "attributes", fmt.Sprint(attributes(span)), fmt.Sprint(map[string]string{
+		equal(g, "attributes", fmt.Sprint(spantest.Attributes(span)), fmt.Sprint(map[string]string{
 			"mcp.method.name": "tools/call", "jsonrpc.request.id": "7", "mcp.session.id": pseudonym, "mcp.protocol.version": "2025-11-25",
 			"gen_ai.tool.name": "search", "gen_ai.operation.name": "execute_tool", "http.request.method": "POST",
 			"http.response.status_code": "200", "http.response.body.size": "36", "mcpdiag.content_type": jsonType,
@@ -46,7 +47,7 @@ func TestRequestSpan(t *testing.T) {
 		equal(g, "span", fmt.Sprint(span.Name(), " ", span.SpanKind(), span.Status().Code), "tools/call search server Unset")
 		previous := span.StartTime()
 		for i, op := range g.spans.Ended()[:3] {
-			got := attributes(op)
+			got := spantest.Attributes(op)
 			equal(g, "call", fmt.Sprint(got["mcpdiag.seq"], got["mcpdiag.instance"], got["mcp.session.id"]), fmt.Sprint(i+2, source.Instance().String(), pseudonym))
 			equal(g, "parent", op.Parent().SpanID(), span.SpanContext().SpanID())
 			equal(g, "in order", op.StartTime().Before(previous) || op.EndTime().After(span.EndTime()), false)
@@ -77,7 +78,7 @@ func TestOutcomes(t *testing.T) {
 	} {
 		overBothProtocols(t, name, func(g *rig) {
 			g.run(c.handler).post(c.request)
-			got := attributes(g.span())
+			got := spantest.Attributes(g.span())
 			equal(g, "outcome", got["mcpdiag.outcome"]+","+got["mcpdiag.reason"]+","+got["error.type"], c.want)
 			equal(g, "status is Error", g.span().Status().Code == codes.Error, got["error.type"] != "")
 		})
@@ -181,12 +182,12 @@ func TestCompactSpanHoldsWhatChildSpansWould(t *testing.T) {
 	plain, compact := run(), run(httpmw.WithCompactSpans())
 	compact.expect("mcp.method.name", "tools/call", "mcpdiag.outcome", "dropped", "mcpdiag.seq", "1")
 	span := compact.span()
-	line := diag.ParseLine([]byte(attributes(span)["mcpdiag.ops"]))
+	line := diag.ParseLine([]byte(spantest.Attributes(span)["mcpdiag.ops"]))
 	equal(t, "calls carried", len(line), 64)
 	equal(t, "spans, with two calls past the limit", len(compact.spans.Ended()), 3)
 	var end diag.Time
 	for i, e := range line {
-		want := attributes(plain.spans.Ended()[i])
+		want := spantest.Attributes(plain.spans.Ended()[i])
 		equal(t, "call", fmt.Sprintln(e.Kind, e.Key, e.Size, e.Value, e.Seq+1),
 			fmt.Sprintln(want["mcpdiag.op"], want["mcpdiag.key"], want["mcpdiag.size"], want["mcpdiag.fp"], want["mcpdiag.seq"]))
 		equal(t, "timed in order", !e.Is(diag.Untimed) && e.Start >= end && time.Duration(e.End) <= span.EndTime().Sub(span.StartTime()), true)
@@ -259,7 +260,7 @@ func TestNoSecretReachesAHeaderSpanOrLog(t *testing.T) {
 			output := fmt.Sprintln(got.header, got.trailer, log.String())
 			for _, span := range g.spans.Ended() {
 				stub := tracetest.SpanStubFromReadOnlySpan(span)
-				output += fmt.Sprintln(stub.Name, attributes(span), stub.Events, stub.Status)
+				output += fmt.Sprintln(stub.Name, spantest.Attributes(span), stub.Events, stub.Status)
 			}
 			if strings.Contains(output, "CANARY") || !strings.Contains(output, "write(id)=42533B[err]") || log.Len() == 0 {
 				t.Errorf("%s: %s", name, output)

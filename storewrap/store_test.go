@@ -20,6 +20,7 @@ import (
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/capture"
+	"github.com/mcpdiag/mcpdiag/internal/spantest"
 	"github.com/mcpdiag/mcpdiag/storewrap"
 )
 
@@ -82,14 +83,6 @@ func traced() (*tracetest.SpanRecorder, *sdktrace.TracerProvider) {
 	return spans, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
 }
 
-func attributes(span sdktrace.ReadOnlySpan) map[string]string {
-	all := map[string]string{}
-	for _, kv := range span.Attributes() {
-		all[string(kv.Key)] = fmt.Sprint(kv.Value.AsInterface())
-	}
-	return all
-}
-
 func TestSpanOfACallWithoutTheMiddleware(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		spans, tp := traced()
@@ -99,7 +92,7 @@ func TestSpanOfACallWithoutTheMiddleware(t *testing.T) {
 		_ = storewrap.Wrap(m, storewrap.WithTracerProvider(tp)).Write(ctx, session, []byte("hello"), time.Minute)
 
 		span := spans.Ended()[0]
-		got := attributes(span)
+		got := spantest.Attributes(span)
 		delete(got, "mcpdiag.store") // these two depend on the tests that ran before
 		delete(got, "mcp.session.id")
 		if want := map[string]string{
@@ -123,8 +116,8 @@ func TestCallAfterItsRequestBelongsToNone(t *testing.T) {
 	r.write(store, "new")
 	r.Close()
 	r.expect(store, "old")
-	if late := spans.Ended()[1]; late.Parent().IsValid() || attributes(late)["mcp.session.id"] != diag.Pseudonym(session).String() {
-		t.Errorf("parent %v, %v", late.Parent().SpanID(), attributes(late))
+	if late := spans.Ended()[1]; late.Parent().IsValid() || spantest.Attributes(late)["mcp.session.id"] != diag.Pseudonym(session).String() {
+		t.Errorf("parent %v, %v", late.Parent().SpanID(), spantest.Attributes(late))
 	}
 }
 

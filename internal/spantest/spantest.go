@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -55,4 +56,13 @@ func Analyze(t testing.TB, input []byte, opts ...analyzer.Option) *analyzer.Repo
 		t.Fatal(err)
 	}
 	return analyzer.Analyze(history, opts...)
+}
+
+// Attributes returns a span's attributes as text, by name.
+func Attributes(span sdktrace.ReadOnlySpan) map[string]string {
+	all := map[string]string{}
+	for _, kv := range span.Attributes() {
+		all[string(kv.Key)] = fmt.Sprint(kv.Value.AsInterface())
+	}
+	return all
 }
