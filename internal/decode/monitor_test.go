@@ -330,3 +330,16 @@ func TestMonitorGivesUpNoKeyOrValue(t *testing.T) {
 		t.Errorf("the model depends on a key or a value: %v, %v", a.Ops.At(0), b.Ops.At(0))
 	}
 }
+
+func TestOneLogOfALaggingPairClearsNothing(t *testing.T) {
+	const (
+		primary = "1.010 [0 app:1] \"SET\" \"k\" \"a\"\n1.020 [0 app:1] \"SET\" \"k\" \"b\"\n1.090 [0 app:1] \"SET\" \"k\" \"c\"\n"
+		replica = "1.025 [0 link:1] \"SET\" \"k\" \"a\"\n1.026 [0 app:2] \"GET\" \"k\"\n1.035 [0 link:1] \"SET\" \"k\" \"b\"\n1.105 [0 link:1] \"SET\" \"k\" \"c\"\n"
+	)
+	micros := strings.NewReplacer("1.", "1800000001.", " [0", "000 [0", "app:", "10.0.0.1:", "link:", "10.0.0.2:")
+	for _, log := range []string{primary, replica} {
+		if r := analyze(t, []byte(micros.Replace(log))); r.Verdict != analyzer.Unknown || r.Summary.StoreOps == 0 {
+			t.Errorf("%s: %s", r.Verdict, r.Headline)
+		}
+	}
+}

@@ -134,6 +134,8 @@ func (f *Facts) findStoreLacks() {
 		f.lacks[Values] = Lack{"most writes were recorded without their value, so reads cannot be compared with them", true}
 	case unread && !f.anyStoreRead():
 		f.lacks[Values] = Lack{"writes were recorded, but no reads of the same keys", true}
+	case f.isOneSideOfStore():
+		f.lacks[Values] = Lack{"no client in the store's log both reads and writes a key, so the logs of a primary and its replicas may not all be there", true}
 	}
 	switch alone := f.Contextless - f.Rejoined; {
 	case f.CallFlags&diag.Pooled != 0:
@@ -147,6 +149,27 @@ func (f *Facts) findStoreLacks() {
 	if f.CallFlags&diag.LocalKey != 0 && f.instancesWithLocalKeys() > 1 {
 		f.lacks[SharedKeys] = Lack{"keys other than sessions cannot be compared across instances, because MCPDIAG_SECRET is not set", true}
 	}
+}
+
+// isOneSideOfStore reports whether the evidence is only a log such as that of a
+// primary whose reads go to a replica, or that of such a replica. Neither can show a fault.
+func (f *Facts) isOneSideOfStore() bool {
+	if len(f.Totals) > 0 || f.CallFlags&index.FromStoreLog == 0 || f.CallFlags&diag.FromReplica != 0 {
+		return false
+	}
+	type use struct {
+		key        diag.ID
+		connection [8]byte
+	}
+	wrote := map[use]bool{}
+	for _, op := range f.History.Ops.All() {
+		wroteBefore, seen := wrote[use{op.Key, op.Parent}]
+		if seen && wroteBefore != op.Mutates() {
+			return false
+		}
+		wrote[use{op.Key, op.Parent}] = op.Mutates()
+	}
+	return true
 }
 
 func (f *Facts) anyStoreRead() bool {
