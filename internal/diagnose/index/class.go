@@ -26,12 +26,13 @@ type classKey struct {
 	small        uint64 // the other fields, side by side
 }
 
-func classKeyOf(r *diag.Request) classKey {
+// smallFields puts side by side the fields of a class that are numbers.
+func smallFields(r *diag.Request) uint64 {
 	small := uint64(r.Verb) | uint64(r.Step)<<8 | uint64(r.Outcome)<<16 | uint64(r.Reason)<<24 | uint64(r.Content)<<32 | uint64(r.Flags)<<40
 	if Has(r, NeverIssued) {
 		small |= 1 << 63
 	}
-	return classKey{r.Method, r.Tool, small}
+	return small
 }
 
 // uncounted is the class of what is no MCP request, repeats one, or was merged into one.
@@ -53,11 +54,13 @@ func (c *classes) of(r *diag.Request) int32 {
 	if r == nil || r.Is(diag.NotMCP) {
 		return uncounted
 	}
-	key := classKeyOf(r)
-	recent := &c.recent[(key.small*golden+glance(key.method)<<16+glance(key.tool))*golden>>56]
-	if *recent != uncounted && c.list[*recent].key == key {
+	small := smallFields(r)
+	recent := &c.recent[(small*golden+glance(r.Method)<<16+glance(r.Tool))*golden>>56]
+	likely := &c.list[*recent].key
+	if *recent != uncounted && likely.small == small && likely.method == r.Method && likely.tool == r.Tool {
 		return *recent
 	}
+	key := classKey{r.Method, r.Tool, small}
 	number, known := c.numbers[key]
 	if !known {
 		number = int32(len(c.list))

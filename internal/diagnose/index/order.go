@@ -59,7 +59,11 @@ func (w *walk) readAhead(key keyCalls) (done bool) {
 // load brings a call into the processor's cache.
 func (w *walk) load(i int32) {
 	op := w.History.Ops.At(int(i))
-	w.touched = uint64(op.Start) + op.Seq + uint64(w.previous[i]+w.brief(w.actorOf[i]).class)
+	w.touched = uint64(op.Start) + op.Seq + uint64(w.previous[i])
+	actor := w.actorOf[i]
+	if actor != None {
+		w.touched += uint64(w.brief(actor).class + w.latest[actor])
+	}
 }
 
 // loadAll brings some calls of a large register into the cache, with the slots of their values.

@@ -16,10 +16,11 @@ func (s *Set) Add(actor int32) {
 	if actor == None || s.Has(actor) {
 		return
 	}
-	for int(actor/64) >= len(s.words) {
-		s.words = append(s.words, 0)
+	word := int(actor / 64)
+	if word >= len(s.words) {
+		s.words = append(s.words, make([]uint64, max(word+1-len(s.words), len(s.words)))...)
 	}
-	s.words[actor/64] |= 1 << (actor % 64)
+	s.words[word] |= 1 << (actor % 64)
 	s.count++
 }
 

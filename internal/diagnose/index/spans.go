@@ -87,9 +87,13 @@ func (x *spanIndex) find(t *trace.TraceID, s *trace.SpanID) int32 {
 		return x.held(slot)
 	}
 	i := x.held(*x.search(hash, t, s))
-	if i != None && !x.fetched[i/batchSize] {
+	if i == None {
+		return None
+	}
+	if !x.fetched[i/batchSize] {
 		x.fetch(int(i / batchSize))
 	}
+	*x.nearbySlot(hash) = x.entry(hash, int(i)) // for the request's other calls
 	return i
 }
 
