@@ -1,6 +1,9 @@
 package diag
 
-import "time"
+import (
+	"maps"
+	"time"
+)
 
 // Census stands in for spans that a source has found to be in order, and has
 // left out of a history. It holds what an analysis would have learned from
@@ -30,6 +33,20 @@ type Census struct {
 	Keys      []KeyCounts
 	Exchanges []Exchange
 	Delays    []Delay
+
+	// Saves stands for the earlier saves of keys whose later calls the history has.
+	Saves map[ID][]Saves
+	// Pending holds, on each instance's clock, the time from which the spans of
+	// other instances may still be on their way. Those leave no gap in any numbers.
+	Pending map[Instance]Time
+}
+
+// Saves counts the requests whose save of one value was left out.
+type Saves struct {
+	Field ID
+	Store Store
+	// Grew is how many more saves would be larger than the one before, were none left out.
+	Count, Grew int
 }
 
 // Run is consecutive sequence numbers of one instance.
@@ -120,14 +137,18 @@ type Delay struct {
 
 func (c *Census) take(other *Census) {
 	c.Calls, c.Outside = c.Calls+other.Calls, c.Outside+other.Outside
-	for key := range other.Excerpts {
-		if c.Excerpts == nil {
-			c.Excerpts = map[ID]bool{}
-		}
-		c.Excerpts[key] = true
-	}
+	c.Excerpts = merged(c.Excerpts, other.Excerpts)
 	c.Runs, c.Cohorts, c.Visits = append(c.Runs, other.Runs...), append(c.Cohorts, other.Cohorts...), append(c.Visits, other.Visits...)
 	c.Arrivals, c.Latencies = append(c.Arrivals, other.Arrivals...), append(c.Latencies, other.Latencies...)
 	c.Keys, c.Exchanges, c.Delays = append(c.Keys, other.Keys...), append(c.Exchanges, other.Exchanges...), append(c.Delays, other.Delays...)
+	c.Saves, c.Pending = merged(c.Saves, other.Saves), merged(c.Pending, other.Pending)
 	*other = Census{}
+}
+
+func merged[K comparable, V any](into, from map[K]V) map[K]V {
+	if into == nil {
+		return from
+	}
+	maps.Copy(into, from)
+	return into
 }

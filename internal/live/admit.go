@@ -82,6 +82,12 @@ func (m *Monitor) isNew(id spanID, instance diag.Instance, n diag.Numbered) bool
 	return true
 }
 
+// heldUp takes note of a span's lag. It reports whether the span took so much longer
+// to arrive than its instance's others do that what surrounded it may have been dropped.
+func (m *Monitor) heldUp(s *sender, end diag.Time) bool {
+	return s.lag.add(m.now, end)-s.lag.usual() > m.stages.held-m.stages.held/5
+}
+
 func (m *Monitor) admitRequest(r *diag.Request, arrived record) {
 	n := diag.Numbered{Start: r.Start, End: r.Start}
 	if r.Share != 0 { // under sampling by key, a request may be numbered as late as its end
@@ -103,7 +109,7 @@ func (m *Monitor) admitRequest(r *diag.Request, arrived record) {
 	}
 	kept := &request{Request: *r, record: arrived}
 	// A failure cannot be judged once the cancellation or the call that would excuse it is gone.
-	kept.tooLate = s.heldUp(m.now, r.End) && r.End < t.horizon && r.Session != 0 && facts.Failed(r)
+	kept.tooLate = m.heldUp(s, r.End) && r.End-m.clocks.best()[r.Instance] < t.horizon && r.Session != 0 && facts.Failed(r)
 	if kept.tooLate {
 		m.totals.late++
 	}
@@ -117,7 +123,7 @@ func (m *Monitor) admitCall(op *diag.Op, arrived record) {
 	m.totals.calls++
 	t := m.memory.trail(op.Key)
 	// Once the write that it read from is gone, a read would pass for a stale one.
-	if m.census.sender(op.Instance).heldUp(m.now, op.End) && op.Start < t.horizon && !op.Mutates() {
+	if m.heldUp(m.census.sender(op.Instance), op.End) && op.Start-m.clocks.best()[op.Instance] < t.horizon && !op.Mutates() {
 		m.totals.late++
 		return
 	}

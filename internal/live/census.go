@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 	"sort"
-	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 )
@@ -16,8 +15,6 @@ const (
 	maxPeers     = 8
 	// maxRuns is how many runs of numbers are remembered in all. A lost span or an open stream ends a run.
 	maxRuns = 50_000
-	// lagPeriod is how long an instance's promptest span sets its usual lag, at least.
-	lagPeriod = time.Minute
 )
 
 // census knows which sequence numbers each instance has sent.
@@ -34,16 +31,13 @@ type sender struct {
 	sendsRequests bool
 	// peers holds the latest instances whose sessions it has accepted.
 	peers []diag.Instance
-
-	// Lag is the time of arrival less a span's end. It includes the error of the sender's clock.
-	leastLag    [2]time.Duration // in this period and the one before
-	periodBegan time.Time
+	lag   lag
 }
 
 func (c census) sender(instance diag.Instance) *sender {
 	s := c[instance]
 	if s == nil {
-		s = &sender{leastLag: [2]time.Duration{math.MaxInt64, math.MaxInt64}}
+		s = new(sender)
 		c[instance] = s
 	}
 	return s
@@ -100,17 +94,6 @@ func (s *sender) describe(instance diag.Instance, c *diag.Census) {
 	for _, peer := range s.peers {
 		c.Visits = append(c.Visits, diag.Visit{Like: diag.Request{Instance: instance, Verb: diag.POST, Outcome: diag.OK}, First: peer, Home: peer})
 	}
-}
-
-// heldUp reports whether a span took so much longer to arrive than its
-// instance's others do that what surrounded it may have been dropped.
-func (s *sender) heldUp(now time.Time, end diag.Time) bool {
-	lag := diag.TimeOf(now).Sub(end)
-	if now.Sub(s.periodBegan) > lagPeriod {
-		s.leastLag, s.periodBegan = [2]time.Duration{lag, s.leastLag[0]}, now
-	}
-	s.leastLag[0] = min(s.leastLag[0], lag)
-	return lag-min(s.leastLag[0], s.leastLag[1]) > oldAge-batchDelay
 }
 
 // missing counts the numbers that lie between the first n runs.

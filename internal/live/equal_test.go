@@ -67,21 +67,52 @@ func longWorld(s simulate.Scenario, seed uint64) *simulate.World {
 	return played
 }
 
-// differs says how live counts depart from the offline ones, or returns "". Offline
-// analysis also has the future, and the whole past, to tell confirmed from
-// suspected. Slack is the share of a kind's occurrences that may differ for that reason.
-func differs(got, want counts, slack float64) string {
+func confirmed(kind analyzer.Kind) live.Series {
+	return live.Series{Kind: kind, Confidence: analyzer.Confirmed}
+}
+
+func (c counts) of(kind analyzer.Kind) int {
+	return c[confirmed(kind)] + c[live.Series{Kind: kind, Confidence: analyzer.Suspected}]
+}
+
+// differs says how live counts depart from the offline ones, or returns "". Offline analysis also
+// has the future to go on, so it may confirm more, and name another cause for one occurrence in a hundred.
+func differs(got, want counts) string {
 	all := maps.Clone(want)
 	maps.Copy(all, got)
 	for s := range all {
-		ofKind := want[live.Series{Kind: s.Kind, Confidence: analyzer.Confirmed}] + want[live.Series{Kind: s.Kind, Confidence: analyzer.Suspected}]
-		switch off := math.Abs(float64(got[s] - want[s])); {
-		case s.Kind == analyzer.SessionGrowth && got[s] >= want[s]: // a value that grew for a while is counted, even if it shrinks later
-		case off > slack*float64(ofKind), s.Confidence == analyzer.Confirmed && (got[s] == 0) != (want[s] == 0):
+		sure, sureOffline := got[confirmed(s.Kind)], want[confirmed(s.Kind)]
+		off := math.Abs(float64(got.of(s.Kind) - want.of(s.Kind)))
+		if off > math.Ceil(0.01*float64(want.of(s.Kind))) || sure > sureOffline || sure < sureOffline*4/5 {
 			return fmt.Sprintf("%v, want %v", got, want)
 		}
 	}
 	return ""
+}
+
+// counters returns a monitor's counters with the growth of a report. A counter
+// cannot take back the growth of a value that shrinks later, as the final report does.
+func (r *rig) counters(offline *analyzer.Report) counts {
+	c, growth := counts(r.Counts().Findings), confirmed(analyzer.SessionGrowth)
+	if c[growth] > offline.Count(growth.Kind) {
+		c[growth] = offline.Count(growth.Kind)
+	}
+	maps.DeleteFunc(c, func(_ live.Series, n int) bool { return n == 0 })
+	return c
+}
+
+// beyond lists what was announced with a kind, a confirmation or a severity that a report lacks, but for growth.
+func (r *rig) beyond(offline *analyzer.Report) (labels []live.Label) {
+	for _, n := range r.news {
+		covers := func(f analyzer.Finding) bool {
+			return f.Kind == n.Kind && (f.Confidence == analyzer.Confirmed || n.Confidence == analyzer.Suspected) &&
+				(f.Severity == analyzer.Error || n.Severity == analyzer.Warning)
+		}
+		if n.Kind != analyzer.SessionGrowth && !slices.ContainsFunc(offline.Findings, covers) {
+			labels = append(labels, n.Label)
+		}
+	}
+	return labels
 }
 
 func eachScenario(t *testing.T, test func(*testing.T, simulate.Scenario)) {
@@ -98,8 +129,8 @@ func TestWorldsEqualOffline(t *testing.T) {
 	eachScenario(t, func(t *testing.T, s simulate.Scenario) {
 		r, offline := replayWorld(longWorld(s, 1), simulate.Pipeline{}, 1, live.DefaultLimits)
 		final := r.Finish()
-		if diff := differs(countsOf(final), countsOf(offline), 0); diff != "" || final.Verdict != offline.Verdict {
-			t.Errorf("%s, want %s; %s", final.Verdict, offline.Verdict, diff)
+		if !countsOf(final).equal(countsOf(offline)) || final.Verdict != offline.Verdict {
+			t.Errorf("%s %v, want %s %v", final.Verdict, countsOf(final), offline.Verdict, countsOf(offline))
 		}
 	})
 }
@@ -108,16 +139,18 @@ func TestWorldsEqualOfflineWhileRecordsAreDropped(t *testing.T) {
 	eachScenario(t, func(t *testing.T, s simulate.Scenario) {
 		for seed := range *seeds {
 			r, offline := replayWorld(longWorld(s, 2*seed), simulate.Pipeline{}, seed, tight)
-			slack := 0.0
-			if s.Lag || s.Unlocked {
-				slack = 0.15
+			if beyond := r.beyond(offline); beyond != nil {
+				t.Errorf("seed %d: only live: %v", seed, beyond)
 			}
 			want := countsOf(offline)
-			if diff := differs(r.Counts().Findings, want, slack); diff != "" {
+			if diff := differs(r.counters(offline), want); diff != "" {
 				t.Errorf("seed %d: the counters are %s", seed, diff)
 			}
+			if !s.Lag && !s.Unlocked && !r.counters(offline).equal(want) {
+				t.Errorf("seed %d: the counters are %v, want exactly %v", seed, r.counters(offline), want)
+			}
 			final := r.Finish()
-			if diff := differs(countsOf(final), want, slack); diff != "" || final.Verdict != offline.Verdict || final.Overall.Failed != offline.Overall.Failed {
+			if diff := differs(countsOf(final), want); diff != "" || final.Verdict != offline.Verdict || final.Overall.Failed != offline.Overall.Failed {
 				t.Errorf("seed %d: %s, want %s; %s", seed, final.Headline, offline.Headline, diff)
 			}
 			for _, n := range r.news {
@@ -163,7 +196,7 @@ func sampledByKey(w *simulate.World) *simulate.World {
 func TestSampledByKeyEqualsOffline(t *testing.T) {
 	for _, name := range []string{"cart/healthy", "replies/lag", "cart/race", "cart/eviction"} {
 		r, offline := replayWorld(sampledByKey(longWorld(simulate.Scenarios()[name], 0)), simulate.Pipeline{}, 0, tight)
-		diff, final := differs(r.Counts().Findings, countsOf(offline), 0.05), r.Finish()
+		diff, final := differs(r.counters(offline), countsOf(offline)), r.Finish()
 		if diff != "" || final.Verdict != offline.Verdict || !reflect.DeepEqual(final.Summary.Sample, offline.Summary.Sample) || final.Overall.Failed != offline.Overall.Failed {
 			t.Errorf("%s: %s %+v, want %s %+v; %s", name, final.Headline, final.Summary.Sample, offline.Headline, offline.Summary.Sample, diff)
 		}
@@ -173,30 +206,71 @@ func TestSampledByKeyEqualsOffline(t *testing.T) {
 	}
 }
 
-func TestNoWrongAlarm(t *testing.T) {
-	pipelines := []simulate.Pipeline{
-		{Unnamed: true}, {Offset: 900 * time.Millisecond}, {Step: -time.Second}, {SampledOut: 0.5}, {Dropped: 0.03},
+// checkSound fails on an alarm about a healthy world, and on OK for a broken one. It
+// also fails on a confirmed cause that is not at work, unless the whole evidence misleads as well.
+func checkSound(t *testing.T, s simulate.Scenario, seed uint64, p simulate.Pipeline, limits live.Limits) *rig {
+	t.Helper()
+	w := longWorld(s, seed)
+	r, offline := replayWorld(w, p, seed, limits)
+	for _, l := range r.beyond(offline) {
+		e, _ := analyzer.Explain(l.Kind)
+		if e.IsCause && l.Confidence == analyzer.Confirmed && !slices.Contains(s.Causes, l.Kind) {
+			t.Errorf("seed %d, %+v: confirmed %s", seed, p, l.Kind)
+		}
 	}
+	faults := r.Counts().Faults
+	if s.Causes == nil && len(faults) > 0 {
+		t.Errorf("seed %d, %+v: false alarm: %v", seed, p, faults)
+	}
+	if s.Causes != nil && w.Suffered > 0 && r.Finish().Verdict == analyzer.OK {
+		t.Errorf("seed %d, %+v: OK, although %d requests failed", seed, p, w.Suffered)
+	}
+	return r
+}
+
+func TestNoWrongAlarm(t *testing.T) {
 	eachScenario(t, func(t *testing.T, s simulate.Scenario) {
 		if s.Causes != nil && (s.Workload != simulate.Cart || s.Refuse || s.SecondStore) || s.Clients > 1 {
 			return
 		}
-		w := longWorld(s, 2)
-		for _, p := range pipelines {
-			r, _ := replayWorld(w, p, 2, tight)
-			for series, n := range r.Counts().Findings {
-				e, _ := analyzer.Explain(series.Kind)
-				if e.IsCause && series.Confidence == analyzer.Confirmed && e.Kind != analyzer.SessionGrowth && !slices.Contains(s.Causes, e.Kind) {
-					t.Errorf("%+v: confirmed %s %d times", p, e.Kind, n)
-				}
+		for _, p := range []simulate.Pipeline{{Unnamed: true}, {Step: -time.Second}, {SampledOut: 0.5}, {Dropped: 0.03}} {
+			checkSound(t, s, 2, p, tight)
+		}
+	})
+}
+
+func TestNoWrongAlarmWhenClocksAreApart(t *testing.T) {
+	eachScenario(t, func(t *testing.T, s simulate.Scenario) {
+		for seed := range *seeds - 1 {
+			for _, offset := range []time.Duration{3 * time.Second, 10 * time.Second, 5 * time.Minute} {
+				checkSound(t, s, 2+3*seed, simulate.Pipeline{Offset: offset}, tight)
 			}
-			faults := r.Counts().Faults
-			if s.Causes == nil && len(faults) > 0 {
-				t.Errorf("%+v: false alarm: %v", p, faults)
+		}
+	})
+}
+
+// Each save of a cart has a value of its own, and those show how far the clocks differ.
+func TestClocksThatValuesCorrectChangeNothing(t *testing.T) {
+	for _, name := range []string{"cart/healthy", "cart/healthy with locks", "cart/lag", "cart/race", "cart/refusal", "cart/eviction"} {
+		for _, offset := range []time.Duration{10 * time.Second, time.Hour} {
+			r, offline := replayWorld(longWorld(simulate.Scenarios()[name], 2), simulate.Pipeline{Offset: offset}, 2, tight)
+			beyond, final := r.beyond(offline), r.Finish()
+			if beyond != nil || final.Verdict != offline.Verdict || !reflect.DeepEqual(final.Diagnosis, offline.Diagnosis) {
+				t.Errorf("%s, %s apart: %s, want %s; only live: %v", name, offset, final.Headline, offline.Headline, beyond)
 			}
-			if s.Causes != nil && w.Suffered > 0 && r.Finish().Verdict == analyzer.OK {
-				t.Errorf("%+v: OK, although %d requests failed", p, w.Suffered)
-			}
+		}
+	}
+}
+
+// The monitor can hold less than one round of batches.
+func TestNoWrongAlarmInTrafficTooHeavyToHold(t *testing.T) {
+	eachScenario(t, func(t *testing.T, s simulate.Scenario) {
+		r := checkSound(t, s, 2, simulate.Pipeline{}, live.Limits{Least: 1, Most: 300, RemnantBytes: 1 << 30})
+		if r.Counts().Hurried == 0 {
+			t.Error("no span was hurried")
+		}
+		if s.Causes == nil && !s.Worker && !s.MadeUpIDs && slices.ContainsFunc(r.news, func(n live.News) bool { return n.Kind != analyzer.SessionGrowth }) {
+			t.Errorf("found %v", counts(r.Counts().Findings))
 		}
 	})
 }

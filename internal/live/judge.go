@@ -90,6 +90,12 @@ type book struct {
 	// settled and unsettled together hold the latest ruling on each occurrence.
 	settled   map[Series]*tally
 	unsettled []outcome
+	// withheld holds the last round's rulings that were in doubt.
+	// Unjudged counts those that no later round could rule on.
+	withheld []withheld
+	unjudged map[doubt]int
+	// growing counts the keys that have grown, by the latest ruling on each.
+	growing int
 
 	news       map[Label]*story
 	precedents map[analyzer.Kind][]pinned
@@ -101,7 +107,7 @@ type book struct {
 func newBook() book {
 	return book{
 		findings: map[Series]int{}, faults: map[analyzer.Kind]int{}, settled: map[Series]*tally{},
-		news: map[Label]*story{}, precedents: map[analyzer.Kind][]pinned{}, waits: map[*call]wait{},
+		news: map[Label]*story{}, precedents: map[analyzer.Kind][]pinned{}, waits: map[*call]wait{}, unjudged: map[doubt]int{},
 	}
 }
 
@@ -117,15 +123,19 @@ func (b *book) outOfPatience(now time.Time) bool {
 // judge runs the checks on a window, and counts the rulings that are due.
 func (m *Monitor) judge(w *window) {
 	m.book.settle(m.stages.settled)
+	m.reviewGrowth(w)
 	var due []occurrence
 	possible := map[Label]bool{}
 	verdict.Rule(w.facts, checks.All, func(r *verdict.Ruling) {
 		o, isDue := m.place(w, r)
+		if isDue && m.doubtOf(w, o) != "" {
+			m.book.withheld, isDue = append(m.book.withheld, withheld{m.doubtOf(w, o), o.anchor.place}), false
+		}
 		if isDue {
 			o.Ruling = r.Keep()
 			due = append(due, o)
 		}
-		if isDue || o.anchor != nil && o.anchor.place > m.stages.settled {
+		if isDue || r.Kind == analyzer.SessionGrowth || o.anchor != nil && o.anchor.place > m.stages.settled {
 			possible[labelOf(r)] = true
 		}
 	})
@@ -147,9 +157,7 @@ func (m *Monitor) judge(w *window) {
 func (m *Monitor) place(w *window, r *verdict.Ruling) (o occurrence, due bool) {
 	o.Ruling = r
 	if r.Kind == analyzer.SessionGrowth && r.Call != nil { // its request is the key's latest, whichever that is
-		t := m.memory.trail(r.Call.Key)
-		due, t.grown = !t.grown, true
-		return occurrence{r, new(record), true}, due
+		return occurrence{r, new(record), true}, m.growthIsDue(w.growths[r.Call])
 	}
 	if w.facts.Request(r.Actor) != nil {
 		o.anchor = &w.requests[r.Actor].record

@@ -14,7 +14,8 @@
 //	old      It is dropped, unless its key or session needs it as a remnant.
 //
 // A census of sequence numbers tells the analyzer that what was dropped is not
-// missing. It also carries over which instances share their stores and sessions.
+// missing. It also carries over which instances share their stores and sessions,
+// and how far their clocks can differ.
 package live
 
 import (
@@ -89,7 +90,8 @@ type Monitor struct {
 	thinned   place // how far the last thinning went
 
 	census  census
-	lasting diag.Census // what earlier windows have shown about the stores
+	lasting diag.Census // what earlier windows have shown about the stores and the clocks
+	clocks  clocks
 	repeats repeats
 	memory  memory
 	book    book
@@ -98,7 +100,7 @@ type Monitor struct {
 
 // New returns a monitor that has seen nothing.
 func New(config Config) *Monitor {
-	return &Monitor{config: config, census: census{}, memory: newMemory(), book: newBook()}
+	return &Monitor{config: config, stages: stages{held: oldAge}, census: census{}, memory: newMemory(), book: newBook()}
 }
 
 // Add takes in records that arrived together. Part says where the caller has
@@ -133,14 +135,12 @@ func (m *Monitor) advance(now time.Time) {
 // Finish judges all that is left, since nothing more will come, and reports on the whole run.
 func (m *Monitor) Finish() *analyzer.Report {
 	last := m.currentStages()
-	last.mature, last.due, last.final = m.arrivals.newest, m.arrivals.newest, true
+	last.complete, last.mature, last.due, last.final = m.arrivals.newest, m.arrivals.newest, m.arrivals.newest, true
 	return m.report(m.round(last))
 }
 
 func (m *Monitor) round(next stages) *window {
-	if next.hurried {
-		m.totals.hurried += int(next.due - m.stages.due)
-	}
+	m.totals.hurried += int(next.due - min(next.due, max(m.stages.due, next.complete)))
 	m.stages, m.lastRound = next, arrival{m.now, m.arrivals.newest}
 	m.rounds++
 	m.memory.adopt(next, m.census)
@@ -148,7 +148,7 @@ func (m *Monitor) round(next stages) *window {
 	m.judge(w)
 	m.memory.expire(next.old)
 	if uint64(next.old-m.thinned) >= uint64(m.arrivals.newest-next.old)/4 && next.old > m.thinned {
-		m.memory.thin(next.old, m.arrivals.newest, m.config.Limits.RemnantBytes)
+		m.memory.thin(m.clocks, next.old, m.arrivals.newest, m.config.Limits.RemnantBytes)
 		m.census.trim()
 		m.thinned = next.old
 	}

@@ -23,6 +23,8 @@ type record struct {
 	tooLate bool
 	// awaiting says of a call that the span of its request has yet to arrive.
 	awaiting bool
+	// chosen marks it while a remnant is being cut.
+	chosen bool
 }
 
 type request struct {
@@ -56,6 +58,8 @@ type trail struct {
 	owner diag.ID
 	// home is the first instance that was seen to accept the session.
 	home diag.Instance
+	// saves stands for the saves that were dropped.
+	saves *[]diag.Saves
 	// horizon is the latest end among the records that were dropped.
 	horizon diag.Time
 	newest  place
@@ -63,7 +67,8 @@ type trail struct {
 	pins    int32
 	// active says that it is in each window. Spare says that its remnant is cut to the least.
 	active, spare bool
-	grown         bool // its growth has been counted
+	// growing says that the latest window showed its growth, and grown that the counters have it.
+	growing, grown bool
 }
 
 // placed is an item that is dropped as soon as it is old.

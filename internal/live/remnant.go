@@ -27,14 +27,15 @@ const (
 const (
 	trailBytes   = int(unsafe.Sizeof(trail{})) + 40
 	callBytes    = int(unsafe.Sizeof(call{})) + 24
+	savesBytes   = int(unsafe.Sizeof(diag.Saves{}))
 	requestBytes = int(unsafe.Sizeof(request{})) + 40
 )
 
 // thin cuts each trail's old records down to a remnant, and then keeps all remnants within a budget.
-func (m *memory) thin(old, newest place, budget int) {
+func (m *memory) thin(clocks clocks, old, newest place, budget int) {
 	// Records arrive out of order, so an old one may have happened after one that is not.
 	// It gets a reprieve, which a wrong clock cannot prolong.
-	cut := cut{old: old, expired: old - min(old, (newest-old)/3)}
+	cut := cut{old: old, expired: old - min(old, (newest-old)/3), orders: clocks.all(), best: clocks.best()}
 	m.active = slices.DeleteFunc(m.active, func(t *trail) bool {
 		t.active = m.cutDown(t, &cut) || t.pins > 0
 		return !t.active
@@ -65,6 +66,8 @@ func (m *memory) thin(old, newest place, budget int) {
 // cut chooses remnants. It reuses its memory.
 type cut struct {
 	old, expired place
+	orders       []offsets
+	best         offsets
 	keep         []bool
 }
 
@@ -79,6 +82,9 @@ func (m *memory) cutDown(t *trail, c *cut) (recent bool) {
 	c.cutCalls(t)
 	c.cutRequests(t)
 	bytes := trailBytes
+	if t.saves != nil {
+		bytes += (1 + cap(*t.saves)) * savesBytes
+	}
 	for _, call := range t.calls {
 		switch {
 		case call.lastNeeded() > c.old:
@@ -104,38 +110,60 @@ func (m *memory) cutDown(t *trail, c *cut) (recent bool) {
 // that stays keeps the write that it read from. Such a part of a key's history
 // shows no stale read, miss or unknown value that the whole does not show.
 func (c *cut) cutCalls(t *trail) {
-	edge, olds := diag.Time(math.MaxInt64), 0
-	for _, call := range t.calls {
-		if call.lastNeeded() > c.old {
-			edge = min(edge, call.Start)
-		} else {
-			olds++
-		}
-	}
-	if olds == 0 {
+	if !slices.ContainsFunc(t.calls, func(call *call) bool { return call.lastNeeded() <= c.old }) {
 		return
 	}
-	calls, keep := t.calls, c.reset(len(t.calls))
-	slices.SortStableFunc(calls, func(a, b *call) int { return cmp.Compare(a.Start, b.Start) })
+	calls := t.calls
+	for _, clock := range c.orders {
+		keep := c.reset(len(calls))
+		slices.SortStableFunc(calls, func(a, b *call) int { return cmp.Compare(clock.start(a), clock.start(b)) })
+		c.chooseCalls(t, clock, keep)
+		for i, call := range calls {
+			call.chosen = call.chosen || keep[i]
+		}
+	}
+	keep := c.keep
 	for i, call := range calls {
-		keep[i] = call.lastNeeded() > c.old || call.pins > 0 || call.End >= edge && call.place > c.expired
+		keep[i], call.chosen = call.chosen, false
 	}
 	if t.id != 0 {
-		for _, field := range latestFields(calls) {
-			keepLatest(calls, keep, field, t.spare)
-		}
 		keepSources(calls, keep)
 		keepSites(calls, keep)
 	}
 	for i, call := range calls {
 		switch {
 		case !keep[i]:
-			t.horizon, call.awaiting = max(t.horizon, call.End), false
+			t.horizon, call.awaiting = max(t.horizon, c.best.end(call)), false
+			t.willDrop(call)
 		case t.spare && call.Store != 0 && call.pins == 0 && call.lastNeeded() <= c.old:
 			call.request = nil
 		}
 	}
+	t.countSaves(calls, 1)
 	t.calls = kept(calls, keep)
+	t.countSaves(t.calls, -1)
+}
+
+// chooseCalls marks what to keep if the trail's calls came in their present order.
+func (c *cut) chooseCalls(t *trail, clock offsets, keep []bool) {
+	edge := diag.Time(math.MaxInt64)
+	for _, call := range t.calls {
+		if call.lastNeeded() > c.old {
+			edge = min(edge, clock.start(call))
+		}
+	}
+	for i, call := range t.calls {
+		keep[i] = call.lastNeeded() > c.old || call.pins > 0 || clock.end(call) >= edge && call.place > c.expired
+	}
+	if t.id == 0 {
+		return
+	}
+	for _, field := range latestFields(t.calls) {
+		keepLatest(t.calls, keep, field, t.spare)
+	}
+	if len(c.orders) > 1 {
+		keepSources(t.calls, keep)
+	}
 }
 
 // latestFields returns the fields that were used last, and zero for the whole key.
@@ -248,7 +276,7 @@ func (c *cut) cutRequests(t *trail) {
 		return
 	}
 	requests, keep := t.requests, c.reset(len(t.requests))
-	slices.SortStableFunc(requests, func(a, b *request) int { return cmp.Compare(a.Start, b.Start) })
+	slices.SortStableFunc(requests, func(a, b *request) int { return cmp.Compare(a.Start-c.best[a.Instance], b.Start-c.best[b.Instance]) })
 	var instances []diag.Instance
 	first, refusal, deletion, cancellation := -1, -1, -1, -1
 	for i, r := range slices.Backward(requests) {
@@ -277,7 +305,7 @@ func (c *cut) cutRequests(t *trail) {
 	}
 	for i, r := range requests {
 		if !keep[i] {
-			t.horizon = max(t.horizon, r.End)
+			t.horizon = max(t.horizon, r.End-c.best[r.Instance])
 		}
 	}
 	t.requests = kept(requests, keep)

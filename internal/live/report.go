@@ -3,6 +3,7 @@ package live
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
@@ -41,7 +42,12 @@ func (b *book) settle(until place) {
 			b.add(o)
 		}
 	}
-	b.unsettled = b.unsettled[:0]
+	for _, w := range b.withheld {
+		if w.place <= until {
+			b.unjudged[w.doubt]++
+		}
+	}
+	b.unsettled, b.withheld = b.unsettled[:0], b.withheld[:0]
 }
 
 // rule takes note of a round's rulings. A request counts once in each finding, and so does a victim.
@@ -57,7 +63,7 @@ func (b *book) rule(due []occurrence) {
 		return verdict.Points(!seen[m])
 	}
 	for _, o := range due {
-		if o.anchor.has(func(k mark) bool { return k.settled && k.Kind == o.Kind }) {
+		if o.Kind == analyzer.SessionGrowth || o.anchor.has(func(k mark) bool { return k.settled && k.Kind == o.Kind }) {
 			continue
 		}
 		s := labelOf(o.Ruling).series()
@@ -129,6 +135,9 @@ func (m *Monitor) countRequests(w *window) {
 // report covers the whole run. What the evidence could not show is taken from its last window.
 func (m *Monitor) report(last *window) *analyzer.Report {
 	m.book.settle(m.arrivals.newest)
+	if m.book.growing > 0 {
+		m.book.add(outcome{Series: Series{analyzer.SessionGrowth, analyzer.Confirmed}, tally: tally{count: m.book.growing}})
+	}
 	t, recent := &m.totals, m.analyze(&last.History)
 	r := &analyzer.Report{FormatVersion: analyzer.FormatVersion, Findings: m.findings(), Overall: t.overall, Summary: recent.Summary}
 	r.Summary.Spans, r.Summary.Requests, r.Summary.StoreOps = t.spans, t.requests+t.sample.Outside, max(t.calls, recent.Summary.StoreOps)
@@ -151,7 +160,11 @@ func (m *Monitor) report(last *window) *analyzer.Report {
 		r.Notices = append(r.Notices, fmt.Sprintf("%d spans are missing, because they were sampled out, were lost or had not ended yet", r.Summary.Missing))
 	}
 	if t.hurried > 0 {
-		r.Notices = append(r.Notices, fmt.Sprintf("%d spans came too fast to wait for slower instances' batches, so check a finding with mcpdiag analyze", t.hurried))
+		r.Notices = append(r.Notices, fmt.Sprintf("%d spans came too fast to wait for slower instances' batches, so mcpdiag analyze may confirm more", t.hurried))
+	}
+	for _, why := range slices.Sorted(maps.Keys(m.book.unjudged)) {
+		reason := fmt.Sprintf("%d calls or requests looked wrong while %s, so the live analysis did not count them", m.book.unjudged[why], why)
+		r.NotChecked = append(r.NotChecked, analyzer.NotChecked{Kind: analyzer.StaleRead, Reason: reason, Misleading: true})
 	}
 	if t.late > 0 {
 		reason := fmt.Sprintf("%d spans arrived too late for the live analysis, and only mcpdiag analyze can judge them", t.late)

@@ -46,15 +46,27 @@ func (a *arrivals) by(t time.Time) place {
 	return a.recent[n-1].place
 }
 
+// when returns about when a place arrived, or some time over oldAge ago if it was earlier.
+func (a *arrivals) when(p place) time.Time {
+	n := sort.Search(len(a.recent), func(i int) bool { return a.recent[i].place >= p })
+	if p == 0 {
+		return time.Time{}
+	}
+	return a.recent[n].at
+}
+
 // before returns the place that some number of records have followed.
 func (a *arrivals) before(records uint64) place { return a.newest - min(a.newest, place(records)) }
 
 // stages holds the newest place that has reached each stage.
 type stages struct {
 	mature, due, settled, old place
-	// hurried says that the traffic is too heavy for records to wait until they are due.
-	hurried bool
-	final   bool
+	// complete is the newest place before which no span is still on its way. It
+	// lies before due only if the traffic is too heavy for records to wait that long.
+	complete place
+	// held is how long records stay whole.
+	held  time.Duration
+	final bool
 }
 
 // volume is how many records may arrive within an age.
@@ -68,9 +80,11 @@ func (m *Monitor) currentStages() stages {
 	a, limits, last := &m.arrivals, m.config.Limits, m.stages
 	reached := func(age time.Duration) place { return max(a.by(m.now.Add(-age)), a.before(limits.volume(age))) }
 	// Nothing is settled before one round has judged it, and nothing is dropped before it is settled.
-	next := stages{mature: reached(matureAge), due: reached(dueAge)}
+	// Heavy traffic shortens the stages after due first, since those before it keep the rulings right.
+	next := stages{complete: a.by(m.now.Add(-matureAge)), due: max(a.by(m.now.Add(-dueAge)), a.before(limits.volume(3*batchDelay)))}
+	next.mature = max(next.complete, next.due)
 	next.settled = max(last.settled, min(reached(settledAge), a.before(share(limits.Least, 3*batchDelay)), last.due))
 	next.old = max(last.old, min(reached(oldAge), a.before(limits.Least), next.settled))
-	next.hurried = next.due > max(last.due, a.by(m.now.Add(-dueAge)))
+	next.held = min(oldAge, m.now.Sub(a.when(next.old)))
 	return next
 }

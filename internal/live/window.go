@@ -1,7 +1,9 @@
 package live
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/decode/span"
@@ -10,24 +12,38 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
 )
 
+// maxDelays is for how many pairs of instances the bound on their clocks is carried over.
+const maxDelays = 1 << 15
+
 // window is the history that one round analyzes.
 type window struct {
 	diag.History
 	facts *facts.Facts
+	// second is nil unless the clocks are in doubt.
+	second opinion
 	// requests and calls hold the records by their position in the history. Header calls come after the others.
 	requests []*request
 	calls    []*call
 	// byOp finds the record of a call in the history. It is made on first use.
 	byOp map[*diag.Op]*call
 
+	// growths holds the keys that have grown, by their last save.
+	growths map[*diag.Op]facts.Growth
+
 	round   uint32
 	census  census
+	clock   offsets
 	senders map[diag.Instance]*sender // of the records in it
 }
 
 // window takes the mature records of the active trails, and the young ones that those depend on.
 func (m *Monitor) window() *window {
-	w := &window{round: m.rounds, census: m.census, senders: map[diag.Instance]*sender{}}
+	if m.config.Skew == nil || *m.config.Skew > policy.LikelySkew {
+		m.clocks.guess(m.census, m.lasting.Delays)
+	}
+	w := &window{round: m.rounds, census: m.census, clock: m.clocks.best(), senders: map[diag.Instance]*sender{}}
+	w.Census = m.lasting
+	w.Census.Saves = map[diag.ID][]diag.Saves{}
 	for _, t := range m.memory.active {
 		for _, r := range t.requests {
 			// A young request may be the cancellation, the DELETE or the retry that excuses a mature one.
@@ -38,6 +54,9 @@ func (m *Monitor) window() *window {
 	}
 	for _, t := range m.memory.active {
 		w.addCalls(t, m.stages.mature)
+		if t.saves != nil {
+			w.Census.Saves[t.id] = *t.saves
+		}
 		if t.owner != 0 {
 			w.Owners.Append(diag.Owner{Key: t.id, Session: t.owner})
 		}
@@ -50,16 +69,50 @@ func (m *Monitor) window() *window {
 	appendAll(&w.Links, m.memory.links)
 	appendAll(&w.WatchedKeys, m.memory.watchedKeys)
 	appendAll(&w.Readings, m.memory.readings)
-	w.Census = m.lasting
+	if m.stages.complete < m.stages.mature {
+		w.expectMore(m.stages.complete)
+	}
 	for instance, s := range w.senders {
 		if s != nil {
 			s.describe(instance, &w.Census)
 		}
 	}
 	span.JoinSides(&w.History)
-	w.facts = facts.Establish(index.New(&w.History), m.config.Skew)
-	m.lasting.Exchanges, m.lasting.Keys = w.facts.Stores.Lasting(func(instance diag.Instance) bool { return m.census[instance] != nil })
+	if m.clocks.guessed != nil {
+		w.second = secondOpinion(&w.History, m.clocks.guessed, m.config.Skew)
+	}
+	m.establish(w)
 	return w
+}
+
+// establish works out a window's facts, and keeps those that last.
+func (m *Monitor) establish(w *window) {
+	w.facts = facts.Establish(index.New(&w.History), m.config.Skew)
+	if slices.ContainsFunc(w.Census.Delays, w.facts.Clocks.Refutes) {
+		w.Census.Delays = slices.DeleteFunc(w.Census.Delays, w.facts.Clocks.Refutes)
+		w.facts = facts.Establish(index.New(&w.History), m.config.Skew)
+	}
+	known := func(instance diag.Instance) bool { return m.census[instance] != nil }
+	m.lasting.Exchanges, m.lasting.Keys = w.facts.Stores.Lasting(known)
+	delays := w.facts.Clocks.Lasting(known)
+	m.lasting.Delays, m.clocks.proven = delays[:min(len(delays), maxDelays)], w.facts.Clocks.Ahead
+}
+
+// expectMore tells the analyzer that spans may be missing around the records that arrived after a place.
+func (w *window) expectMore(complete place) {
+	pending := map[diag.Instance]diag.Time{}
+	add := func(r *record, instance diag.Instance, end diag.Time) {
+		if r.place > complete {
+			pending[instance] = min(cmp.Or(pending[instance], end), end)
+		}
+	}
+	for _, r := range w.requests {
+		add(&r.record, r.Instance, r.End)
+	}
+	for _, c := range w.calls {
+		add(&c.record, c.Instance, c.End)
+	}
+	w.Census.Pending = pending
 }
 
 func appendAll[T any](list *diag.List[T], items []placed[T]) {
@@ -106,7 +159,7 @@ func (w *window) addCalls(t *trail, mature place) {
 	for _, c := range t.calls {
 		if c.place <= mature {
 			w.addCall(c)
-			until = max(until, c.End)
+			until = max(until, w.clock.end(c))
 		} else {
 			young = true
 		}
@@ -114,7 +167,7 @@ func (w *window) addCalls(t *trail, mature place) {
 	if !young || first == len(w.calls) {
 		return
 	}
-	w.addYoung(t, func(c *call) bool { return c.Start <= until })
+	w.addYoung(t, func(c *call) bool { return w.clock.start(c) <= until })
 	// A write can seem to come later than a read of its value, if its clock is ahead.
 	for range policy.Near {
 		source := w.missingSource(t, w.calls[first:])
@@ -151,7 +204,7 @@ func (w *window) missingSource(t *trail, included []*call) (source *call) {
 	}
 	for _, c := range included {
 		write := outside[c.Value]
-		if write != nil && !c.Is(diag.Failed) && (source == nil || write.Start > source.Start) {
+		if write != nil && !c.Is(diag.Failed) && (source == nil || w.clock.start(write) > w.clock.start(source)) {
 			source = write
 		}
 	}

@@ -228,7 +228,13 @@ func (c *Coverage) gapless(instance diag.Instance, from, to diag.Time) bool {
 		margin := c.facts.Clocks.Usual
 		from, to = from-margin, to+margin
 	}
-	return !pool.gaps.overlap(from, to)
+	return !pool.gaps.overlap(from, to) && !c.Pending(instance, to)
+}
+
+// Pending reports whether spans may still be on their way that came before a time on an instance's clock.
+func (c *Coverage) Pending(instance diag.Instance, at diag.Time) bool {
+	from, pending := c.facts.History.Census.Pending[instance]
+	return pending && from <= at
 }
 
 // MayBeUnexported reports whether another instance of the pool had gone quiet
@@ -237,4 +243,13 @@ func (c *Coverage) gapless(instance diag.Instance, from, to diag.Time) bool {
 func (c *Coverage) MayBeUnexported(op *diag.Op) bool {
 	pool := c.of(op.Instance)
 	return len(pool.members) > 0 && pool.quietFrom < op.End
+}
+
+// AwaitsSpans reports whether spans may still be on their way that came before the end of a request.
+func (f *Facts) AwaitsSpans(request int32) bool {
+	if len(f.History.Census.Pending) == 0 {
+		return false
+	}
+	r := f.Request(request)
+	return r != nil && f.Coverage.Pending(r.Instance, r.End)
 }

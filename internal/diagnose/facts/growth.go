@@ -4,6 +4,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/policy"
+	"github.com/mcpdiag/mcpdiag/internal/stats"
 )
 
 // Growth is a key whose value keeps growing.
@@ -13,19 +14,33 @@ type Growth struct {
 	Saves, Grew int
 }
 
+// Steady reports whether the share of saves that grew the value is high enough beyond chance.
+func (g Growth) Steady() bool {
+	return stats.NewRate(g.Grew, g.Saves-1).Low > policy.GrowingShare
+}
+
 // findGrowth looks at each request's last save, since a value may swell and shrink within one.
 func (s *scan) findGrowth() {
 	writes := s.reg.Writes
-	if len(writes) < policy.GrowingSaves {
+	if len(writes) == 0 {
 		return
 	}
 	var g Growth
+	first := &s.reg.Calls[writes[0]]
+	for _, earlier := range s.History.Census.Saves[first.Key] {
+		if earlier.Field == s.reg.Field && earlier.Store == first.Store {
+			g.Saves, g.Grew = earlier.Count, earlier.Grew
+		}
+	}
+	if g.Saves+len(writes) < policy.GrowingSaves {
+		return
+	}
 	for n, i := range writes {
 		w := &s.reg.Calls[i]
 		if w.Is(diag.Failed) || w.Size < 0 || n+1 < len(writes) && s.reg.Calls[writes[n+1]].Wrote == i {
 			continue
 		}
-		if g.Saves == 0 {
+		if g.First.Op == nil {
 			g.First = w.Call
 		} else if w.Size > g.Last.Size {
 			g.Grew++
@@ -35,7 +50,7 @@ func (s *scan) findGrowth() {
 			return // even if all the other saves grew it
 		}
 	}
-	if g.Saves >= policy.GrowingSaves && float64(g.Grew) >= policy.GrowingShare*float64(g.Saves-1) &&
+	if g.First.Op != nil && g.Saves >= policy.GrowingSaves && float64(g.Grew) >= policy.GrowingShare*float64(g.Saves-1) &&
 		g.Last.Size-g.First.Size >= max(policy.GrowingBytes, g.First.Size/2) {
 		s.Growths = append(s.Growths, g)
 	}

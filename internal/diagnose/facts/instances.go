@@ -203,6 +203,7 @@ func (f *Facts) PresenceOf(instance, other diag.Instance, at diag.Time) Presence
 	switch {
 	case sideBySide && (last > at || !silent):
 		return Serving
+	case f.Coverage.Pending(other, at): // its later requests may be on their way
 	case silent && last <= at && (!mutual && last <= firstVisit || at > last+f.Clocks.Most):
 		return Gone
 	}
@@ -211,6 +212,9 @@ func (f *Facts) PresenceOf(instance, other diag.Instance, at diag.Time) Presence
 
 // AllUnseen returns the chance that n requests of a pool are all missing from its recording.
 func (f *Facts) AllUnseen(instance diag.Instance, n int) float64 {
+	if f.Coverage.Pending(instance, math.MaxInt64) {
+		return 1
+	}
 	pool := f.Coverage.of(instance)
 	missing := float64(pool.absent + pool.streams)
 	return math.Pow(missing/max(missing+float64(pool.present), 1), float64(n))

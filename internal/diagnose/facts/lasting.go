@@ -1,6 +1,8 @@
 package facts
 
 import (
+	"time"
+
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
 )
@@ -42,3 +44,18 @@ func (s *Stores) Lasting(wanted func(diag.Instance) bool) (exchanges []diag.Exch
 	}
 	return exchanges, keys
 }
+
+// Lasting returns the least delay that was seen from each instance to each
+// other, for the census of a later part of the history.
+func (c *Clocks) Lasting(wanted func(diag.Instance) bool) (delays []diag.Delay) {
+	for d, b := range c.proven {
+		if wanted(d.from) && wanted(d.to) {
+			least := b.upTo[len(b.upTo)-1]
+			delays = append(delays, diag.Delay{Writer: d.from, Reader: d.to, Seq: uint64(least.position), Took: time.Duration(least.delay)})
+		}
+	}
+	return delays
+}
+
+// Refutes reports whether the clocks have been stepped or have drifted, so that a delay no longer bounds them.
+func (c *Clocks) Refutes(d diag.Delay) bool { return c.unsteady[direction{d.Writer, d.Reader}] }

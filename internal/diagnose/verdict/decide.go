@@ -134,7 +134,7 @@ func Rule(f *facts.Facts, checks []*Check, file func(*Ruling)) {
 				}
 				pattern.rule(f, earlier.Has, func(r *Ruling) {
 					for _, victim := range r.Victims {
-						if r.Gravity == Broken {
+						if r.Gravity == Broken && (r.Confirmed || !f.AwaitsSpans(victim)) {
 							explained.Add(victim)
 						}
 					}

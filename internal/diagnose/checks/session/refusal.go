@@ -229,6 +229,8 @@ func unseenDelete(f *facts.Facts, r refused) verdict.Weight {
 		return verdict.RuledOut(becauseRevived)
 	case f.Coverage.WholeBetween(r.holder, r.request):
 		return verdict.RuledOut("No DELETE was recorded, and no span is missing.").Assuming("Every instance exports its spans.")
+	case f.AwaitsSpans(r.Request):
+		return verdict.Open(settle.AllSpans(f, r.request.Instance))
 	case r.pool.Deletes == 0 && !r.request.Is(diag.Foreign|diag.FailuresOnly) && f.AllUnseen(r.request.Instance, r.pool.Lost) < policy.Chance:
 		return verdict.RuledOut("Many sessions were refused. If clients had deleted them, some of the DELETE requests would have been recorded.")
 	}
