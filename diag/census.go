@@ -10,7 +10,7 @@ import (
 // them. The zero value stands for no spans.
 //
 // A history with a census holds each session and each key whole or not at all,
-// except for the keys in Excerpts.
+// except for the keys in Excerpts and Pasts.
 type Census struct {
 	// Calls counts the store calls on the keys that were left out, with excerpts and without repeats.
 	Calls int
@@ -34,19 +34,26 @@ type Census struct {
 	Exchanges []Exchange
 	Delays    []Delay
 
-	// Saves stands for the earlier saves of keys whose later calls the history has.
-	Saves map[ID][]Saves
+	// Pasts stands for the earlier calls on slots whose later calls the history has.
+	Pasts map[Slot]Past
 	// Pending holds, on each instance's clock, the time from which the spans of
 	// other instances may still be on their way. Those leave no gap in any numbers.
 	Pending map[Instance]Time
 }
 
-// Saves counts the requests whose save of one value was left out.
-type Saves struct {
-	Field ID
-	Store Store
-	// Grew is how many more saves would be larger than the one before, were none left out.
-	Count, Grew int
+// Slot is where one value is kept: a key of a store, or one field of that key.
+type Slot struct {
+	Key, Field ID
+	Store      Store
+}
+
+// Past is what the earlier calls on a slot showed.
+type Past struct {
+	// Saves counts the requests whose save was left out. Grew is how many
+	// more saves would be larger than the one before, were none left out.
+	Saves, Grew int
+	// Recurs says that the program returned the slot to a value that it had held before.
+	Recurs bool
 }
 
 // Run is consecutive sequence numbers of one instance.
@@ -141,7 +148,7 @@ func (c *Census) take(other *Census) {
 	c.Runs, c.Cohorts, c.Visits = append(c.Runs, other.Runs...), append(c.Cohorts, other.Cohorts...), append(c.Visits, other.Visits...)
 	c.Arrivals, c.Latencies = append(c.Arrivals, other.Arrivals...), append(c.Latencies, other.Latencies...)
 	c.Keys, c.Exchanges, c.Delays = append(c.Keys, other.Keys...), append(c.Exchanges, other.Exchanges...), append(c.Delays, other.Delays...)
-	c.Saves, c.Pending = merged(c.Saves, other.Saves), merged(c.Pending, other.Pending)
+	c.Pasts, c.Pending = merged(c.Pasts, other.Pasts), merged(c.Pending, other.Pending)
 	*other = Census{}
 }
 

@@ -57,9 +57,8 @@ type trail struct {
 	// owner is the session that the key belongs to, if a call with no request said so.
 	owner diag.ID
 	// home is the first instance that was seen to accept the session.
-	home diag.Instance
-	// saves stands for the saves that were dropped.
-	saves *[]diag.Saves
+	home  diag.Instance
+	pasts []past
 	// horizon is the latest end among the records that were dropped.
 	horizon diag.Time
 	newest  place

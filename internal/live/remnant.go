@@ -27,7 +27,7 @@ const (
 const (
 	trailBytes   = int(unsafe.Sizeof(trail{})) + 40
 	callBytes    = int(unsafe.Sizeof(call{})) + 24
-	savesBytes   = int(unsafe.Sizeof(diag.Saves{}))
+	pastBytes    = int(unsafe.Sizeof(past{}))
 	requestBytes = int(unsafe.Sizeof(request{})) + 40
 )
 
@@ -81,10 +81,7 @@ func (c *cut) reset(n int) []bool {
 func (m *memory) cutDown(t *trail, c *cut) (recent bool) {
 	c.cutCalls(t)
 	c.cutRequests(t)
-	bytes := trailBytes
-	if t.saves != nil {
-		bytes += (1 + cap(*t.saves)) * savesBytes
-	}
+	bytes := trailBytes + cap(t.pasts)*pastBytes
 	for _, call := range t.calls {
 		switch {
 		case call.lastNeeded() > c.old:
@@ -134,7 +131,9 @@ func (c *cut) cutCalls(t *trail) {
 		switch {
 		case !keep[i]:
 			t.horizon, call.awaiting = max(t.horizon, c.best.end(call)), false
-			t.willDrop(call)
+			if call.Mutates() {
+				t.pastOf(call.slot())
+			}
 		case t.spare && call.Store != 0 && call.pins == 0 && call.lastNeeded() <= c.old:
 			call.request = nil
 		}

@@ -43,7 +43,7 @@ func (m *Monitor) window() *window {
 	}
 	w := &window{round: m.rounds, census: m.census, clock: m.clocks.best(), senders: map[diag.Instance]*sender{}}
 	w.Census = m.lasting
-	w.Census.Saves = map[diag.ID][]diag.Saves{}
+	w.Census.Pasts = map[diag.Slot]diag.Past{}
 	for _, t := range m.memory.active {
 		for _, r := range t.requests {
 			// A young request may be the cancellation, the DELETE or the retry that excuses a mature one.
@@ -54,8 +54,8 @@ func (m *Monitor) window() *window {
 	}
 	for _, t := range m.memory.active {
 		w.addCalls(t, m.stages.mature)
-		if t.saves != nil {
-			w.Census.Saves[t.id] = *t.saves
+		for _, p := range t.pasts {
+			w.Census.Pasts[p.Slot] = p.Past
 		}
 		if t.owner != 0 {
 			w.Owners.Append(diag.Owner{Key: t.id, Session: t.owner})
@@ -91,6 +91,9 @@ func (m *Monitor) establish(w *window) {
 	if slices.ContainsFunc(w.Census.Delays, w.facts.Clocks.Refutes) {
 		w.Census.Delays = slices.DeleteFunc(w.Census.Delays, w.facts.Clocks.Refutes)
 		w.facts = facts.Establish(index.New(&w.History), m.config.Skew)
+	}
+	if w.second == nil && w.Census.Pending == nil {
+		m.rememberRecurring(w)
 	}
 	known := func(instance diag.Instance) bool { return m.census[instance] != nil }
 	m.lasting.Exchanges, m.lasting.Keys = w.facts.Stores.Lasting(known)

@@ -25,13 +25,8 @@ func (s *scan) findGrowth() {
 	if len(writes) == 0 {
 		return
 	}
-	var g Growth
-	first := &s.reg.Calls[writes[0]]
-	for _, earlier := range s.History.Census.Saves[first.Key] {
-		if earlier.Field == s.reg.Field && earlier.Store == first.Store {
-			g.Saves, g.Grew = earlier.Count, earlier.Grew
-		}
-	}
+	past := s.earlierOn(&s.reg.Calls[writes[0]])
+	g := Growth{Saves: past.Saves, Grew: past.Grew}
 	if g.Saves+len(writes) < policy.GrowingSaves {
 		return
 	}

@@ -19,6 +19,8 @@ type Anomalies struct {
 	Forks        []Fork
 	StoreErrors  []StoreError
 	Growths      []Growth
+	// Recurring holds where a recorded value was written anew. That is no anomaly, but it weakens what one proves.
+	Recurring []diag.Slot
 	// StoreCalls counts the timed calls, and RepeatedCalls the spans that repeat one.
 	StoreCalls, RepeatedCalls int
 }
@@ -147,6 +149,7 @@ func (s *scan) begin(reg *index.Register) {
 		}
 	}
 	first := &reg.Calls[0]
+	s.key.Recurs = s.earlierOn(first).Recurs
 	if first.Kind == diag.Read && first.Value != 0 {
 		s.versions[first.Version].produced++ // before the recording began
 	}
@@ -170,6 +173,14 @@ func (s *scan) end() {
 			s.Clocks.addExchange(pair[0], pair[1])
 		}
 	}
+}
+
+// earlierOn returns what the census says of the register's earlier calls, given one of the others.
+func (s *scan) earlierOn(a *index.Access) diag.Past {
+	if len(s.History.Census.Pasts) == 0 { // spares a look at the call itself
+		return diag.Past{}
+	}
+	return s.History.Census.Pasts[diag.Slot{Key: a.Key, Field: s.reg.Field, Store: a.Store}]
 }
 
 // leftToFields reports whether the register holds the calls on a whole key that has fields.
@@ -238,8 +249,12 @@ func (s *scan) visit(i int32) {
 func (s *scan) visitWrite(i int32) {
 	w := &s.reg.Calls[i]
 	v := s.versionOf(w)
-	seenBefore := v.latest != index.None || v.firstRead != index.None && s.written != index.None
+	// A read that overlaps the write may have got the value from it.
+	seenBefore := v.latest != index.None || v.firstRead != index.None && s.written != index.None && s.reg.Calls[v.firstRead].Before(w)
 	if seenBefore && s.written != w.Version && w.Kind == diag.Write && !s.writesBack(w) && !s.followsStaleRead(w) {
+		if !s.key.Recurs && v.latest != index.None {
+			s.Recurring = append(s.Recurring, diag.Slot{Key: w.Key, Field: s.reg.Field, Store: w.Store})
+		}
 		s.key.Recurs = true
 	}
 	base := s.basis(w)
