@@ -24,8 +24,9 @@ const DefaultSkew = policy.UsualSkew
 type Option func(*config)
 
 type config struct {
-	skew    *time.Duration
-	session diag.ID
+	skew     *time.Duration
+	session  diag.ID
+	workload bool
 }
 
 // WithSkew states how far the clocks of two instances can differ. Without it,
@@ -35,7 +36,7 @@ func WithSkew(skew time.Duration) Option {
 	return func(c *config) { c.skew = &skew }
 }
 
-// WithSession keeps only the findings that the requests of one session show, given
+// WithSession keeps only the findings in which one session has a part, as victim or as culprit, given
 // its pseudonym, and adds that session's timeline. All of the history still serves as evidence.
 func WithSession(session diag.ID) Option {
 	return func(c *config) { c.session = session }
@@ -57,9 +58,12 @@ func Analyze(h *diag.History, opts ...Option) *Report {
 	addStats(f, r)
 	r.NotChecked, r.Notices = notChecked(f, r.Findings), notices(f, r)
 	addSample(f, r)
+	if c.workload {
+		r.Workload = found.workload()
+	}
 	if c.session != 0 {
 		r.Timeline = timeline(f.Index, c.session, found.ofSession)
-		r.Notices = append(r.Notices, "the findings cover only session "+c.session.String()+", but the totals and the rates cover the whole input")
+		r.Notices = append(r.Notices, "the findings are only those in which session "+c.session.String()+" has a part, but the totals and the rates cover the whole input")
 	}
 	r.Conclude()
 	return r

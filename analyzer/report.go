@@ -28,6 +28,7 @@ type Report struct {
 	Methods     []Stats  `json:"methods,omitempty"`
 	Experiments []Stats  `json:"experiments,omitempty"` // of a probe
 	Levels      []Level  `json:"levels,omitempty"`      // of a load run
+	Workload    []Work   `json:"workload,omitempty"`    // see [WithWorkload]
 	OverTime    []Period `json:"over_time,omitempty"`
 	// Notices are about the evidence, and InputNotices about the files that it was read from.
 	Notices      []string `json:"notices,omitempty"`

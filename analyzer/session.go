@@ -15,6 +15,41 @@ func Timeline(h *diag.History, session diag.ID) []Lane {
 	return timeline(index.New(h), session, nil)
 }
 
+// participant tells which rulings one session has a part in.
+type participant struct {
+	index   *index.Index
+	session diag.ID
+	keys    map[diag.ID]bool // those that its requests used
+}
+
+func newParticipant(x *index.Index, session diag.ID) *participant {
+	p := &participant{x, session, map[diag.ID]bool{}}
+	for c := range x.Calls() {
+		if p.sent(c.Actor) {
+			p.keys[c.Key] = true
+		}
+	}
+	return p
+}
+
+func (p *participant) sent(actor int32) bool {
+	r := p.index.Request(actor)
+	return r != nil && r.Session == p.session
+}
+
+// hasPartIn reports whether the session showed a ruling, suffered from it, or made a call that it marks.
+func (p *participant) hasPartIn(r *verdict.Ruling) bool {
+	switch {
+	case p.sent(r.Actor) || slices.ContainsFunc(r.Victims, p.sent) || r.Other.Op != nil && p.sent(r.Other.Actor):
+		return true
+	case r.Call == nil:
+		return false
+	case r.Call.Key == p.session:
+		return true
+	}
+	return p.keys[r.Call.Key] && slices.ContainsFunc(r.Keep().Explain().Exhibits, func(e verdict.Exhibit) bool { return e.Role != "" && p.sent(e.Actor) })
+}
+
 // identity is a call without the time that a story may have moved it to.
 func identity(op *diag.Op) diag.Op {
 	id := *op
@@ -29,8 +64,10 @@ func timeline(x *index.Index, session diag.ID, rulings []*verdict.Ruling) []Lane
 	calls, requests := map[diag.Op]verdict.Exhibit{}, map[int32][]string{}
 	for _, r := range rulings {
 		if r.Call == nil {
-			if !slices.Contains(requests[r.Actor], string(r.Kind)) {
-				requests[r.Actor] = append(requests[r.Actor], string(r.Kind))
+			for _, i := range append([]int32{r.Actor}, r.Victims...) {
+				if !slices.Contains(requests[i], string(r.Kind)) {
+					requests[i] = append(requests[i], string(r.Kind))
+				}
 			}
 			continue
 		}
@@ -38,9 +75,7 @@ func timeline(x *index.Index, session diag.ID, rulings []*verdict.Ruling) []Lane
 			if e.Op == nil || e.Role == "" || calls[identity(e.Op)].Role == Guilty {
 				continue
 			}
-			if e.Role == Guilty {
-				e.Note += " (" + string(r.Kind) + ")"
-			}
+			e.Note += " (" + string(r.Kind) + ")"
 			calls[identity(e.Op)] = e
 		}
 	}

@@ -75,6 +75,9 @@ func (e *evidence) analyze(cmd *cobra.Command, opts ...analyzer.Option) *analyze
 	if cmd.Flags().Changed("skew") {
 		opts = append(opts, analyzer.WithSkew(e.Skew))
 	}
+	if mayBeCompared(cmd) {
+		opts = append(opts, analyzer.WithWorkload())
+	}
 	r := analyzer.Analyze(e.History(), opts...)
 	saved := e.savedReports()
 	switch {
@@ -99,6 +102,12 @@ func (e *evidence) analyze(cmd *cobra.Command, opts ...analyzer.Option) *analyze
 	}
 	r.Conclude()
 	return r
+}
+
+// mayBeCompared reports whether a command's report can reach compare, now or as a saved file.
+func mayBeCompared(cmd *cobra.Command) bool {
+	format := cmd.Flags().Lookup("format")
+	return cmd.Name() == "compare" || format != nil && format.Value.String() == "json"
 }
 
 // savedReports opens the inputs that were JSON reports. One that cannot be opened is damage.

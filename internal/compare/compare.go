@@ -26,8 +26,9 @@ type Outcome string
 // The outcomes.
 const (
 	Regressed    Outcome = "regressed"    // a rate rose beyond noise, an error came, or a latency failed its gate
-	Improved     Outcome = "improved"     // no regression, and a rate fell beyond noise
-	Unchanged    Outcome = "unchanged"    // neither
+	Improved     Outcome = "improved"     // no regression, and a rate fell beyond noise or an error went
+	Unproven     Outcome = "unproven"     // no regression, but the last run could not have shown what was wrong with the first
+	Unchanged    Outcome = "unchanged"    // none of these
 	Inconclusive Outcome = "inconclusive" // a run is not usable, or the gate on latency could test nothing
 )
 
@@ -59,7 +60,9 @@ func New(first Run, later ...Run) *Comparison {
 		return c
 	case moved(Higher) || slices.ContainsFunc(c.Findings, FindingRow.Regressed):
 		c.Outcome = Regressed
-	case moved(Lower):
+	case c.Unverified() != nil:
+		c.Outcome = Unproven
+	case moved(Lower) || c.Cured() != nil:
 		c.Outcome = Improved
 	default:
 		c.Outcome = Unchanged
@@ -72,6 +75,32 @@ func New(first Run, later ...Run) *Comparison {
 		c.Notices = append(c.Notices, "one run holds store calls and the other does not, so the two cannot show the same causes")
 	}
 	return c
+}
+
+// Unverified returns the most urgent fault of the first run that the last could not have shown, or nil.
+// If the first run has no error, a warning counts that may be a fault, or may be why the failures fell.
+func (c *Comparison) Unverified() *FindingRow {
+	onlyWarnings := len(c.Runs[0].Report.Errors()) == 0
+	fell := slices.ContainsFunc(c.Rows(), func(r Row) bool { return r.Last().Change == Lower })
+	return c.firstWith(Unclear, func(f analyzer.Finding) bool {
+		return f.Severity == analyzer.Error || onlyWarnings && (f.Unresolved || fell && len(f.Rates) > 0)
+	})
+}
+
+// Cured returns the most urgent error of the first run that went, or nil.
+func (c *Comparison) Cured() *FindingRow {
+	return c.firstWith(Went, func(f analyzer.Finding) bool { return f.Severity == analyzer.Error })
+}
+
+// firstWith returns the row of the first wanted finding of the first run that had a fate.
+func (c *Comparison) firstWith(fate Fate, wanted func(analyzer.Finding) bool) *FindingRow {
+	for _, f := range c.Runs[0].Report.Findings {
+		i := slices.IndexFunc(c.Findings, func(row FindingRow) bool { return row.Kind == f.Kind })
+		if c.Findings[i].Fate == fate && wanted(f) {
+			return &c.Findings[i]
+		}
+	}
+	return nil
 }
 
 // Rows returns the overall row, then the methods, then the levels.

@@ -34,7 +34,7 @@ func failing(failed, total int, findings ...analyzer.Finding) compare.Run {
 }
 
 func fault(kind analyzer.Kind, open ...analyzer.Kind) analyzer.Finding {
-	return analyzer.Finding{Kind: kind, Severity: analyzer.Error, Count: 1, Alternatives: open}
+	return analyzer.Finding{Kind: kind, Severity: analyzer.Error, Count: 10, Alternatives: open}
 }
 
 func warning(kind analyzer.Kind) analyzer.Finding {
@@ -48,6 +48,11 @@ func withoutStore(run compare.Run) compare.Run {
 
 func unchecked(run compare.Run, kind analyzer.Kind) compare.Run {
 	run.Report.NotChecked = []analyzer.NotChecked{{Kind: kind, Reason: "one reason"}}
+	return run
+}
+
+func probe(run compare.Run) compare.Run {
+	run.Report.Experiments = []analyzer.Stats{stats("sequential", 0, 99)}
 	return run
 }
 
@@ -107,6 +112,8 @@ func TestFate(t *testing.T) {
 		{"no probe to show a redirect", failing(0, 99, fault(analyzer.EndpointRedirect)), failing(0, 99), analyzer.EndpointRedirect, compare.Unclear, false},
 		{"the last run lacks what the kind needs", failing(1, 99, fault(stale)), unchecked(failing(0, 99), stale), stale, compare.Unclear, false},
 		{"both runs lack it", unchecked(failing(1, 99, fault(stale)), analyzer.LostUpdate), unchecked(failing(0, 99), stale), stale, compare.Went, false},
+		{"a new error that the first run did not check", unchecked(failing(1, 99, fault(dropped)), stale), failing(1, 99, fault(stale)), stale, compare.Came, true},
+		{"more evidence than the probe that found it", probe(withoutStore(failing(1, 99, fault(stale)))), unchecked(failing(0, 99), stale), stale, compare.Went, false},
 		{"no load to show saturation", failing(0, 99, warning(analyzer.Saturation)), failing(0, 99), analyzer.Saturation, compare.Unclear, false},
 	} {
 		c := compare.New(tc.before, tc.after)

@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
@@ -25,6 +26,8 @@ type FindingRow struct {
 	Severity analyzer.Severity `json:"severity"`
 	Fate     Fate              `json:"fate"`
 	Counts   []int             `json:"counts"`
+	// Reason says why the last run could not have shown a kind of the first.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Regressed reports whether the row is a new error.
@@ -38,7 +41,8 @@ func findingRows(runs []Run) []FindingRow {
 			if slices.ContainsFunc(rows, func(r FindingRow) bool { return r.Kind == f.Kind }) {
 				continue
 			}
-			row := FindingRow{Kind: f.Kind, Severity: severity(run.Report, f.Kind), Fate: fate(runs[0].Report, runs[len(runs)-1].Report, f.Kind)}
+			row := FindingRow{Kind: f.Kind, Severity: severity(run.Report, f.Kind)}
+			row.Fate, row.Reason = fate(runs[0].Report, runs[len(runs)-1].Report, f.Kind)
 			for _, each := range runs {
 				row.Counts = append(row.Counts, each.Report.Count(f.Kind))
 			}
@@ -59,41 +63,67 @@ func severity(r *analyzer.Report, kind analyzer.Kind) analyzer.Severity {
 	return worst
 }
 
-func fate(first, last *analyzer.Report, kind analyzer.Kind) Fate {
-	switch before, after := severity(first, kind), severity(last, kind); {
+func fate(first, last *analyzer.Report, kind analyzer.Kind) (_ Fate, reason string) {
+	before, after := severity(first, kind), severity(last, kind)
+	switch {
 	case before == "" && after == "":
-		return Between
-	case after == "" && blind(last, first, kind):
-		return Unclear
+		return Between, ""
 	case after == "":
-		return Went
-	case before == "" && len(first.Errors()) > 0 && blind(first, last, kind):
+		reason = cmp.Or(blind(last, first, kind), unrepeated(first, last, kind), unchecked(last, first, kind))
+		if reason != "" {
+			return Unclear, reason
+		}
+		return Went, ""
+	case before == "" && len(first.Errors()) > 0 && blind(first, last, kind) != "":
 		// Better evidence on a server that already failed is no regression.
-		return Unclear
+		return Unclear, ""
 	case before == "" || before == analyzer.Warning && after == analyzer.Error:
-		return Came
+		return Came, ""
 	}
-	return Stayed
+	return Stayed, ""
 }
 
-// blind reports whether r may hide a kind that other shows: it leaves that
+// blind says why r may hide a kind that other shows, or nothing: it leaves that
 // cause open, or lacks the sort of evidence that other has.
-func blind(r, other *analyzer.Report, kind analyzer.Kind) bool {
+func blind(r, other *analyzer.Report, kind analyzer.Kind) string {
 	lacks := func(sees func(*analyzer.Report) bool) bool { return sees(other) && !sees(r) }
-	hidden := slices.ContainsFunc(r.NotChecked, func(n analyzer.NotChecked) bool {
-		// Where both runs lack the same evidence, other found the kind without it, and so could r.
-		return n.Kind == kind && (n.Misleading || !slices.ContainsFunc(other.NotChecked, func(o analyzer.NotChecked) bool { return o.Reason == n.Reason }))
-	})
-	if hidden || !(Run{Report: r}).Usable() || lacks(seesOutcomes) {
-		return true
+	hidden := slices.IndexFunc(r.NotChecked, func(n analyzer.NotChecked) bool { return n.Kind == kind && n.Misleading })
+	switch {
+	case hidden >= 0:
+		return r.NotChecked[hidden].Reason
+	case !(Run{Report: r}).Usable():
+		return "it is not a whole run"
+	case lacks(seesOutcomes):
+		return "it does not show how its requests ended"
 	}
 	switch kind {
 	case analyzer.Saturation:
-		return len(r.Levels) < 2
+		return reasonIf(len(r.Levels) < 2, "it is not a load run")
 	case analyzer.EndpointRedirect, analyzer.SessionHeaderStripped, analyzer.WrongUnknownSessionStatus, analyzer.InitializeRace:
-		return len(r.Experiments) == 0 // only a probe shows these
+		return reasonIf(len(r.Experiments) == 0, "it is not a probe")
 	}
 	e, _ := analyzer.Explain(kind)
-	return e.IsCause && lacks(seesStore) ||
-		slices.ContainsFunc(r.Findings, func(f analyzer.Finding) bool { return slices.Contains(f.Alternatives, kind) })
+	open := slices.ContainsFunc(r.Findings, func(f analyzer.Finding) bool { return slices.Contains(f.Alternatives, kind) })
+	return cmp.Or(reasonIf(e.IsCause && lacks(seesStore), "it holds no store calls"), reasonIf(open, "one of its findings leaves that cause open"))
+}
+
+// unchecked returns the reason for which the last run lists a kind as not checked. If the first
+// run lacks the same evidence, it found the kind without that, and so could the last.
+func unchecked(last, first *analyzer.Report, kind analyzer.Kind) string {
+	if seesStore(last) && !seesStore(first) && len(first.Experiments) > 0 {
+		return "" // a probe found the kind with less evidence than the last run has
+	}
+	for _, n := range last.NotChecked {
+		if n.Kind == kind && !slices.ContainsFunc(first.NotChecked, func(o analyzer.NotChecked) bool { return o.Reason == n.Reason }) {
+			return n.Reason
+		}
+	}
+	return ""
+}
+
+func reasonIf(holds bool, reason string) string {
+	if holds {
+		return reason
+	}
+	return ""
 }

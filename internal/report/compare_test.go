@@ -30,9 +30,11 @@ func run(failed int, findings ...analyzer.Finding) *analyzer.Report {
 
 func TestEveryFormatOfAComparisonLeadsWithTheFailures(t *testing.T) {
 	found := func(kind analyzer.Kind, severity analyzer.Severity) analyzer.Finding {
-		return analyzer.Finding{Kind: kind, Severity: severity, Confidence: analyzer.Confirmed, Count: 1, Advice: analyzer.Advice{Cure: "Cure it."}}
+		return analyzer.Finding{Kind: kind, Severity: severity, Confidence: analyzer.Confirmed, Count: 50, Advice: analyzer.Advice{Cure: "Cure it."}}
 	}
 	race := found(analyzer.ConcurrentOverwrite, analyzer.Error)
+	rare := race
+	rare.Count = 2
 	sampled := run(0)
 	sampled.NotChecked = []analyzer.NotChecked{{Kind: analyzer.ConcurrentOverwrite, Reason: "spans were sampled out", Misleading: true}}
 	noSlowTool := run(0)
@@ -51,9 +53,10 @@ func TestEveryFormatOfAComparisonLeadsWithTheFailures(t *testing.T) {
 		{run(850, race), concluded(sampled), "UNKNOWN", "failures fell from 85% to 0%, but the last run does not prove the server healthy", "Do not call it cured"},
 		{run(0), run(850, race), "FAULT", "failures rose from 0% to 85%, and the last run has a new fault: concurrent-overwrite", "Fix concurrent-overwrite"},
 		{run(50, found(analyzer.StreamCut, analyzer.Error)), noSlowTool,
-			"OK", "failures fell from 5% to 0%, but the last run could not have shown stream-cut", "in the same way as the first"},
+			"UNKNOWN", "failures fell from 5% to 0%, but the last run could not have shown stream-cut", "because only --slow-tool shows it"},
 		{run(0), run(50), "FAULT", "failures rose from 0% to 5%", "No finding explains"},
-		{run(2, race), run(0), "OK", "failures went from 0.2% to 0%, which may be chance", "too short to prove a cure"},
+		{run(2, rare), run(0), "UNKNOWN", "failures went from 0.2% to 0%, which may be chance, but the last run could not have shown concurrent-overwrite", "too few"},
+		{run(0, found(analyzer.LostUpdate, analyzer.Error)), run(0), "OK", "occurrences of lost-update fell from 50 to 0", "Keep the change"},
 		{run(0), run(0), "OK", "no request failed in the first run or in the last", "nothing to fix"},
 		{run(850, race), new(analyzer.Report), "UNKNOWN", "the runs cannot be compared, because after holds no MCP request and no store call", "Record that run again"},
 	} {

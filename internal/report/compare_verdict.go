@@ -12,7 +12,7 @@ import (
 
 // Judgement is how every format of a comparison begins.
 type Judgement struct {
-	// Standing is OK only if the last run is OK by itself, and no worse than the first.
+	// Standing is OK only if the last run is OK by itself, is no worse than the first, and could have shown the faults of the first.
 	Standing Standing
 	// Headline says first what happened to the failures.
 	Headline string
@@ -27,11 +27,17 @@ func Judge(c *compare.Comparison) Judgement {
 	}
 	last := c.Runs[len(c.Runs)-1]
 	j := Judgement{Standing: VerdictOf(last.Report).Standing, Headline: failuresMoved(c), Next: nextStep(c)}
-	if c.Outcome == compare.Regressed {
+	switch {
+	case c.Outcome == compare.Regressed:
 		j.Standing = Faulty
+	case c.Outcome == compare.Unproven && j.Standing != Faulty:
+		j.Standing = Inconclusive
+	case c.Cured() != nil && moved(c, compare.Lower) == nil:
+		// A fault that fails no request shows in no rate.
+		j.Headline = fmt.Sprintf("occurrences of %s fell from %d to 0", c.Cured().Kind, c.Cured().Counts[0])
 	}
 	joint := ", and "
-	goodNews := c.Overall.Last().Failed.Count == 0 || moved(c, compare.Lower) != nil
+	goodNews := c.Overall.Last().Failed.Count == 0 || moved(c, compare.Lower) != nil || c.Cured() != nil
 	if goodNews && moved(c, compare.Higher) == nil {
 		joint = ", but "
 	}
@@ -118,8 +124,8 @@ func concerns(c *compare.Comparison) []string {
 		list = append(list, "the last run still has a fault: "+kindOf(&errors[0]))
 	case last.Verdict != analyzer.OK:
 		list = append(list, "the last run does not prove the server healthy")
-	case unverified(c) != "":
-		list = append(list, "the last run could not have shown "+string(unverified(c)))
+	case c.Unverified() != nil:
+		list = append(list, "the last run could not have shown "+string(c.Unverified().Kind))
 	case newWarning != nil:
 		list = append(list, "the last run has a new warning: "+kindOf(newWarning))
 	}
@@ -127,16 +133,6 @@ func concerns(c *compare.Comparison) []string {
 		list = append(list, strings.TrimSuffix(lowerFirst(slowdown(c.Latency.Exceeded[0])), "."))
 	}
 	return list
-}
-
-// unverified returns an error of the first run that the last had no means to show, if there is one.
-func unverified(c *compare.Comparison) analyzer.Kind {
-	for _, row := range c.Findings {
-		if row.Fate == compare.Unclear && row.Severity == analyzer.Error && row.Counts[0] > 0 {
-			return row.Kind
-		}
-	}
-	return ""
 }
 
 func tooSlow(c *compare.Comparison) bool { return c.Latency != nil && len(c.Latency.Exceeded) > 0 }
@@ -159,7 +155,6 @@ func nextStep(c *compare.Comparison) string {
 	if fault == nil && len(last.Errors()) > 0 {
 		fault = &last.Errors()[0]
 	}
-	unproven := c.Overall.Last().Change == compare.Noise && c.Overall.Cells[0].Failed.Count > 0 && c.Outcome == compare.Unchanged
 	switch {
 	case fault != nil && fault.Confidence == analyzer.Suspected:
 		return fmt.Sprintf("Run mcpdiag analyze on the last run. It says how to confirm %s or to rule it out.", fault.Kind)
@@ -171,12 +166,13 @@ func nextStep(c *compare.Comparison) string {
 		return "Find out what slowed the server down. First check that both runs had the same traffic and the same hardware."
 	case last.Verdict != analyzer.OK:
 		return "Do not call it cured yet. Run mcpdiag analyze on the last run to see what its evidence lacks, and record again."
-	case unverified(c) != "":
-		return "Do not call it cured yet. Record the last run in the same way as the first, and compare again."
-	case unproven:
-		return "The last run is healthy, but the runs are too short to prove a cure. Record more requests in both."
+	case c.Unverified() != nil:
+		return fmt.Sprintf("Do not call it cured yet. The last run could not have shown %s, because %s. "+
+			"Record it in the same way as the first, with enough requests, and compare again.", c.Unverified().Kind, c.Unverified().Reason)
 	case warning != nil:
 		return fmt.Sprintf("The last run has no fault. To decide whether its warning matters, run mcpdiag explain %s.", warning.Kind)
+	case c.Outcome == compare.Improved && 2*last.Summary.Requests < c.Runs[0].Report.Summary.Requests:
+		return "Keep the change. The last run is much shorter than the first, so record a longer one as your baseline."
 	case c.Outcome == compare.Improved:
 		return "Keep the change. Save the last run as the baseline for later comparisons."
 	}
