@@ -73,14 +73,14 @@ func (c *call) beginBody() {
 		target = &c.target
 	}
 	c.seen.SetRequest(c.method, target, c.request)
-	c.seen.SetResponse(c.status, c.header.Get("Content-Type"), c.header, true)
+	c.seen.SetResponse(c.status, wire.First(c.header, "Content-Type"), c.header, true)
 	c.seen.Blind = diag.Unseen // the body may have gone to a file, or be mixed with other output
 }
 
 // suggestsMCP stands in for wire's test, which needs the request's body.
 func (c *call) suggestsMCP(r *diag.Request) bool {
 	return c.seen.HasMCPHeaders() || c.seen.Response.Answered() || r.Instance != 0 || r.Outcome == diag.SessionNotFound ||
-		strings.Contains(c.request.Get("Accept"), "text/event-stream")
+		strings.Contains(wire.First(c.request, "Accept"), "text/event-stream")
 }
 
 // isErrorPage reports whether an HTML error answered what may have been an MCP
@@ -103,7 +103,7 @@ func (t *transcript) finishCall() {
 	}
 	calls := c.late
 	if calls == nil {
-		calls = t.ParseCalls([]byte(c.header.Get(diag.HeaderName)))
+		calls = t.ParseCalls([]byte(wire.First(c.header, diag.HeaderName)))
 	}
 	r := t.describe(c)
 	t.isMCP = t.isMCP || len(calls) > 0 || c.suggestsMCP(&r)
@@ -130,7 +130,7 @@ func (t *transcript) finishCall() {
 
 func (t *transcript) describe(c *call) diag.Request {
 	t.clock = t.clock.Add(time.Microsecond)
-	date := c.header.Get("Date")
+	date := wire.First(c.header, "Date")
 	if date != "" && date != t.date {
 		t.date = date
 		if sent, err := http.ParseTime(date); err == nil {
@@ -138,12 +138,12 @@ func (t *transcript) describe(c *call) diag.Request {
 		}
 	}
 	r := diag.Request{Start: t.clock, End: t.clock, Flags: diag.Transcript}
-	r.Instance = diag.ParseInstance([]byte(c.header.Get(diag.InstanceHeaderName)))
+	r.Instance = diag.ParseInstance([]byte(wire.First(c.header, diag.InstanceHeaderName)))
 	c.seen.Describe(&r)
 	if c.status >= http.StatusBadRequest {
 		t.Scanned(4 * int(min(c.seen.Response.Size, 512))) // a refusal's wording is matched several times
 	}
-	if length, err := strconv.ParseInt(c.header.Get("Content-Length"), 10, 64); err == nil {
+	if length, err := strconv.ParseInt(wire.First(c.header, "Content-Length"), 10, 64); err == nil {
 		r.BodySize = diag.SizeOf(length)
 	}
 	issued := diag.Pseudonym(c.seen.Issued)

@@ -15,6 +15,7 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
 	"github.com/mcpdiag/mcpdiag/internal/decode/jsontext"
 	"github.com/mcpdiag/mcpdiag/internal/decode/logs"
+	"github.com/mcpdiag/mcpdiag/internal/wire"
 )
 
 var format = &intake.Format{
@@ -42,7 +43,7 @@ type transcript struct {
 	pastedCalls diag.Line
 
 	// Call after call prints much the same, so what a line has turned out to be is remembered.
-	fields  memo[headerLine]
+	lines   memo[knownLine]
 	endings memo[endingMatch]
 	spare   call // lends its memory to each call in turn
 
@@ -67,7 +68,7 @@ func Read(in *intake.Input, r *bufio.Reader, json *jsontext.Dialects) error {
 
 func (t *transcript) readLine(line []byte, whole bool) {
 	t.cut = !whole
-	if t.repeatsField(line) {
+	if t.repeatsLine(line) {
 		return
 	}
 	if t.endsLinesInCR(line) {
@@ -75,7 +76,7 @@ func (t *transcript) readLine(line []byte, whole bool) {
 		t.Input.Stop()
 		return
 	}
-	written := len(line)
+	written := line
 	line = t.withoutColour(line)
 	if t.open == nil && !bytes.Contains(line, []byte("HTTP/")) {
 		t.otherText(line)
@@ -91,16 +92,20 @@ func (t *transcript) readLine(line []byte, whole bool) {
 			return
 		}
 	}
+	if len(line) < len(written) {
+		written = nil // it held more than one thing
+	}
 	line = trailingSpace.TrimRight(line)
 	switch c := t.open; {
 	case t.beginsRequest(line), t.beginsResponse(line):
 	case c == nil:
 		t.otherText(line)
-	case c.verbose && bytes.HasPrefix(line, []byte("* ")):
+	case c.verbose && isRemark(line):
+		t.remember(written, intake.HeaderField{})
 	case c.state == inBody:
 		t.bodyLine(line)
 	case c.state != inEcho:
-		t.readHeader(line, len(line) == written)
+		t.readHeader(line, written)
 	case len(line) == 0:
 		c.state = inBody
 	}
@@ -167,20 +172,30 @@ func (t *transcript) beginsResponse(line []byte) bool {
 	return true
 }
 
-// headerLine is a line that held a field of a header, and nothing else.
-type headerLine struct {
+// isRemark reports whether a line is a remark of curl -v.
+func isRemark(line []byte) bool { return bytes.HasPrefix(line, []byte("* ")) }
+
+// knownLine is a line that held one field of a header, or nothing of use.
+type knownLine struct {
 	intake.HeaderField
 	state   callState
 	verbose bool
 }
 
-// repeatsField takes a line that has held a field before, in the same part of a call.
-func (t *transcript) repeatsField(line []byte) bool {
+// remember notes what a line means in this part of a call, unless the line is nil.
+func (t *transcript) remember(line []byte, field intake.HeaderField) {
+	if line != nil {
+		t.lines.add(line, knownLine{field, t.open.state, t.open.verbose})
+	}
+}
+
+// repeatsLine takes a line that is known from the same part of a call.
+func (t *transcript) repeatsLine(line []byte) bool {
 	c := t.open
-	if c == nil || c.state > inHeader {
+	if c == nil || c.state > inHeader && !isRemark(line) {
 		return false
 	}
-	known, ok := t.fields[string(line)]
+	known, ok := t.lines[string(line)]
 	if !ok || known.state != c.state || known.verbose != c.verbose {
 		return false
 	}
@@ -190,8 +205,8 @@ func (t *transcript) repeatsField(line []byte) bool {
 
 var notInName = intake.NewByteSet(` "{<`)
 
-// readHeader takes a line within a header. Plain says that nothing was cut from it.
-func (t *transcript) readHeader(line []byte, plain bool) {
+// readHeader takes a line within a header. Written is the line as it stands in the input, or nil if that held more.
+func (t *transcript) readHeader(line, written []byte) {
 	c, text := t.open, line
 	if c.verbose {
 		marker := "<"
@@ -201,6 +216,7 @@ func (t *transcript) readHeader(line []byte, plain bool) {
 		var marked bool
 		text, marked = bytes.CutPrefix(line, []byte(marker))
 		if !marked {
+			t.remember(written, intake.HeaderField{})
 			return
 		}
 	}
@@ -210,12 +226,12 @@ func (t *transcript) readHeader(line []byte, plain bool) {
 	case isField && notInName.Index(name) == len(name):
 		field := intake.NewHeaderField(name, bytes.TrimSpace(value))
 		field.AddTo(c.fields())
-		if plain {
-			t.fields.add(line, headerLine{field, c.state, c.verbose})
-		}
+		t.remember(written, field)
 	case c.state == inHeader:
 		c.beginBody()
 		t.content(text, false)
+	default:
+		t.remember(written, intake.HeaderField{})
 	}
 }
 
@@ -241,7 +257,7 @@ func (t *transcript) content(text []byte, endsLine bool) {
 	const shortLine = 4096 // a longer one is a body, and no log
 	before, late := t.cutEnding(text, &lateHeader)
 	switch {
-	case late != nil && c.late == nil && c.header.Get("Content-Length") == "":
+	case late != nil && c.late == nil && wire.First(c.header, "Content-Length") == "":
 		c.late, text = t.ParseCalls(late[0]), before // a trailer or a closing comment
 	case late != nil:
 		t.otherText(late[0])
