@@ -105,7 +105,7 @@ func readWithinCap(ctx context.Context, s *server, req Request) (*Result, error)
 		if r.held.To.Sub(r.held.From) < time.Millisecond {
 			return nil, fmt.Errorf("even a millisecond has more than %d suspect spans; raise --max-spans", req.MaxSpans)
 		}
-		req.Window = narrow(r.held, cmp.Or(r.lastFailure, r.held.To), float64(excess))
+		req.Window = narrow(r.held, cmp.Or(r.lastFailure, r.lastSuspicion, r.held.To), float64(excess))
 	}
 }
 

@@ -24,6 +24,8 @@ type reading struct {
 	survey
 	server *server
 	base   query
+	// lastSuspicion is when the screen last saw something wrong with a key.
+	lastSuspicion diag.Time
 }
 
 func newReading(s *server, req Request) *reading {
@@ -95,7 +97,10 @@ func (r *reading) read(ctx context.Context) (*Result, error) {
 			continue
 		}
 		repeats, err := r.countRequests(ctx, s.traces, f)
-		h.Spans = max(r.spans, result.Fetched) - repeats - s.repeats()
+		h.Spans = max(r.spans, result.Fetched) - repeats
+		if r.base.shape.CallSpans { // the calls in a compact span are no spans
+			h.Spans -= s.repeats()
+		}
 		return result, err
 	}
 }

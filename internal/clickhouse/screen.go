@@ -11,7 +11,7 @@ import (
 
 // The kinds of row of the query "screen".
 const (
-	suspectKey  = iota + 1 // A is the key
+	suspectKey  = iota + 1 // A is the key, which last looked wrong at the time LastSeq
 	cleanKeys              // the Counts of the keys whose first call went through wrapper A
 	exchange               // wrapper B read what wrapper A wrote
 	delay                  // instance B read what instance A wrote, at FirstSeq and at LastSeq
@@ -53,6 +53,7 @@ func (r *reading) screen(ctx context.Context, margin diag.Time) (*screening, err
 		switch row.Kind {
 		case suspectKey:
 			wanted += int(row.Counts[0])
+			r.lastSuspicion = max(r.lastSuspicion, diag.Time(row.LastSeq))
 		case strayCall, strayMoment:
 			wanted++
 		}

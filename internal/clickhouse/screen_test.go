@@ -248,3 +248,19 @@ func TestCapKeepsToTheLatestFailure(t *testing.T) {
 		t.Errorf("diagnosis %+v", d)
 	}
 }
+
+func TestCapKeepsToASilentFault(t *testing.T) {
+	engine := clickhousetest.Start(t)
+	tr := newTraffic(5)
+	for key := diag.ID(1); key <= 200; key++ {
+		tr.request(key, set(key, 1)).Method = "initialize"
+		tr.request(key, get(key, 1), set(key, 2), get(key, 1))
+		tr.request(key, get(key, 2))
+	}
+	tr.sessions(1000, 1300)
+	engine.Insert(t, "silent", clickhousetest.Rows(&tr.History, false))
+	result := read(t, clickhouse.Request{URL: engine.URL, Service: "silent", MaxSpans: 300})
+	if r := analyzer.Analyze(result.History()); !result.Capped || r.Count(analyzer.StaleRead) == 0 {
+		t.Errorf("capped %v: %s", result.Capped, r.Headline)
+	}
+}

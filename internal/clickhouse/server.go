@@ -222,6 +222,8 @@ func (s *server) failure(status int, rows *bufio.Scanner) error {
 		return errors.New("the login was refused; check the user and the password in the URL, or in CLICKHOUSE_USER and CLICKHOUSE_PASSWORD")
 	case code == "60":
 		return errors.New("the table does not exist; name the Collector's table of traces with --database and --table")
+	case code == "47":
+		return errors.New("the table lacks a column of the Collector's table of traces; name that table with --table")
 	case code == "81":
 		return errors.New("the database does not exist; name the Collector's with --database")
 	case code == "159" || code == "241":

@@ -82,17 +82,19 @@ WITH
   arrayAll((i, e, earlier_i, earlier_s) -> i != earlier_i OR e >= earlier_s,
     by_number.1, by_number.4, {{previous "by_number.1"}}, {{previous "by_number.3"}}) AS steady,
   {{/* No call overlaps a write. Clocks that are known to differ must leave a margin. */}}
-  arrayAll((s, e, i, before, before_by, after, after_by) ->
+  arrayMap((s, e, i, before, before_by, after, after_by) ->
       s > before + if(intDiv(before_by, 65536) = i, 0, {margin:Int64}) AND (after = 0 OR e + if(after_by = i, 0, {margin:Int64}) < after),
-    starts, ends, instances, write_ended, last_writer, write_begins, next_writer) AS serial,
+    starts, ends, instances, write_ended, last_writer, write_begins, next_writer) AS apart,
+  NOT has(apart, 0) AS serial,
   {{/* No request's write falls between two calls of another. */}}
   arrayUniq(actors) = arrayUniq(actors,
     arrayMap((so_far, m, n, alike) -> so_far - if(m, toInt64(alike), n - alike), writes_so_far, mutates, nth, arrayEnumerateUniq(actors, mutates))) AS uninterrupted,
   {{/* Where a parent span may not be all of a request, or a response went astray, each must have had the key to itself. */}}
   NOT lacks_actors AND (NOT doubtful_actors OR length(arrayCompact(actors)) = arrayUniq(traces)) AS attributable,
   {{/* Each read returns the value before it. */}}
-  arrayAll((m, v, v_before, p, p_before) -> m OR (v = 0 OR v_before = 0 OR v = v_before) AND (p != 2 OR p_before != 1),
-    mutates, shown, value_before, presence, presence_before) AS faithful,
+  arrayMap((m, v, v_before, p, p_before) -> m OR (v = 0 OR v_before = 0 OR v = v_before) AND (p != 2 OR p_before != 1),
+    mutates, shown, value_before, presence, presence_before) AS expected,
+  NOT has(expected, 0) AS faithful,
   {{/* A write produces its value, unless it saves again what its request had loaded. So does a read that comes first. */}}
   arrayMap((k, v, v_before, n, unloaded, place) -> k = 2 AND NOT (n > unloaded AND v = v_before) OR place = 1 AND k = 1,
     kinds, vals, value_before, nth, arrayEnumerateUniq(actors, loads), arrayEnumerate(kinds)) AS produces,
@@ -113,6 +115,8 @@ SELECT *,
     total > {{.MaxCalls}}, NOT mutated AND NOT missed,
     mutated, attributable AND serial AND uninterrupted AND faithful AND causal AND lasting AND NOT growing,
     lasting AND ({margin:Int64} = 0 OR NOT missed OR NOT has(presence, 2))) AS clean,
+  {{/* When the key last looked wrong, or else when it was last used. */}}
+  if(serial AND faithful, starts[-1], arrayFilter((s, a, e) -> NOT (a AND e), starts, apart, expected)[-1]) AS suspect_at,
   produces,
   arrayMap((h, n) -> toUInt64(h) + n, handlers, nth) AS sites
 FROM ({{template "context" .}})
@@ -128,7 +132,7 @@ WITH
   arrayMap((m, v, n) -> clean AND NOT blind AND NOT m AND v != 0 AND n > 0, mutates, shown, writes_so_far) AS matches,
   {{carry "arrayMap((k, up, down) -> k = 2 AND up + down = 2, kinds, arrayEnumerateUniq(vals, produces), arrayReverse(arrayEnumerateUniq(arrayReverse(vals), arrayReverse(produces))))" "produces"}} AS one_off,
   arrayMap((n, unwritten) -> n > unwritten, arrayEnumerateUniq(vals, wrappers), arrayEnumerateUniq(vals, wrappers, mutates)) AS wrote_too
-SELECT key, total, clean, strays, local_uses, wrappers[1] AS first_wrapper,
+SELECT key, total, clean, suspect_at, strays, local_uses, wrappers[1] AS first_wrapper,
   if(several_stores, arrayDistinct(arrayMap((w, m) -> cityHash64(w, m), wrappers, mutates)), []) AS store_uses,
   CAST([
     if(total > {{.MaxCalls}}, total, length(kinds)), if(total > {{.MaxCalls}}, 0, toUInt64(total - length(kinds))),
@@ -158,7 +162,7 @@ FROM (
       sumForEachIf(key_counts, kind IN (1, 2)) AS counts, argMinIf((key, first_wrapper, key_counts), (total, key), kind = 5) AS example
     FROM (
       SELECT key, total, first_wrapper, key_counts, arrayConcat(
-        [{{item "if(clean, 2, 1)" "if(clean, first_wrapper, key)" "0"}}],
+        [(toUInt8(if(clean, 2, 1)), toUInt64(if(clean, first_wrapper, key)), toUInt64(0), toInt64(0), toUInt64(if(clean, 0, suspect_at)))],
         arrayDistinct(arrayMap(p -> {{item "3" "p.1" "p.2"}}, arrayFilter(p -> p.1 != p.2, passages))),
         arrayMap(p -> (toUInt8(4), intDiv(p.1, 65536), intDiv(p.2, 65536), intDiv(p.4 + {grain:Int64} - 1, {grain:Int64}) * {grain:Int64}, p.5),
           arrayFilter(p -> p.4 != 0 AND intDiv(p.1, 65536) != intDiv(p.2, 65536), passages)),
