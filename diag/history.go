@@ -46,6 +46,7 @@ func (h *History) AddRequest(r Request, line Line) {
 			op.Start, op.End, op.Seq = r.Start, r.Start, uint64(i+1)
 		} else {
 			op.Start, op.End, op.Seq = op.Start+r.Start, op.End+r.Start, op.Seq+r.Seq
+			op.Flags |= Listed
 		}
 		if e.Omitted > 0 {
 			op.Flags |= AfterGap

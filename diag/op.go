@@ -130,6 +130,8 @@ const (
 	Watched                                        // with Connection: a probe saw the call in the store's log, and its times are on the probe's clock
 	Unreplicated                                   // with FromReplica: no write of the key had reached that replica yet
 	Inspection                                     // with Watched: the probe itself asked whether the key exists, after a request had failed
+	Shifted                                        // with FromReplica: that replica was behind throughout, which was taken for a difference between clocks
+	Listed                                         // the call is listed in its request's span, and has no span of its own
 )
 
 // flagNames is in the order of the bits.

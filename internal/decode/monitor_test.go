@@ -331,14 +331,15 @@ func TestMonitorGivesUpNoKeyOrValue(t *testing.T) {
 	}
 }
 
-func TestOneLogOfALaggingPairClearsNothing(t *testing.T) {
+func TestLogsThatMayHideLagClearNothing(t *testing.T) {
 	const (
 		primary = "1.010 [0 app:1] \"SET\" \"k\" \"a\"\n1.020 [0 app:1] \"SET\" \"k\" \"b\"\n1.090 [0 app:1] \"SET\" \"k\" \"c\"\n"
 		replica = "1.025 [0 link:1] \"SET\" \"k\" \"a\"\n1.026 [0 app:2] \"GET\" \"k\"\n1.035 [0 link:1] \"SET\" \"k\" \"b\"\n1.105 [0 link:1] \"SET\" \"k\" \"c\"\n"
 	)
 	micros := strings.NewReplacer("1.", "1800000001.", " [0", "000 [0", "app:", "10.0.0.1:", "link:", "10.0.0.2:")
-	for _, log := range []string{primary, replica} {
-		if r := analyze(t, []byte(micros.Replace(log))); r.Verdict != analyzer.Unknown || r.Summary.StoreOps == 0 {
+	first, second := []byte(micros.Replace(primary)), []byte(micros.Replace(replica))
+	for _, logs := range [][][]byte{{first}, {second}, {first, second}} {
+		if r := analyze(t, logs...); r.Verdict != analyzer.Unknown || r.Summary.StoreOps == 0 {
 			t.Errorf("%s: %s", r.Verdict, r.Headline)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/diag"
 )
 
@@ -114,5 +115,17 @@ func TestClientAndServerNameTheSessionDifferently(t *testing.T) {
 	}
 	if want := "[ping ok handler true ping ok client true ping ok client true ping ok handler false]"; fmt.Sprint(got) != want {
 		t.Errorf("got %v, want %s", got, want)
+	}
+}
+
+func TestCompactSpanThatIsSentTwiceCountsOnce(t *testing.T) {
+	var history diag.History
+	for range 2 {
+		history.Spans++
+		history.AddRequest(diag.Request{Method: "ping", Outcome: diag.OK, Span: [8]byte{1}, Instance: 1, Seq: 1, Start: 1, End: 9},
+			diag.Line{{Op: diag.Op{Kind: diag.Read, Key: 1, Seq: 1, Start: 1, End: 2}}})
+	}
+	if got := analyzer.Analyze(&history).Summary; got.Spans != 1 || got.StoreOps != 1 {
+		t.Errorf("%d spans with %d calls", got.Spans, got.StoreOps)
 	}
 }

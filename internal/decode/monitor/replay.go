@@ -162,6 +162,9 @@ func (s *store) replayReplica(replica *profile, skew time.Duration) {
 	newRead := func(c *command, met *entry) diag.Op {
 		op := s.newOp(replica, c)
 		op.Flags |= diag.FromReplica
+		if shift > diag.Time(noticeableSkew) && !s.aligned {
+			op.Flags |= diag.Shifted
+		}
 		s.deduce(&op, c, met)
 		if op.Is(diag.Miss) && met.unborn {
 			op.Flags |= diag.Unreplicated

@@ -134,6 +134,8 @@ func (f *Facts) findStoreLacks() {
 		f.lacks[Values] = Lack{"most writes were recorded without their value, so reads cannot be compared with them", true}
 	case unread && !f.anyStoreRead():
 		f.lacks[Values] = Lack{"writes were recorded, but no reads of the same keys", true}
+	case f.CallFlags&diag.Shifted != 0:
+		f.lacks[Values] = Lack{"a replica's log is behind throughout, which is either lag or a difference between clocks; if the nodes share a clock, pass --skew 0", true}
 	case f.isOneSideOfStore():
 		f.lacks[Values] = Lack{"no client in the store's log both reads and writes a key, so the logs of a primary and its replicas may not all be there", true}
 	}

@@ -194,6 +194,7 @@ func (w *walk) inFirstStore(calls []Ranked) int {
 func (w *walk) arrange(order []Ranked) {
 	reg := &w.reg
 	var fields diag.ID
+	var repeatedSpans int
 	calls, kept := Resize(reg.Calls, len(order)), int32(0)
 	w.reset(len(order))
 	bySeq := Resize(w.bySeq, len(order))
@@ -206,6 +207,9 @@ func (w *walk) arrange(order []Ranked) {
 		a.Instance, a.Flags, a.Store, a.Kind = op.Instance, op.Flags, op.Store, op.Kind
 		a.HasValue, a.HasTTL = op.Value != 0, op.TTL != 0
 		if repeats(calls[:kept], a) {
+			if !op.Is(diag.Listed) {
+				repeatedSpans++
+			}
 			continue
 		}
 		fields |= op.Field
@@ -213,7 +217,7 @@ func (w *walk) arrange(order []Ranked) {
 		bySeq[kept] = Ranked{int64(op.Seq), kept}
 		kept++
 	}
-	reg.Calls, reg.Repeats, reg.Versions, reg.Split = calls[:kept], len(order)-int(kept), len(w.values.hashes), fields != 0
+	reg.Calls, reg.Repeats, reg.Versions, reg.Split = calls[:kept], repeatedSpans, len(w.values.hashes), fields != 0
 	reg.Steps, w.bySeq = w.widenSteps(reg.Calls, bySeq[:kept]), bySeq
 	w.passed += kept
 }
