@@ -139,15 +139,15 @@ var spareZstd sync.Pool
 type zstdReader struct{ *zstd.Decoder }
 
 func openZstd(packed io.Reader) (io.ReadCloser, error) {
-	spare, found := spareZstd.Get().(zstdReader)
+	spare, found := spareZstd.Get().(*zstd.Decoder)
 	if found {
-		return spare, spare.Reset(packed)
+		return zstdReader{spare}, spare.Reset(packed)
 	}
 	decoder, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxBody))
 	return zstdReader{decoder}, err
 }
 
 func (r zstdReader) Close() error {
-	defer spareZstd.Put(r)
+	defer spareZstd.Put(r.Decoder)
 	return r.Reset(nil)
 }
