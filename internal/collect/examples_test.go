@@ -3,7 +3,6 @@ package collect_test
 import (
 	"bytes"
 	"cmp"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -15,15 +14,13 @@ import (
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/internal/collect"
 	"github.com/mcpdiag/mcpdiag/internal/spantest"
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 const examples = "../../examples/monitoring/"
 
 func TestPrometheusAcceptsTheRulesAndThePage(t *testing.T) {
-	promtool, err := exec.LookPath(cmp.Or(os.Getenv("MCPDIAG_TEST_PROMTOOL"), "promtool"))
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skip("promtool is not installed")
-	}
+	promtool := testenv.Program(t, cmp.Or(os.Getenv("MCPDIAG_TEST_PROMTOOL"), "promtool"))
 	page := newStation(t, 0).metrics()
 	if !strings.Contains(page, `mcpdiag_findings_total{kind="stale-read",confidence="confirmed"} 0`+"\n") {
 		t.Errorf("the counters do not start at zero:\n%s", page)
@@ -35,12 +32,6 @@ func TestPrometheusAcceptsTheRulesAndThePage(t *testing.T) {
 			t.Errorf("%v: %v\n%s", args, err, out)
 		}
 	}
-}
-
-func freeAddr() string {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 func (d *disk) spans(t *testing.T) *analyzer.Report {
@@ -61,7 +52,7 @@ func TestTheCollectorConfiguration(t *testing.T) {
 	backend := httptest.NewServer(collect.NewHandler(&sample, refused))
 	defer backend.Close()
 
-	addr := freeAddr()
+	addr := testenv.FreeAddress(t)
 	command := func(args ...string) *exec.Cmd {
 		cmd := exec.Command(otelcol, append(args, "--config", examples+"otelcol.yaml", "--set", "service.telemetry.metrics.level=none")...)
 		cmd.Env = []string{"OTLP_GRPC_ADDR=127.0.0.1:0", "OTLP_HTTP_ADDR=" + addr, "MCPDIAG_GRPC_ADDR=" + server.Addr.String(), "TRACES_URL=" + backend.URL}

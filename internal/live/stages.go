@@ -70,9 +70,10 @@ type stages struct {
 }
 
 // volume is how many records may arrive within an age.
-func (l Limits) volume(age time.Duration) uint64 { return share(l.Most, age) }
+func (l Limits) volume(age time.Duration) uint64 { return recordsWithin(l.Most, age) }
 
-func share(records uint64, age time.Duration) uint64 {
+// recordsWithin returns how many of some records, spread evenly over oldAge, are younger than age.
+func recordsWithin(records uint64, age time.Duration) uint64 {
 	return uint64(float64(records) * float64(age) / float64(oldAge))
 }
 
@@ -83,7 +84,7 @@ func (m *Monitor) currentStages() stages {
 	// Heavy traffic shortens the stages after due first, since those before it keep the rulings right.
 	next := stages{complete: a.by(m.now.Add(-matureAge)), due: max(a.by(m.now.Add(-dueAge)), a.before(limits.volume(3*batchDelay)))}
 	next.mature = max(next.complete, next.due)
-	next.settled = max(last.settled, min(reached(settledAge), a.before(share(limits.Least, 3*batchDelay)), last.due))
+	next.settled = max(last.settled, min(reached(settledAge), a.before(recordsWithin(limits.Least, 3*batchDelay)), last.due))
 	next.old = max(last.old, min(reached(oldAge), a.before(limits.Least), next.settled))
 	next.held = min(oldAge, m.now.Sub(a.when(next.old)))
 	return next
