@@ -84,7 +84,8 @@ func (c *claim) match(content *io.SectionReader) (sum *xxh3.Hasher, size int64) 
 // WithFolders adds to some paths the folders of those that collect has rotated.
 func WithFolders(paths []string) (all []string) {
 	for _, path := range paths {
-		if folder := folderOf(path); folder != "" {
+		folder := folderOf(path)
+		if folder != "" {
 			all = append(all, folder)
 		}
 		all = append(all, path)

@@ -77,7 +77,8 @@ func (r *refusal) Error() string {
 
 func (c *Receiver) post(w http.ResponseWriter, r *http.Request) {
 	media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	if why := c.receive(w, r, media); why != nil {
+	why := c.receive(w, r, media)
+	if why != nil {
 		c.refused(why)
 		refuse(w, media, why)
 		return
@@ -153,7 +154,8 @@ var errNotBatch = errors.New("not a batch")
 func spansLine(batch []byte) (line []byte, err error) {
 	j := jx.DecodeBytes(batch)
 	err = j.ObjBytes(func(j *jx.Decoder, key []byte) error {
-		if k := string(key); k != "resourceSpans" && k != "resource_spans" || j.Next() == jx.Null {
+		k := string(key)
+		if k != "resourceSpans" && k != "resource_spans" || j.Next() == jx.Null {
 			return j.Skip()
 		}
 		if j.Next() != jx.Array || line != nil {

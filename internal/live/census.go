@@ -45,7 +45,8 @@ func (c census) sender(instance diag.Instance) *sender {
 
 // after returns the position of the first run that begins above a number.
 func (s *sender) after(seq uint64) int {
-	if n := len(s.runs); n == 0 || s.runs[n-1].First.Seq <= seq {
+	n := len(s.runs)
+	if n == 0 || s.runs[n-1].First.Seq <= seq {
 		return n
 	}
 	return sort.Search(len(s.runs), func(i int) bool { return s.runs[i].First.Seq > seq })

@@ -105,7 +105,8 @@ func (m *Monitor) countRequests(w *window) {
 		t.sample.Outside += verdict.Points(isNext(i))
 		t.sample.FailedOutside += verdict.Points(isNext(i) && w.facts.Suffered(i))
 	}
-	if share := w.facts.Sample.Share; share != 0 {
+	share := w.facts.Sample.Share
+	if share != 0 {
 		t.sample.Share = min(cmp.Or(t.sample.Share, 1), share.Fraction())
 	}
 	for i, r := range w.facts.All() {

@@ -26,7 +26,8 @@ const grain = 50 * time.Millisecond
 
 func (a *arrivals) add(now time.Time, records int) place {
 	a.newest += place(records)
-	if n := len(a.recent); n > 0 && now.Sub(a.recent[n-1].at) < grain {
+	n := len(a.recent)
+	if n > 0 && now.Sub(a.recent[n-1].at) < grain {
 		a.recent[n-1].place = a.newest
 		return a.newest
 	}

@@ -96,7 +96,8 @@ func (f *Facts) findSampleLacks() {
 	if len(f.Totals) == 0 && len(f.Outside) > 0 {
 		f.lacks[Outcomes] = Lack{fmt.Sprintf("no session fell into the %s sample, %s", f.Sample.Share, advice), true}
 	}
-	if failed := f.failuresOnlyOutside(); policy.Widespread(failed) {
+	failed := f.failuresOnlyOutside()
+	if policy.Widespread(failed) {
 		f.lacks[Outcomes] = Lack{fmt.Sprintf("%d requests failed outside the %s sample and none inside it, %s", failed.Count, f.Sample.Share, advice), true}
 	}
 }

@@ -142,7 +142,8 @@ func (f *Facts) findStreamLacks() {
 	s := &f.Streams
 	_, unprobed := f.lacks[Probe]
 	lack := func(need Need, lacking bool, reason string) {
-		if _, known := f.lacks[need]; lacking && !known {
+		_, known := f.lacks[need]
+		if lacking && !known {
 			f.lacks[need] = Lack{Reason: reason}
 		}
 	}

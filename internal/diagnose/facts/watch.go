@@ -208,7 +208,8 @@ func (w *watch) examine(i int32) *WatchedFailure {
 		failure.Alone = failure.Calls == nil && !index.Has(r, index.Together) && r.Concurrency <= 1
 	}
 	life := periodOf(r)
-	if requests := w.Sessions()[r.Session]; len(requests) > 0 {
+	requests := w.Sessions()[r.Session]
+	if len(requests) > 0 {
 		life.from = w.Request(requests[0]).Start
 	}
 	for _, node := range w.nodesAt(r) {

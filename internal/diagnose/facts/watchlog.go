@@ -32,7 +32,8 @@ func (w *watch) learnHabits() {
 			continue
 		}
 		name, saves := [2]string{r.Method, r.Tool}, count(calls, diag.Write)
-		if fewest, known := h.saves[name]; !known || saves < fewest {
+		fewest, known := h.saves[name]
+		if !known || saves < fewest {
 			h.saves[name] = saves
 		}
 		if readsBack(calls) {
@@ -93,7 +94,8 @@ func (w *watch) findOutdated(failure *WatchedFailure) *Outdated {
 		}
 	}
 	if failure.Alone && (found == nil || !found.Ordered) {
-		if reload := w.findMissedSave(failure.Calls); reload != nil {
+		reload := w.findMissedSave(failure.Calls)
+		if reload != nil {
 			return reload
 		}
 	}
@@ -199,7 +201,8 @@ func (w *watch) findVanished(calls []index.Call, r *diag.Request) *Vanished {
 	ended := endedBy(calls, r.End)
 	tells := func(c index.Call) bool { return c.Is(diag.Inspection) || c.Mutates() }
 	inspection := lastOf(calls[:ended], tells)
-	if next := slices.IndexFunc(calls[ended:], tells); next >= 0 && calls[ended+next].Is(diag.Inspection) {
+	next := slices.IndexFunc(calls[ended:], tells)
+	if next >= 0 && calls[ended+next].Is(diag.Inspection) {
 		inspection = calls[ended+next]
 	}
 	write := lastOf(calls[:ended], index.Call.Mutates)
