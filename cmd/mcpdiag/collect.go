@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -182,7 +183,7 @@ func (f *collectFlags) conclude(cmd *cobra.Command, file *archive.Archive, monit
 		debug.FreeOSMemory()
 		return analyzeRun(cmd, f.skew, file, ledger.Lost(), ledger.Notices()...)
 	}
-	r.InputNotices = append(r.InputNotices, ledger.Notices()...)
+	r.InputNotices = slices.Concat(r.InputNotices, ledger.Notices(), earlierRuns(file))
 	for _, err := range ledger.Lost() {
 		r.Summary.Damaged, r.InputNotices = true, append(r.InputNotices, err.Error())
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,10 +31,15 @@ func analyzeRun(cmd *cobra.Command, skew time.Duration, file recording, lost []e
 	}
 	tuneGC()
 	e.Read(file.Name(), spans)
-	if file.Earlier() > 0 {
-		notices = append(notices, fmt.Sprintf("this report covers this run only; %s holds more, %d bytes from earlier runs, and mcpdiag analyze reads it all",
-			file.Name(), file.Earlier()))
-	}
-	e.Notices, e.Damage = append(e.Notices, notices...), append(e.Damage, lost...)
+	e.Notices, e.Damage = slices.Concat(e.Notices, notices, earlierRuns(file)), append(e.Damage, lost...)
 	return e.analyze(cmd), nil
+}
+
+// earlierRuns returns a notice if the file holds more than this run.
+func earlierRuns(file recording) []string {
+	if file.Earlier() == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("this report covers this run only; %s holds more, %d bytes from earlier runs, and mcpdiag analyze reads it all",
+		file.Name(), file.Earlier())}
 }

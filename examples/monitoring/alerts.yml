@@ -31,3 +31,22 @@ groups:
         annotations:
           summary: "mcpdiag has found a fault, and suspects {{ $labels.kind }}"
           description: "Run mcpdiag analyze on the saved file. Its report says what would settle the cause."
+
+      # Silence means health only while collect is running and gets the spans.
+      - alert: McpdiagSeesNothing
+        expr: absent(mcpdiag_spans_total) or increase(mcpdiag_spans_total[15m]) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "mcpdiag collect is down, or receives no spans"
+          description: "Check that collect is running, and that the servers export to it. On a server that is often idle, lengthen the 15 minutes."
+
+      - alert: McpdiagFallsBehind
+        expr: increase(mcpdiag_late_spans_total[10m]) + increase(mcpdiag_hurried_spans_total[10m]) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "mcpdiag collect cannot judge all the spans"
+          description: "Spans arrive too late or too fast. Check the exporters' queues, or sample by key."

@@ -57,3 +57,39 @@ tests:
             exp_annotations:
               summary: mcpdiag has found a fault, and suspects store-lost-key
               description: Run mcpdiag analyze on the saved file. Its report says what would settle the cause.
+
+  - name: a collect that gets no spans, or is down, fires an alert
+    interval: 1m
+    input_series:
+      - series: mcpdiag_spans_total{job="mcpdiag", instance="a"}
+        values: 0+100x20 2000+0x30
+    alert_rule_test:
+      - {eval_time: 30m, alertname: McpdiagSeesNothing}
+      - eval_time: 45m
+        alertname: McpdiagSeesNothing
+        exp_alerts:
+          - exp_labels: {job: mcpdiag, instance: a, severity: warning}
+            exp_annotations: &nothing
+              summary: mcpdiag collect is down, or receives no spans
+              description: Check that collect is running, and that the servers export to it. On a server that is often idle, lengthen the 15 minutes.
+      - eval_time: 80m
+        alertname: McpdiagSeesNothing
+        exp_alerts:
+          - {exp_labels: {severity: warning}, exp_annotations: *nothing}
+
+  - name: spans that keep coming too late fire an alert, and a single burst does not
+    interval: 1m
+    input_series:
+      - series: mcpdiag_late_spans_total{job="mcpdiag", instance="a"}
+        values: 0+0x4 9+0x24 10+1x30
+      - series: mcpdiag_hurried_spans_total{job="mcpdiag", instance="a"}
+        values: 0+0x60
+    alert_rule_test:
+      - {eval_time: 21m, alertname: McpdiagFallsBehind}
+      - eval_time: 50m
+        alertname: McpdiagFallsBehind
+        exp_alerts:
+          - exp_labels: {job: mcpdiag, instance: a, severity: warning}
+            exp_annotations:
+              summary: mcpdiag collect cannot judge all the spans
+              description: Spans arrive too late or too fast. Check the exporters' queues, or sample by key.

@@ -26,13 +26,14 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	counter("mcpdiag_findings_total", "Occurrences of each finding, warnings included.")
 	for _, e := range kinds {
 		for _, confidence := range []analyzer.Confidence{analyzer.Confirmed, analyzer.Suspected} {
-			n := counts.Findings[live.Series{Kind: e.Kind, Confidence: confidence}]
+			series := live.Series{Kind: e.Kind, Confidence: confidence}
+			n := counts.Findings[series] + m.resumed.Findings[series]
 			fmt.Fprintf(&page, "mcpdiag_findings_total{kind=%q,confidence=%q} %d\n", e.Kind, confidence, n)
 		}
 	}
 	counter("mcpdiag_faults_total", "Occurrences whose severity is error.")
 	for _, e := range kinds {
-		fmt.Fprintf(&page, "mcpdiag_faults_total{kind=%q} %d\n", e.Kind, counts.Faults[e.Kind])
+		fmt.Fprintf(&page, "mcpdiag_faults_total{kind=%q} %d\n", e.Kind, counts.Faults[e.Kind]+m.resumed.Faults[e.Kind])
 	}
 	for _, c := range []struct {
 		name, help string
@@ -40,7 +41,7 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	}{
 		{"mcpdiag_spans_total", "Spans that were stored, without repeats.", counts.Spans},
 		{"mcpdiag_late_spans_total", "Spans that arrived too late to be judged.", counts.Late},
-		{"mcpdiag_hurried_spans_total", "Spans that were judged early, because the traffic was too heavy to hold.", counts.Hurried},
+		{"mcpdiag_hurried_spans_total", "Spans that were judged without waiting for slower instances, because the traffic was too heavy to hold.", counts.Hurried},
 	} {
 		counter(c.name, c.help)
 		fmt.Fprintln(&page, c.name, c.value)

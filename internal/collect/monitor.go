@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/archive"
 	"github.com/mcpdiag/mcpdiag/internal/decode"
 	"github.com/mcpdiag/mcpdiag/internal/live"
@@ -57,12 +58,17 @@ type Monitor struct {
 	part     uint32 // of the first of them
 	records  int
 	damaged  int
+
+	judged   archive.Position
+	unjudged []progress
+	resumed  live.Counts // of the spans that an earlier run left unjudged
 }
 
-// NewMonitor returns a writer for a [Receiver].
+// NewMonitor returns a writer for a [Receiver]. It first judges what a killed run has left unjudged.
 func NewMonitor(a *archive.Archive, config MonitorConfig) *Monitor {
 	m := &Monitor{config: config, archive: a}
 	config.Live.Announce = m.announce
+	m.resume(config.Live)
 	m.live = live.New(config.Live)
 	return m
 }
@@ -111,13 +117,18 @@ func (m *Monitor) flush() {
 	}
 }
 
-func (m *Monitor) decode(lines []byte) {
+func decodeLines(lines []byte) (h *diag.History, whole bool) {
 	var reader decode.Reader
 	reader.Read("a batch", bytes.NewReader(lines))
-	if len(reader.Damage) > 0 {
+	whole = len(reader.Damage) == 0
+	return reader.History(), whole
+}
+
+func (m *Monitor) decode(lines []byte) {
+	h, whole := decodeLines(lines)
+	if !whole {
 		m.damaged++
 	}
-	h := reader.History()
 	m.records += h.Requests.Len() + h.Ops.Len() + h.Links.Len()
 	m.live.Add(m.config.Now(), h, m.part)
 }
@@ -128,7 +139,9 @@ func (m *Monitor) Tick() {
 	defer m.mu.Unlock()
 	if !m.finished {
 		m.flush()
-		m.live.Tick(m.config.Now())
+		now := m.config.Now()
+		m.live.Tick(now)
+		m.noteProgress(now)
 	}
 }
 
@@ -140,6 +153,7 @@ func (m *Monitor) Finish() (r *analyzer.Report, records int) {
 	m.finished = true
 	m.flush()
 	r, m.live = m.live.Finish(), live.New(m.config.Live)
+	m.markJudged(m.archive.End())
 	if m.damaged > 0 {
 		r.Summary.Damaged = true
 		r.InputNotices = append(r.InputNotices, batches(m.damaged)+" could not be read whole; mcpdiag analyze names the places")

@@ -109,13 +109,24 @@ type station struct {
 	fleet    *fleet
 	receiver *collect.Receiver
 	dir      string
+	file     *archive.Archive
 	news     []live.News
 }
 
 func newStation(t *testing.T, capacity int64) *station {
 	s := &station{fleet: newFleet(), dir: t.TempDir()}
+	s.start(t, capacity)
+	return s
+}
+
+// start runs collect on the station's file. A run before it ends as if it were killed.
+func (s *station) start(t *testing.T, capacity int64) {
+	if s.file != nil {
+		_ = s.file.Close()
+	}
 	fail := func(err error) { t.Error(err) }
 	file := must(archive.Open(filepath.Join(s.dir, "traces.jsonl"), capacity, fail))
+	s.file, s.news = file, nil
 	t.Cleanup(func() { _ = file.Close() })
 	config := collect.MonitorConfig{Now: func() time.Time { return s.fleet.now }, Warn: fail}
 	if *soakRush {
@@ -124,7 +135,6 @@ func newStation(t *testing.T, capacity int64) *station {
 	config.Live = live.Config{Limits: live.DefaultLimits, Announce: func(n live.News) { s.news = append(s.news, n) }}
 	s.Monitor = collect.NewMonitor(file, config)
 	s.receiver = collect.NewReceiver(s.Monitor, fail)
-	return s
 }
 
 func (s *station) post(lines []byte) {
@@ -169,6 +179,18 @@ func (s *station) diskUse() (size int64) {
 		return err
 	}))
 	return size
+}
+
+func (s *station) analyzeFiles(t *testing.T) *analyzer.Report {
+	var reader decode.Reader
+	files, _, err := decode.Files([]string{s.dir})
+	for _, file := range must(files, err) {
+		must(0, reader.ReadFile(file))
+	}
+	if reader.Damage != nil {
+		t.Fatal(reader.Damage)
+	}
+	return analyzer.Analyze(reader.History())
 }
 
 // TestSoak replays a thousand requests a second. Run it for an hour with -soak 1h -timeout 0 -v.
@@ -221,15 +243,10 @@ func TestAFindingOutlastsItsSpans(t *testing.T) {
 	s.run(25 * time.Second)
 	s.drain()
 
-	var reader decode.Reader
-	files, _, err := decode.Files([]string{s.dir})
-	for _, file := range must(files, err) {
-		must(0, reader.ReadFile(file))
-	}
-	left := analyzer.Analyze(reader.History())
+	left := s.analyzeFiles(t)
 	whole, _ := s.Finish()
-	if left.Summary.Requests > whole.Summary.Requests/2 || s.diskUse() > capacity || reader.Damage != nil {
-		t.Fatalf("%d of %d requests are left in %d bytes; damage %v", left.Summary.Requests, whole.Summary.Requests, s.diskUse(), reader.Damage)
+	if left.Summary.Requests > whole.Summary.Requests/2 || s.diskUse() > capacity {
+		t.Fatalf("%d of %d requests are left in %d bytes", left.Summary.Requests, whole.Summary.Requests, s.diskUse())
 	}
 	for name, r := range map[string]*analyzer.Report{"what is left": left, "the run": whole} {
 		var found []string
@@ -240,4 +257,40 @@ func TestAFindingOutlastsItsSpans(t *testing.T) {
 			t.Errorf("%s shows %s", name, got)
 		}
 	}
+}
+
+func TestTheNextRunJudgesWhatAKilledOneLeft(t *testing.T) {
+	const capacity = 2 << 20
+	s := newStation(t, capacity)
+	fault := func() {
+		s.fleet.lagging, s.fleet.stale = 0.05, 0
+		s.run(1500 * time.Millisecond)
+		for n := range s.fleet.instances {
+			s.post(s.fleet.flush(n))
+		}
+		s.fleet.lagging = 0
+	}
+	wantCounted := func(n int) {
+		t.Helper()
+		want := fmt.Sprintf(`mcpdiag_faults_total{kind="stale-read"} %d`+"\n", n)
+		if !strings.Contains(s.metrics(), want) || (len(s.news) > 0) != (n > 0) {
+			t.Errorf("%d news, and the metrics should have %s", len(s.news), want)
+		}
+	}
+	fault()
+	s.start(t, capacity)
+	wantCounted(s.fleet.stale)
+	s.run(25 * time.Second)
+	s.drain()
+	if r := s.analyzeFiles(t); r.Count(analyzer.StaleRead) == 0 || r.Summary.Requests > 20_000 {
+		t.Errorf("of %d requests that are left: %s", r.Summary.Requests, r.Headline)
+	}
+
+	fault()
+	s.drain() // this one is judged in time
+	fault()
+	s.start(t, capacity)
+	wantCounted(s.fleet.stale)
+	s.start(t, capacity)
+	wantCounted(0)
 }

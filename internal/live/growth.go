@@ -26,7 +26,7 @@ func (m *Monitor) reviewGrowth(w *window) {
 // growthIsDue holds once for a key: when it has fallen idle, or grows too steadily for chance.
 func (m *Monitor) growthIsDue(g facts.Growth) bool {
 	t := m.memory.trail(g.Last.Key)
-	due := !t.grown && (t.newest <= m.stages.due || g.Steady())
+	due := !t.grown && t.newest > m.judged && (t.newest <= m.stages.due || g.Steady())
 	t.grown = t.grown || due
 	return due
 }

@@ -189,7 +189,9 @@ func (m *Monitor) place(w *window, r *verdict.Ruling) (o occurrence, due bool) {
 	return o, m.isDue(o.anchor)
 }
 
-func (m *Monitor) isDue(r *record) bool { return m.stages.settled < r.place && r.place <= m.stages.due }
+func (m *Monitor) isDue(r *record) bool {
+	return max(m.stages.settled, m.judged) < r.place && r.place <= m.stages.due
+}
 
 // guiltyCall returns the call that a ruling blames, or nil.
 func (w *window) guiltyCall(r *verdict.Ruling) *call {

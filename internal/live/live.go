@@ -34,8 +34,10 @@ const (
 	dueAge     = 2 * batchDelay
 	settledAge = 4 * batchDelay
 	oldAge     = 5 * batchDelay
-	// roundEvery is the time between two analyses. A finding shows by dueAge plus this.
+	// roundEvery is the time between two analyses.
 	roundEvery = batchDelay / 2
+	// JudgedWithin is how soon after its arrival a span has been judged, unless its request is still open.
+	JudgedWithin = dueAge + roundEvery + time.Second
 	// patience is how long a ruling on a store call waits for the span of its request.
 	patience = 2 * time.Minute
 )
@@ -88,6 +90,8 @@ type Monitor struct {
 	lastRound arrival
 	rounds    uint32
 	thinned   place // how far the last thinning went
+	judged    place // how far an earlier run has counted the rulings
+	replayed  bool  // the times of arrival are made up
 
 	census  census
 	lasting diag.Census // what earlier windows have shown about the stores and the clocks
@@ -107,11 +111,27 @@ func New(config Config) *Monitor {
 // stored them. Add runs an analysis if records come faster than time would age them.
 func (m *Monitor) Add(now time.Time, h *diag.History, part uint32) {
 	m.advance(now)
-	size := h.Requests.Len() + h.Ops.Len() + h.Links.Len() + h.Readings.Len() + h.WatchedKeys.Len()
-	m.admit(h, record{place: m.arrivals.add(m.now, size), part: part})
+	m.admit(h, record{place: m.arrivals.add(m.now, sizeOf(h)), part: part})
 	if uint64(m.arrivals.newest-m.lastRound.place) >= m.config.Limits.volume(roundEvery) {
 		m.round(m.currentStages())
 	}
+}
+
+// Replay takes in records from a file, whose times of arrival are not known. It paces them
+// so that none is hurried, and returns the time that it has reached. Old records, which
+// must come first, serve only as evidence.
+func (m *Monitor) Replay(now time.Time, h *diag.History, part uint32, old bool) time.Time {
+	m.replayed = true
+	if old {
+		m.judged = m.arrivals.newest + place(sizeOf(h))
+	}
+	now = now.Add(oldAge * time.Duration(sizeOf(h)) / time.Duration(m.config.Limits.Most))
+	m.Add(now, h, part)
+	return now
+}
+
+func sizeOf(h *diag.History) int {
+	return h.Requests.Len() + h.Ops.Len() + h.Links.Len() + h.Readings.Len() + h.WatchedKeys.Len()
 }
 
 // Tick lets time pass, and runs an analysis if one is due. Call it a few times a second.

@@ -38,7 +38,7 @@ type window struct {
 
 // window takes the mature records of the active trails, and the young ones that those depend on.
 func (m *Monitor) window() *window {
-	if m.config.Skew == nil || *m.config.Skew > policy.LikelySkew {
+	if !m.replayed && (m.config.Skew == nil || *m.config.Skew > policy.LikelySkew) {
 		m.clocks.guess(m.census, m.lasting.Delays)
 	}
 	w := &window{round: m.rounds, census: m.census, clock: m.clocks.best(), senders: map[diag.Instance]*sender{}}
