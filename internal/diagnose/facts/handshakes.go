@@ -64,6 +64,13 @@ func (f *Facts) Successions() []Succession {
 func (f *Facts) succession(run []int32) (s Succession, found bool) {
 	newest := index.None
 	worked, ended := map[diag.ID]int32{}, map[diag.ID]bool{}
+	var handshakes stretches
+	for _, r := range f.Each(run) {
+		if r.Method == "initialize" && r.Outcome == diag.OK {
+			handshakes = append(handshakes, stretch{r.Start, r.End})
+		}
+	}
+	handshakes.prepare()
 	for i, r := range f.Each(run) {
 		if r.Method == "initialize" && r.Outcome == diag.OK {
 			newest = i
@@ -72,7 +79,11 @@ func (f *Facts) succession(run []int32) (s Succession, found bool) {
 		latest := f.Request(newest)
 		before, hadWorked := worked[r.Session]
 		switch {
-		case latest == nil || r.Session == 0 || index.Has(r, index.Control) || r.Start < latest.End:
+		case latest == nil || r.Session == 0 || index.Has(r, index.Control):
+		case handshakes.overlap(r.Start+1, r.End-1): // either of the two may have come first
+			if f.Refused(i) {
+				s.Failed = append(s.Failed, i)
+			}
 		case r.Session == latest.Session && f.Refused(i), r.Session != latest.Session && Accepted(r):
 			return s, false
 		case Accepted(r):
