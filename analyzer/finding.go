@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks"
@@ -192,7 +191,7 @@ func (all *tallies) finding(e *verdict.Check, t *tally) Finding {
 			steps = append(steps, step)
 		}
 	}
-	f.Advice.Settle = strings.Join(steps, " ")
+	f.Advice.SetSteps(steps)
 	return f
 }
 

@@ -3,6 +3,7 @@ package analyzer_test
 import (
 	"encoding/binary"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,8 +11,8 @@ import (
 	"github.com/mcpdiag/mcpdiag/diag"
 )
 
-// confirmedBySeries asks for a few sessions in random order, and returns the cause that the answers confirm, if any.
-func confirmedBySeries(random *rand.Rand, step diag.Step, knows func(turn, session int) bool) analyzer.Kind {
+// analyzeSeries asks for a few sessions in random order.
+func analyzeSeries(random *rand.Rand, step diag.Step, knows func(turn, session int) bool) *analyzer.Report {
 	const sessions, turns = 3, 144
 	var h diag.History
 	for turn := -sessions; turn < turns; turn++ {
@@ -23,13 +24,18 @@ func confirmedBySeries(random *rand.Rand, step diag.Step, knows func(turn, sessi
 				r.Status, r.Outcome = 404, diag.SessionNotFound
 			}
 		}
-		r.Session, r.Trace[0] = diag.ID(session+1), byte(session+1)
+		r.Session, r.Trace[0] = diag.ID(session+1)<<32, byte(session+1)
 		r.Start = epoch.Add(time.Duration(turn) * time.Millisecond)
 		r.End = r.Start.Add(time.Microsecond)
 		binary.BigEndian.PutUint64(r.Span[:], uint64(turn+sessions+1))
 		h.AddRequest(r, nil)
 	}
-	diagnosis := analyzer.Analyze(&h).Diagnosis
+	return analyzer.Analyze(&h)
+}
+
+// confirmedBySeries returns the cause that the answers to a series confirm, if any.
+func confirmedBySeries(random *rand.Rand, step diag.Step, knows func(turn, session int) bool) analyzer.Kind {
+	diagnosis := analyzeSeries(random, step, knows).Diagnosis
 	if diagnosis == nil || diagnosis.Confidence != analyzer.Confirmed {
 		return ""
 	}
@@ -72,5 +78,18 @@ func TestSeriesNeverConfirmTheWrongCause(t *testing.T) {
 	}
 	if poolsConfirmed != worlds {
 		t.Errorf("%d of %d pools were confirmed", poolsConfirmed, worlds)
+	}
+}
+
+func TestAPoolsWitnessNamesItsInstancesAndSessions(t *testing.T) {
+	f := analyzeSeries(rand.New(rand.NewPCG(1, 0)), diag.InTurn, func(turn, session int) bool { return turn%3 == session }).Findings[0]
+	if !strings.Contains(f.Message, "load balancer") || !strings.Contains(f.Proof, "3 instances") || len(f.Witness) != 4 {
+		t.Fatalf("%s. %s %+v", f.Message, f.Proof, f.Witness)
+	}
+	for _, lane := range f.Witness {
+		verb := map[int]string{200: " knows", 404: " does not know"}[lane.Status]
+		if !strings.HasPrefix(lane.Note, "instance ") || !strings.HasSuffix(lane.Note, verb+" session "+lane.Session[:8]) {
+			t.Errorf("session %s got %d, and its note is %q", lane.Session, lane.Status, lane.Note)
+		}
 	}
 }

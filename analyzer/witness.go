@@ -133,7 +133,7 @@ func newLane(r *diag.Request, op *diag.Op) Lane {
 	if r.Reason == diag.ToolError {
 		lane.Outcome = r.Reason.String()
 	}
-	if r.Stream != nil && (r.Stream.Progress > 0 || r.Stream.Silence >= longSilence || r.Stream.Ending == diag.Broken) {
+	if r.Stream != nil && (r.Stream.Progress > 0 || r.Stream.Silence >= longSilence || r.Stream.Ending == diag.Broken || r.Verb == diag.GET && r.Stream.Ending == diag.Closed) {
 		lane.Stream = r.Stream
 	}
 	if r.Session != 0 {

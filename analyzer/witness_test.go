@@ -128,11 +128,14 @@ func TestAWriteThatOnlyACounterShowsToBeRefusedIsMarked(t *testing.T) {
 	h := f.history(rand.New(rand.NewPCG(1, 0)))
 	for tick := range 121 { // the count rises while each tools/list runs
 		at := epoch.Add(time.Duration(tick)*100*time.Millisecond - 50*time.Millisecond)
-		h.Readings.Append(diag.Reading{Start: at, End: at, Node: 9, NodeState: diag.NodeState{CountsRefusals: true, Refused: int64(tick+8) / 10}})
+		h.Readings.Append(diag.Reading{Start: at, End: at, Node: 9, NodeState: diag.NodeState{CountsRefusals: true, Refused: int64(tick+8) / 10, RefusedWith: diag.OutOfMemory}})
 	}
 	finding := analyzer.Analyze(h).Findings[0]
 	if finding.Kind != analyzer.FailedWrite || marks(finding.Witness) != "A write primary guilty" {
 		t.Errorf("%s marks %q", finding.Kind, marks(finding.Witness))
+	}
+	if !strings.Contains(finding.Message, "out of memory") || !strings.Contains(finding.Proof, "OOM") || strings.Contains(finding.Advice.Cure, "failover") {
+		t.Errorf("the store said why it refused, and the finding does not: %s. %s %s", finding.Message, finding.Proof, finding.Advice.Cure)
 	}
 }
 
@@ -207,5 +210,37 @@ func TestEveryExperimentIsExplained(t *testing.T) {
 		case !step.Control() && r.Experiments[0].About == "":
 			t.Errorf("%s has no explanation", step)
 		}
+	}
+}
+
+func TestAScenariosLostUpdateShowsTheOverlap(t *testing.T) {
+	f := parseFixture(t, `times 20
+Z tools/call 0-5 ok @0 readback tool:get
+Y tools/call 10-15 ok @0 interleaved-readback tool:get
+A tools/call 100-120 ok @0 scenario tool:add #2
+B tools/call 101-125 ok @0 scenario tool:add #3
+C tools/call 130-135 error 200 unexpected @0 overlapping-readback tool:get #2
+D tools/call 700-705 error 200 unexpected @0 recheck tool:get #2`)
+	for f.copy = range 20 {
+		client := f.requests[f.named("A")].Trace
+		f.requests[f.named("C")].Trace, f.requests[f.named("D")].Trace = client, client
+	}
+	finding := analyzer.Analyze(f.history(rand.New(rand.NewPCG(1, 0)))).Findings[0]
+	var shown []string
+	for _, lane := range finding.Witness {
+		shown = append(shown, lane.RequestID)
+	}
+	if finding.Kind != analyzer.LostUpdate || !slices.Equal(shown, []string{"A", "B", "C"}) || marks(finding.Witness) != "C guilty" {
+		t.Errorf("%s shows %q and marks %q", finding.Kind, shown, marks(finding.Witness))
+	}
+	if finding.Count != 40 || !strings.Contains(finding.Message, "20 of 40") || !strings.Contains(finding.Proof, "40 failures in 80 tries") {
+		t.Errorf("the count is %d: %s. %s", finding.Count, finding.Message, finding.Proof)
+	}
+}
+
+func TestAStrippedHeaderShowsTheInitialize(t *testing.T) {
+	f := analyzeText(t, "times 5\nA initialize 0-1 ok @0 setup #0\nB tools/list 2-3 error 400 session-required @0 sequential #0").Findings[0]
+	if f.Kind != analyzer.SessionHeaderStripped || len(f.Witness) != 2 || f.Witness[0].Method != "initialize" || marks(f.Witness) != "B guilty" {
+		t.Errorf("%s has the witness %+v", f.Kind, f.Witness)
 	}
 }

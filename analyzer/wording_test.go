@@ -44,3 +44,12 @@ func TestWordsFitTheFailure(t *testing.T) {
 		}
 	}
 }
+
+// A symptom leads the report when no cause was found, so its cure must be of use without one.
+func TestNoCureLeansOnAnotherFinding(t *testing.T) {
+	for _, e := range analyzer.Explanations() {
+		if strings.Contains(e.Cure, "the report names") {
+			t.Errorf("%s: %s", e.Kind, e.Cure)
+		}
+	}
+}

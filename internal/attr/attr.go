@@ -75,15 +75,16 @@ const (
 
 // Attributes of a reading of a store's node.
 const (
-	NodeRole       = "mcpdiag.node.role"
-	NodeLogged     = "mcpdiag.node.logged"
-	NodeClockError = "mcpdiag.node.clock_error_ns"
-	NodeReplicas   = "mcpdiag.node.replicas"
-	NodeUnwatched  = "mcpdiag.node.unwatched_replicas"
-	NodeRefused    = "mcpdiag.node.refused_writes"
-	NodeEvicted    = "mcpdiag.node.evicted_keys"
-	NodeExpired    = "mcpdiag.node.expired_keys"
-	NodeRestarts   = "mcpdiag.node.restarts"
+	NodeRole        = "mcpdiag.node.role"
+	NodeLogged      = "mcpdiag.node.logged"
+	NodeClockError  = "mcpdiag.node.clock_error_ns"
+	NodeReplicas    = "mcpdiag.node.replicas"
+	NodeUnwatched   = "mcpdiag.node.unwatched_replicas"
+	NodeRefused     = "mcpdiag.node.refused_writes"
+	NodeRefusedWith = "mcpdiag.node.refused_with"
+	NodeEvicted     = "mcpdiag.node.evicted_keys"
+	NodeExpired     = "mcpdiag.node.expired_keys"
+	NodeRestarts    = "mcpdiag.node.restarts"
 )
 
 // Fields of a log record, beside the request's attributes.

@@ -26,6 +26,6 @@ func (l List) Reading(r *diag.Reading) List {
 		l = append(l, attribute.Int64(NodeRefused, r.Refused))
 	}
 	return l.Text(NodeRole, role).Text(Instance, r.Node.String()).Flag(NodeLogged, r.Logged).Count(NodeClockError, int64(r.ClockError)).
-		Count(NodeReplicas, r.Replicas).Count(NodeUnwatched, r.UnwatchedReplicas).
+		Count(NodeReplicas, r.Replicas).Count(NodeUnwatched, r.UnwatchedReplicas).Text(NodeRefusedWith, r.RefusedWith.String()).
 		Count(NodeEvicted, r.Evicted).Count(NodeExpired, r.Expired).Count(NodeRestarts, r.Restarts)
 }

@@ -89,7 +89,7 @@ func TestProbeInEveryRevision(t *testing.T) {
 		t.Run(revision, func(t *testing.T) {
 			t.Parallel()
 			_, report := probetest.Run(t, probe.Config{URL: url, Revision: revision, Concurrency: []int{2}})
-			if probetest.Spell(report) != "" || !slices.ContainsFunc(report.Notices, func(n string) bool { return strings.HasPrefix(n, "the probe spoke "+revision) }) {
+			if probetest.Spell(report) != "" || !slices.ContainsFunc(report.Notices, func(n string) bool { return strings.HasPrefix(n, "the probe used MCP revision "+revision) }) {
 				t.Errorf("found %q; %v", probetest.Spell(report), report.Notices)
 			}
 		})

@@ -23,7 +23,7 @@ func (l *lab) choose(ctx context.Context, s *session) {
 	}
 	// Where the user says what to send, the probe tries nothing else first if it can help it.
 	if l.hasTools && (l.Scenario != nil || l.Calls > 0 && (l.Tool != "" || !l.Mixed)) || l.Calls > 0 && l.Tool != "" {
-		l.notice("the probe spoke %s", l.revision)
+		l.notice("the probe used MCP revision %s", l.revision)
 		return
 	}
 	l.pace(ctx, s)
@@ -41,7 +41,7 @@ func (l *lab) choose(ctx context.Context, s *session) {
 	case offered >= 0 && !l.offers(ctx, s, l.small, !l.hasHandshake()):
 		l.small = l.large
 	}
-	l.notice("the probe spoke %s. It used %s as its large request, and %s as its small one", l.revision, l.large.Method, l.small.Method)
+	l.notice("the probe used MCP revision %s. Its large request was %s, and its small one was %s", l.revision, l.large.Method, l.small.Method)
 }
 
 // offers tries a method. Its refusal is no failure, unless the server had promised it.

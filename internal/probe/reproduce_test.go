@@ -59,7 +59,7 @@ func TestSettlingCommandHoldsNoSecret(t *testing.T) {
 	const want = `
 mcpdiag probe "$MCP_URL" --args "$MCP_ARGS" --tool 'it'"'"'s' --quiet --header 'X-Key: '"$MCP_X_KEY" --header 'A: env:B' --header @file --redis "$REDIS_URL"`
 	settle := report.Findings[0].Advice.Settle
-	if !strings.HasSuffix(settle, want) || strings.Contains(settle, "CANARY") {
+	if !strings.HasSuffix(settle, want) || strings.Contains(settle, "CANARY") || strings.Contains(settle, "Run the probe again with a --redis") {
 		t.Error(settle)
 	}
 }

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
 	"github.com/mcpdiag/mcpdiag/diag"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
 )
 
 // Record is one exchange, with the calls in its X-Mcp-Diag.
@@ -85,7 +85,7 @@ func (r *runner) shortfall() error {
 // noteSensitivity tells the smallest failure rate that 19 runs in 20 would have seen.
 func (e *era) noteSensitivity() {
 	const chanceToMiss = 0.05
-	what, runs := "lone "+e.large.Method+" requests", map[[16]byte]bool{}
+	what, runs := e.large.Method+" requests one at a time", map[[16]byte]bool{}
 	test := func(r *Record) bool { return r.Step != diag.Setup && !r.Step.Control() && r.Method == e.large.Method }
 	switch {
 	case e.isLoad():
@@ -100,7 +100,7 @@ func (e *era) noteSensitivity() {
 	}
 	if len(runs) > 0 {
 		rate := 1 - math.Pow(chanceToMiss, 1/float64(len(runs)))
-		e.notice("the probe made %d %s in %s. If %.1f%% of them fail, a run of that size catches it 19 times in 20", len(runs), what, e.revision, 100*rate)
+		e.notice("the probe made %d %s, with MCP revision %s. If %.1f%% of them fail, a run of that size catches it 19 times in 20", len(runs), what, e.revision, 100*rate)
 	}
 }
 
@@ -147,7 +147,9 @@ func (r *Result) Report() *analyzer.Report {
 		f := &report.Findings[i]
 		f.Advice.Reproduce = r.commandsFor(f)
 		if unwatched && suspects(f, storeFaults...) {
-			f.Advice.Settle = strings.TrimSpace(f.Advice.Settle + " " + r.runner.withRedis())
+			// The step with the command replaces the same step in words.
+			steps := slices.DeleteFunc(f.Advice.Steps(), func(step string) bool { return step == settle.WatchStore })
+			f.Advice.SetSteps(append(steps, r.runner.withRedis()))
 		}
 	}
 	report.Conclude()

@@ -262,8 +262,8 @@ func TestOtherUsersCountersConfirmNothing(t *testing.T) {
 	dropsSome(server)
 	r := probeWatching(t, server, append(evictsOthers(t, server, primary), primary)...)
 	wantConfirmed(t, r, "")
-	wantNotice(t, r.Notices, "keys evicted")
-	wantNotice(t, r.Notices, "writes refused with READONLY")
+	wantNotice(t, r.Notices, "that it evicted")
+	wantNotice(t, r.Notices, "that it refused with the error READONLY")
 	if r.Verdict != analyzer.Fault {
 		t.Error(r.Headline)
 	}
@@ -381,5 +381,5 @@ func TestRestart(t *testing.T) {
 		return false
 	}}, primary)
 	wantConfirmed(t, r, analyzer.StoreLostKey)
-	wantNotice(t, r.Notices, "restarts 1")
+	wantNotice(t, r.Notices, "1 restart")
 }

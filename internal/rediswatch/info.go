@@ -15,7 +15,7 @@ import (
 type info map[string]string
 
 // refusalCodes are the errors with which Redis turns a write away before it runs.
-var refusalCodes = []string{"OOM", "READONLY", "MISCONF", "NOREPLICAS"}
+var refusalCodes = diag.AllRefusals.Codes()
 
 func parseInfo(text string) info {
 	fields := info{}
@@ -86,7 +86,11 @@ func advance(state diag.NodeState, before, after info) diag.NodeState {
 		before = info{}
 	}
 	for _, code := range refusalCodes {
-		state.Refused += rise(before.errors(code), after.errors(code))
+		refused := rise(before.errors(code), after.errors(code))
+		if refused > 0 {
+			state.Refused += refused
+			state.RefusedWith |= diag.ParseRefusals(code)
+		}
 	}
 	state.Evicted += rise(before.number("evicted_keys"), after.number("evicted_keys"))
 	state.Expired += rise(before.number("expired_keys"), after.number("expired_keys"))

@@ -51,20 +51,23 @@ func (w *Watcher) notices(e *evidence) []string {
 // addCounters tells what INFO counted during the run.
 func (list *notices) addCounters(n *node) {
 	var counts []string
-	add := func(count int64, format string, args ...any) {
+	add := func(count int64, thing, fate string) {
+		if count > 1 {
+			thing += "s"
+		}
 		if count > 0 {
-			counts = append(counts, fmt.Sprintf(format, args...)+fmt.Sprint(" ", count))
+			counts = append(counts, fmt.Sprintf("%d %s%s", count, thing, fate))
 		}
 	}
 	for _, code := range refusalCodes {
-		add(rise(n.first.errors(code), n.last.errors(code)), "writes refused with %s", code)
+		add(rise(n.first.errors(code), n.last.errors(code)), "write", " that it refused with the error "+code)
 	}
 	state := n.state()
-	add(state.Evicted, "keys evicted")
-	add(state.Expired, "keys expired")
-	add(state.Restarts, "restarts")
+	add(state.Evicted, "key", " that it evicted")
+	add(state.Expired, "key", " that expired")
+	add(state.Restarts, "restart", "")
 	if len(counts) > 0 {
-		list.add("Redis %s counted during the run, for all of its clients: %s", n.options.Addr, strings.Join(counts, ", "))
+		list.add("during the run, Redis %s counted %s. Its counts cover all of its clients", n.options.Addr, strings.Join(counts, ", and "))
 	}
 }
 

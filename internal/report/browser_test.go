@@ -45,6 +45,7 @@ onload = () => document.body.textContent = JSON.stringify([...document.querySele
 		Links: all(".link line").filter(joins).length,
 		Unreadable: all(".bar").filter(bar => box(bar).width < 4).length + all(".bar span").filter(spills).length,
 		Unprinted: unprinted,
+		WitnessTop: Math.round(all(".witness").map(e => box(e).top)[0] ?? 0),
 		Points: all(".plot circle").filter(dot => box(dot).width > 0).length,
 	};
 }));
@@ -58,6 +59,7 @@ type view struct {
 	Links          int // lines that end on the guilty call and on another marked call
 	Unreadable     int // bars too thin to see, and sizes outside their lane
 	Unprinted      int // paragraphs of folded findings that would be missing on paper
+	WitnessTop     int // of the first, in pixels
 	Points         int
 }
 
@@ -118,8 +120,8 @@ func TestPagesInABrowser(t *testing.T) {
 		text          []string
 	}{
 		{"stale read", written(t, report.HTML, lag), 1, 0, []string{
-			"FAULT", "stale-read (confirmed)", "Cure", "primary", "tools/list", "15 of 40", "Witness", "202 dropped", "41971B", "146B",
-			"A healthy request", "200 ok", "Failures over time",
+			"FAULT", "stale-read (confirmed)", "15 of 40", "Witness", "202 dropped", "41971B", "146B",
+			"A healthy request", "200 ok", "Cure", "primary", "Failed requests", "tools/list", "Failures over time",
 		}},
 		{"race", written(t, report.HTML, incident(t, "parallel-calls")), 3, 0, []string{
 			"concurrent-overwrite", "Witness", "overwrote the other request's value", "lost-update", "Witness",
@@ -127,7 +129,7 @@ func TestPagesInABrowser(t *testing.T) {
 		{"pool", written(t, report.HTML, incident(t, "pool-fastmcp")), 0, 0, []string{"no-session-affinity", "404 session-not-found"}},
 		{"healthy", written(t, report.HTML, healthy), 0, 0, []string{"OK", "no fault found", "0 of 280"}},
 		{"hostile", written(t, report.HTML, odd), 2, 6, []string{
-			markup, "Not proven", "To settle it", markup, "Witness", markup, "Reproduce", markup, "Session", markup, "Load", "3 of 10", markup, "Experiments", markup,
+			markup, "Not proven", "Witness", markup, "To settle it", markup, "Reproduce", markup, "Session", markup, "Load", "3 of 10", markup, "Experiments", markup,
 		}},
 		{"comparison", written(t, report.ComparisonHTML, compared(lag, healthy)), 0, 0, []string{"failures fell", "What to do next", "went", "38% -> 0%", "may be chance"}},
 		{"hostile comparison", written(t, report.ComparisonHTML, compared(odd, odd)), 0, 8, []string{markup, "Failed requests", markup, "concurrency 8"}},
@@ -140,7 +142,11 @@ func TestPagesInABrowser(t *testing.T) {
 		tc, f := cases[i/2], frames[i]
 		t.Run(fmt.Sprintf("%s/%d/%s", tc.name, f.width, f.scheme), func(t *testing.T) {
 			wantInOrder(t, got.Text, tc.text...)
-			got.Text = ""
+			const phoneScreen = 600
+			if got.WitnessTop > phoneScreen && tc.name != "hostile" {
+				t.Errorf("the witness starts %d pixels down", got.WitnessTop)
+			}
+			got.Text, got.WitnessTop = "", 0
 			if want := (view{Dark: f.scheme == "dark", Links: tc.links, Points: tc.points}); got != want {
 				t.Errorf("got %+v, want %+v", got, want)
 			}

@@ -4,6 +4,7 @@ import (
 	"embed"
 	"html/template"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,12 +26,12 @@ const (
 var htmlFiles embed.FS
 
 var pages = template.Must(template.New("").Funcs(template.FuncMap{
-	"name": func(s string) string { return clip(s, maxName) }, "prose": prose, "script": script, "notices": notices,
-	"count": Count, "rate": Rate, "duration": Duration, "evidence": Evidence, "extent": extent, "seen": seen, "accountsFor": accountsFor, "kinds": kinds,
+	"name": func(s string) string { return clip(s, maxName) }, "prose": prose, "advice": advice, "pictured": newPictured, "script": script, "notices": notices,
+	"count": Count, "rate": Rate, "duration": Duration, "evidence": Evidence, "extent": extent, "gist": gist, "spelledOut": spelledOut, "accountsFor": accountsFor, "kinds": kinds,
 	"gaps": gaps, "assumptions": assumptions, "lowerFirst": lowerFirst,
 	"verdict": VerdictOf, "judge": Judge, "explain": explanation, "letter": laneName,
 	"change": change, "fate": fateOf, "counts": counts, "failures": failures, "settling": settling, "stillOpen": stillOpen,
-	"methodRows": methodRows, "leftOut": leftOut, "leadOf": leadOf, "aboutCalls": aboutCalls, "perSecond": perSecond,
+	"methodRows": methodRows, "leftOut": leftOut, "levelRows": levelRows, "outsideLevels": outsideLevels, "aboutStreams": aboutStreams, "aboutCalls": aboutCalls, "perSecond": perSecond,
 	"latencyGate": latencyGate, "slowdown": slowdown, "sessionOf": sessionOf, "showsHealthy": showsHealthy,
 	"witness": witnessChart, "healthy": healthyChart, "session": sessionChart,
 	"gauge": newGauge, "overTime": newHistogram, "loadCharts": loadCharts, "comparisonCharts": comparisonCharts,
@@ -55,6 +56,22 @@ func clip(s string, limit int) string {
 }
 
 func prose(s string) string { return clip(s, maxProse) }
+
+// flag is a command's option. Its length is bounded, since it must fit a phone's line.
+var flag = regexp.MustCompile(`\B--[a-z][a-z-]{0,24}`)
+
+// advice is prose in which no line ends inside a flag.
+func advice(s string) template.HTML {
+	return template.HTML(flag.ReplaceAllString(template.HTMLEscapeString(prose(s)), `<code class="flag">$0</code>`)) //nolint:gosec // it was just escaped
+}
+
+// pictured is a finding with the report that its pictures draw on.
+type pictured struct {
+	*analyzer.Finding
+	Report *analyzer.Report
+}
+
+func newPictured(r *analyzer.Report, f *analyzer.Finding) pictured { return pictured{f, r} }
 
 // script never cuts a command short, since half of one may do something else.
 func script(s string) string {

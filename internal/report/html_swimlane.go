@@ -150,9 +150,11 @@ func join(rows []swimRow) []link {
 }
 
 func standingOf(lane analyzer.Lane) string {
-	switch lane.Outcome {
+	switch cmp.Or(streamEnd(&lane), lane.Outcome) {
 	case "":
 		return "unknown"
+	case streamClosed:
+		return "warning"
 	case diag.OK.String():
 		return "ok"
 	}

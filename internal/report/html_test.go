@@ -38,5 +38,5 @@ func TestHTMLStaysSmall(t *testing.T) {
 	if len(page) > 300<<10 {
 		t.Fatalf("%d bytes", len(page))
 	}
-	wantInOrder(t, page, "980 more notices", "the/last", "987654B", "4993 more requests", "Session", "the/last", "4941 more requests")
+	wantInOrder(t, page, "the/last", "987654B", "4993 more requests", "980 more notices", "Session", "the/last", "4941 more requests")
 }

@@ -65,7 +65,7 @@ func JUnit(w io.Writer, r *analyzer.Report, fails func(analyzer.Finding) bool) e
 			}
 			var t Terminal
 			t.Line(f.Message)
-			t.finding(&f)
+			t.finding(r, &f)
 			if c.Failure != nil || !fails(f) {
 				c.Output += t.buf.String()
 				continue

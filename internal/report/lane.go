@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,13 +20,16 @@ func laneName(i int) string {
 	return string(rune('A' + i))
 }
 
+// actors words the lanes that are no request.
+var actors = map[string]string{"(connection)": "a client of the store", "(replication)": "the copy from the primary"}
+
 func laneTitle(lane *analyzer.Lane) string {
-	return lane.Method + labelled(" ", lane.Tool) + labelled(" #", lane.RequestID)
+	return cmp.Or(actors[lane.Method], lane.Method) + labelled(" ", lane.Tool) + labelled(" #", lane.RequestID)
 }
 
 // laneResult words how a request ended, as in "400 error -32000".
 func laneResult(lane *analyzer.Lane) string {
-	result := lane.Outcome
+	result := cmp.Or(streamEnd(lane), lane.Outcome)
 	if lane.Status != 0 {
 		result = strconv.Itoa(lane.Status) + labelled(" ", result)
 	}
@@ -33,6 +37,20 @@ func laneResult(lane *analyzer.Lane) string {
 		result += " " + strconv.Itoa(lane.Code)
 	}
 	return strings.TrimSpace(result)
+}
+
+// The ways in which a GET stream ends before its client is done with it.
+const (
+	streamCut    = "then cut"
+	streamClosed = "then closed"
+)
+
+// streamEnd says how a GET stream that opened well was ended, unless its client ended it.
+func streamEnd(lane *analyzer.Lane) string {
+	if lane.Method != diag.GET.String() || lane.Outcome != diag.OK.String() || lane.Stream == nil {
+		return ""
+	}
+	return map[diag.Ending]string{diag.Broken: streamCut, diag.Closed: streamClosed}[lane.Stream.Ending]
 }
 
 // onlyInStoreLog reports whether a lane holds commands from the store's log, and is no request.

@@ -51,11 +51,15 @@ func (t *Terminal) Prose(text string) {
 }
 
 // Item writes an entry of a list, wrapped.
-func (t *Terminal) Item(text string) {
-	marker := "- "
-	for _, line := range splitLines(wordwrap.WrapString(Plain(text), width-4)) {
+func (t *Terminal) Item(text string) { t.entry("- ", text) }
+
+// Step writes an entry of a numbered list, wrapped.
+func (t *Terminal) Step(number int, text string) { t.entry(fmt.Sprintf("%d. ", number), text) }
+
+func (t *Terminal) entry(marker, text string) {
+	for _, line := range splitLines(wordwrap.WrapString(Plain(text), uint(width-2-len(marker)))) {
 		t.Line(marker + line)
-		marker = "  "
+		marker = strings.Repeat(" ", len(marker))
 	}
 }
 

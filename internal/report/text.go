@@ -18,7 +18,7 @@ func (t *Terminal) Verdict(r *analyzer.Report) Verdict {
 	v := VerdictOf(r)
 	t.Banner(v.Standing, v.Headline)
 	if v.Lead != nil {
-		t.finding(v.Lead)
+		t.finding(r, v.Lead)
 	}
 	return v
 }
@@ -61,10 +61,11 @@ func (t *Terminal) figures(r *analyzer.Report) {
 		t.Heading("Session " + sessionOf(r.Timeline))
 		t.Timeline(r.Timeline)
 	}
-	t.load(r.Levels)
+	t.load(r)
 	if len(r.Experiments) > 0 && len(r.Levels) == 0 {
 		t.Heading("Failed requests by method, with 95% intervals")
 		t.stats(methodRows(r))
+		t.Prose(aboutStreams(r))
 		t.Heading("The same requests by experiment")
 		t.stats(r.Experiments)
 	}
@@ -98,13 +99,14 @@ func OneLine(r *analyzer.Report) string {
 	return Plain(line)
 }
 
-func (t *Terminal) finding(f *analyzer.Finding) {
+func (t *Terminal) finding(r *analyzer.Report, f *analyzer.Finding) {
 	e, _ := analyzer.Explain(f.Kind)
 	if f.Confidence == analyzer.Suspected {
 		e.Title = "Not proven: " + e.Title
 	}
+	t.Prose(spelledOut(f.Message))
 	t.Prose(e.Title + ".")
-	t.Prose(seen(f))
+	t.Prose(gist(r, f))
 	if len(f.Witness) > 0 || f.Proof != "" {
 		t.Heading("Witness: the clearest example")
 		t.Timeline(f.Witness)
@@ -116,10 +118,14 @@ func (t *Terminal) finding(f *analyzer.Finding) {
 		for _, rival := range f.Open {
 			t.Item("Perhaps " + lowerFirst(rival.Claim))
 		}
-		advice := settling(f)
-		t.Prose(advice.Text)
-		if advice.Command != "" {
-			t.Line(advice.Command)
+		for i, step := range settling(f) {
+			if i == 0 {
+				t.Prose("To find out:")
+			}
+			t.Step(i+1, step.Text)
+			if step.Command != "" {
+				t.Line("   " + step.Command)
+			}
 		}
 	}
 	t.Heading("Cure")
@@ -175,8 +181,8 @@ func (t *Terminal) Timeline(lanes []analyzer.Lane) {
 			}
 			events = append(events, event{c.Start, []string{when, name, c.Op, callValue(&c), labelled("on the ", c.Node), c.Note}})
 		}
-		if lane.Note != "" && (len(lanes) > 1 || len(lane.Calls) > 0) {
-			add(analyzer.Call{Op: lane.Method, Size: -1, Start: lane.Start, Role: lane.Role, Note: lane.Note})
+		if lane.Note != "" || lane.Role == analyzer.Guilty {
+			add(analyzer.Call{Op: lane.Method + labelled(" ", lane.Tool), Size: -1, Start: lane.Start, Role: lane.Role, Note: lane.Note})
 		}
 		for _, c := range slices.Concat(lane.Calls, streamEvents(lane)) {
 			add(c)
@@ -205,7 +211,8 @@ func (t *Terminal) stats(list []analyzer.Stats) {
 	}
 }
 
-func (t *Terminal) load(levels []analyzer.Level) {
+func (t *Terminal) load(r *analyzer.Report) {
+	levels := r.Levels
 	if len(levels) == 0 {
 		return
 	}
@@ -214,7 +221,10 @@ func (t *Terminal) load(levels []analyzer.Level) {
 	var failed [][]string
 	for _, l := range levels {
 		concurrency, throughput := strconv.Itoa(l.Concurrency), perSecond(l.Throughput)
-		for _, s := range append([]analyzer.Stats{leadOf(l)}, l.Methods...) {
+		for _, s := range levelRows(l) {
+			if s.IsPart {
+				s.Name = "  " + s.Name
+			}
 			rows = append(rows, []string{concurrency, throughput, s.Name, Rate(s.Failed), Duration(s.P50), Duration(s.P95)})
 			concurrency, throughput = "", ""
 		}
@@ -228,12 +238,25 @@ func (t *Terminal) load(levels []analyzer.Level) {
 		t.Heading("Failures under load")
 		t.Table(failed)
 	}
+	outside := outsideLevels(r)
+	if outside != "" {
+		t.Heading("Failed requests of the whole run, by method")
+		t.Prose(outside)
+		t.stats(methodRows(r))
+	}
 }
 
-// settling parts the advice on how to settle a finding from the command on its last line, which must not be wrapped.
-func settling(f *analyzer.Finding) (advice struct{ Text, Command string }) {
-	advice.Text, advice.Command, _ = strings.Cut(f.Advice.Settle, "\n")
-	return advice
+// step is one thing to try. Its command must not be wrapped.
+type step struct{ Text, Command string }
+
+// settling returns the steps that would settle a finding.
+func settling(f *analyzer.Finding) []step {
+	var steps []step
+	for _, s := range f.Advice.Steps() {
+		text, command, _ := strings.Cut(s, "\n")
+		steps = append(steps, step{text, command})
+	}
+	return steps
 }
 
 // Explanation writes what a kind means and how to cure it.

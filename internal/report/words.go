@@ -2,12 +2,14 @@ package report
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/mcpdiag/mcpdiag/analyzer"
+	"github.com/mcpdiag/mcpdiag/diag"
 )
 
 // This file holds the sentences that the formats share.
@@ -66,6 +68,40 @@ func extent(f *analyzer.Finding) string {
 	return times + labelled(", in ", inWords(parts))
 }
 
+// gist says how often a finding occurs, and whether the report has more of its kind.
+func gist(r *analyzer.Report, f *analyzer.Finding) string {
+	text := seen(f)
+	for _, other := range r.Findings {
+		switch {
+		case other.Kind != f.Kind || other.Confidence == f.Confidence:
+		case other.Confidence == analyzer.Suspected:
+			text += fmt.Sprintf(" The report also lists %s of %s, suspected but not proven.", Count(other.Count, "more case"), f.Kind)
+		default:
+			text += fmt.Sprintf(" The report also lists %s of %s.", Count(other.Count, "confirmed case"), f.Kind)
+		}
+	}
+	return text
+}
+
+// writeThenRead is the header's notation for a read that did not return a write.
+var writeThenRead = regexp.MustCompile(`\bwrite (\d+)B then read (?:(\d+)B|miss)`)
+
+// spelledOut turns a message's "write 41971B then read 146B" into a sentence. It is empty for any other message.
+func spelledOut(message string) string {
+	sizes := writeThenRead.FindStringSubmatch(message)
+	if sizes == nil {
+		return ""
+	}
+	got := sizes[2] + " bytes"
+	switch sizes[2] {
+	case "":
+		got = "nothing"
+	case sizes[1]:
+		got = "a value of the same size"
+	}
+	return fmt.Sprintf("The server sent %s bytes to the store, and a later read of the same key returned %s.", sizes[1], got)
+}
+
 // seen says in sentences how often a finding occurs, at what sizes, and what it accounts for.
 func seen(f *analyzer.Finding) string {
 	text := "It was seen " + extent(f) + "."
@@ -101,7 +137,31 @@ func accountsFor(f *analyzer.Finding) string {
 		}
 		text += fmt.Sprintf(" %s also counted under %s.", which, kindAt(s.Kind, s.Confidence))
 	}
+	switch {
+	case f.Explains > f.Count:
+		text += " The counts differ because one case can make several requests fail."
+	case f.Explains < f.Count:
+		text += " The counts differ because not every case adds a failed request."
+	}
 	return text
+}
+
+// aboutStreams says why a finding can count more GET requests than the rates call failed.
+func aboutStreams(r *analyzer.Report) string {
+	get, failed := diag.GET.String(), 0
+	for _, m := range r.Methods {
+		if m.Name == get {
+			failed = m.Failed.Count
+		}
+	}
+	for _, f := range r.Findings {
+		for _, rate := range f.Rates {
+			if rate.Method == get && rate.Count > failed {
+				return fmt.Sprintf("A GET counts as a success here once its stream has opened. The finding %s counts what happened later to %d of those streams.", f.Kind, rate.Count)
+			}
+		}
+	}
+	return ""
 }
 
 // leftOut says why the failure rates cover fewer requests than the input holds.
@@ -147,12 +207,52 @@ func leadOf(l analyzer.Level) analyzer.Stats {
 	return lead
 }
 
+// handshakeMethods open and close sessions.
+var handshakeMethods = []string{"initialize", "notifications/initialized", diag.DELETE.String()}
+
+// levelRow is a total of a level, or a method that is part of the total above it.
+type levelRow struct {
+	analyzer.Stats
+	IsPart bool
+}
+
+// levelRows returns a level's calls and then its handshakes, each followed by the methods that add up to it.
+func levelRows(l analyzer.Level) []levelRow {
+	calls := []levelRow{{Stats: leadOf(l)}}
+	var handshakes []levelRow
+	if l.Handshakes != nil {
+		handshakes = []levelRow{{Stats: *l.Handshakes}}
+		handshakes[0].Name = "all handshakes"
+	}
+	for _, m := range l.Methods {
+		if handshakes != nil && slices.Contains(handshakeMethods, m.Name) {
+			handshakes = append(handshakes, levelRow{m, true})
+		} else {
+			calls = append(calls, levelRow{m, true})
+		}
+	}
+	return append(calls, handshakes...)
+}
+
+// outsideLevels accounts for the failed requests of a load run that belong to no level.
+func outsideLevels(r *analyzer.Report) string {
+	all, within := r.Overall.Failed.Count, 0
+	for _, l := range r.Levels {
+		within += l.Overall.Failed.Count
+	}
+	if within >= all {
+		return ""
+	}
+	return fmt.Sprintf("The levels hold %d of the %d failed requests. The probe sent the other %d outside the levels, to set up, to clean up or to find the cause.",
+		within, all, all-within)
+}
+
 // aboutCalls defines the row "all calls", if it leaves anything out.
 func aboutCalls(levels []analyzer.Level) string {
 	if !slices.ContainsFunc(levels, func(l analyzer.Level) bool { return l.Handshakes != nil }) {
 		return ""
 	}
-	return `"All calls" leaves out the handshakes: initialize, notifications/initialized and DELETE.`
+	return `"All calls" leaves out the handshakes: ` + inWords(handshakeMethods) + "."
 }
 
 // failures words how some requests failed, as "12 error (HTTP 502), 3 no-response".

@@ -82,7 +82,7 @@ func (b *Builder) Set(f Field, text []byte) {
 		case attr.StoreView:
 			op.Flags |= diag.Watched | diag.Connection
 		}
-	case nodeRole, nodeLogged, nodeClockError, nodeReplicas, nodeUnwatched, nodeRefused, nodeEvicted, nodeExpired, nodeRestarts:
+	case nodeRole, nodeLogged, nodeClockError, nodeReplicas, nodeUnwatched, nodeRefused, nodeRefusedWith, nodeEvicted, nodeExpired, nodeRestarts:
 		b.setReading(f, text)
 	case compactOps:
 		b.compact = append(b.compact[:0], text...)

@@ -35,6 +35,7 @@ const (
 	nodeReplicas
 	nodeUnwatched
 	nodeRefused
+	nodeRefusedWith
 	nodeEvicted
 	nodeExpired
 	nodeRestarts
@@ -144,6 +145,8 @@ func FieldOf(name []byte) Field {
 		return nodeUnwatched
 	case attr.NodeRefused:
 		return nodeRefused
+	case attr.NodeRefusedWith:
+		return nodeRefusedWith
 	case attr.NodeEvicted:
 		return nodeEvicted
 	case attr.NodeExpired:

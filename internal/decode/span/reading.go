@@ -3,6 +3,7 @@ package span
 import (
 	"time"
 
+	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/attr"
 	"github.com/mcpdiag/mcpdiag/internal/decode/intake"
 )
@@ -23,6 +24,8 @@ func (s *Span) setReading(f Field, text []byte) {
 		s.node.UnwatchedReplicas = count
 	case nodeRefused:
 		s.node.Refused, s.node.CountsRefusals = count, true
+	case nodeRefusedWith:
+		s.node.RefusedWith = diag.ParseRefusals(string(text))
 	case nodeEvicted:
 		s.node.Evicted = count
 	case nodeExpired:

@@ -24,7 +24,7 @@ var Saturation = verdict.Check{
 		Meaning: "A load run sent more and more requests at once. Each request took longer, but no more of them succeeded per second. " +
 			"So the requests are waiting in a queue. This is a warning while they only wait, and an error once they fail. " +
 			"To estimate the number of workers, mcpdiag multiplies the peak throughput by the mean latency at the lowest concurrency. " +
-			"It never reports a median latency under " + policy.MinQueueing.String() + ".",
+			"If half of the requests still take less than " + policy.MinQueueing.String() + ", there is no finding. The probe itself may be the limit then.",
 		Cure: "Add workers or instances. For PHP-FPM, raise pm.max_children. " +
 			"If that does not help, find what makes requests wait for each other. It may be a lock, a small connection pool or a blocked event loop.",
 		Limits: "With more workers, more requests of one session overlap. That can expose races.",

@@ -15,7 +15,7 @@ var NotFound = verdict.Check{
 			"A session is not counted if its client had deleted it. " +
 			"Nor is it counted if it was idle past its time to live (TTL), or for 5 minutes where the TTL is unknown. " +
 			"The finding is a warning if the recording does not show that the session was issued and still alive.",
-		Cure: "Fix the cause that the report names. If it names none, check that all instances share their sessions. " +
+		Cure: "Check that all instances share their sessions. " +
 			"Then check that the store does not evict them.",
 	},
 	Needs: sessionNeeds,

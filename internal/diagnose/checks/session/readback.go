@@ -2,10 +2,12 @@ package session
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
+	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/kind"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
@@ -31,7 +33,7 @@ var missedState = verdict.Pattern[readback]{
 		for _, call := range f.Readbacks() {
 			for _, i := range call.Misses {
 				if !f.Troubled(i) {
-					report(readback{call, i}, verdict.Observation{Actor: i, Victims: []int32{i}, OfHandle: true})
+					report(readback{call, i}, verdict.Observation{Actor: i, Victims: []int32{i}, OfHandle: true, Clarity: verdict.Points(isStep(f.Request(i)))})
 				}
 			}
 		}
@@ -96,23 +98,70 @@ var missedState = verdict.Pattern[readback]{
 	},
 	Tell: func(f *facts.Facts, r readback) verdict.Story {
 		name := verdict.Name(f.Request(r.request))
+		earlier := earlierSteps(f, r.request)
 		story := verdict.Story{
 			Message:  fmt.Sprintf("%s did not find what earlier calls had saved in %d of %d tries", name, r.Alone.Count, r.Alone.Total),
 			Detail:   "The earlier calls had succeeded.",
-			Exhibits: []verdict.Exhibit{verdict.ShowRequest(r.request, "missed its state")},
+			Exhibits: []verdict.Exhibit{verdict.ShowRequest(r.request, "did not find what this client had saved")},
+		}
+		for _, step := range earlier {
+			story.Exhibits = append(story.Exhibits, verdict.ShowRequest(step, "this client's earlier call succeeded"))
+		}
+		other := stepAlongside(f, earlier)
+		if other != index.None {
+			story.Exhibits = append(story.Exhibits, verdict.ShowRequest(other, "another client's call ran at the same time"))
+			story.Detail = "This client's earlier calls had succeeded. Another client's call overlapped one of them."
 		}
 		if r.Alone.Count == 0 {
-			story.Message = fmt.Sprintf("%s missed its state in %d of %d tries while other clients ran, and in none of %d tries alone",
+			story.Message = fmt.Sprintf("%s did not find what its client had saved in %d of %d tries while other clients ran, but always did in %d tries alone",
 				name, r.Overlapping.Count+r.Interleaved.Count, r.Overlapping.Total+r.Interleaved.Total, r.Alone.Total)
 		}
 		if r.NeedsRest() {
 			story.Detail += " With a pause before each step, the call got its state."
 		}
 		if r.Rechecked.Total > 0 {
-			story.Detail += fmt.Sprintf(" After a pause, the call missed the same state %d of %d times.", r.Rechecked.Count, r.Rechecked.Total)
+			story.Detail += fmt.Sprintf(" The probe also repeated failed calls after a pause, and %d of those %d repeats failed too. That makes %d failures in %d tries in all.",
+				r.Rechecked.Count, r.Rechecked.Total, len(r.Misses), r.Alone.Total+r.Interleaved.Total+r.Overlapping.Total+r.Rechecked.Total)
 		}
 		return story
 	},
+}
+
+// isStep reports whether a request is a client's own call, and neither a handshake nor a repeat.
+func isStep(r *diag.Request) bool { return index.Has(r, index.OwnSession) }
+
+// earlierSteps returns the last few calls that a request's client made before it. One of them left the state.
+func earlierSteps(f *facts.Facts, request int32) []int32 {
+	const most = 3
+	miss := f.Request(request)
+	var steps []int32
+	for i, r := range f.Scripted() {
+		if r.Trace == miss.Trace && r.Start < miss.Start && isStep(r) && r.Outcome == diag.OK {
+			steps = append(steps, i)
+		}
+	}
+	return steps[max(0, len(steps)-most):]
+}
+
+// stepAlongside returns another client's call that overlapped one of some steps, or None.
+// It prefers the latest step, and then the same call that ended last, since the last save wins a race.
+func stepAlongside(f *facts.Facts, steps []int32) int32 {
+	for _, step := range slices.Backward(steps) {
+		own, best := f.Request(step), index.None
+		rank := func(r *diag.Request) []int64 {
+			return []int64{int64(verdict.Points(verdict.Name(r) == verdict.Name(own))), int64(r.End)}
+		}
+		for i, r := range f.Scripted() {
+			overlaps := r.Trace != own.Trace && r.Start < own.End && own.Start < r.End && isStep(r) && r.Outcome == diag.OK
+			if overlaps && (best == index.None || slices.Compare(rank(r), rank(f.Request(best))) > 0) {
+				best = i
+			}
+		}
+		if best != index.None {
+			return best
+		}
+	}
+	return index.None
 }
 
 // unlessRacedOrFound weighs a fault of the store that loses state for good, and would strike lone clients too.

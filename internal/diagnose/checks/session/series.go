@@ -1,7 +1,9 @@
 package session
 
 import (
+	"cmp"
 	"fmt"
+	"strconv"
 
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/checks/settle"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/facts"
@@ -64,21 +66,38 @@ var keptApart = verdict.Pattern[crossover]{
 			Weigh: because[crossover]("Each route to the server always missed the same state, and always found the rest. That is very unlikely to be chance.")},
 		{Cause: kind.StoreLostKey, Claim: claimVanished, Weigh: because[crossover]("One route to the server kept finding the state that another route missed.")},
 	},
-	Tell: func(f *facts.Facts, c crossover) verdict.Story {
-		subject := subjectsOf(c.series)
-		route, message := "connection", fmt.Sprintf("a %s works on the connection that made it, and fails on another client's", subject)
-		if index.Has(f.Request(c.Found[0]), index.OneConnection) {
-			route, message = "turn", fmt.Sprintf("requests go round in %d turns, and a %s works only on its own turn", c.Routes, subject)
+	Tell: tellCrossover,
+}
+
+// tellCrossover shows two instances, each with the subject that it knows and the one that it does not.
+func tellCrossover(f *facts.Facts, c crossover) verdict.Story {
+	subject := subjectsOf(c.series)
+	story := verdict.Story{
+		Message: fmt.Sprintf("a %s works on the connection that made it, and fails on another client's connection", subject),
+		Detail:  "A load balancer or a pool of workers gives each connection to one instance.",
+	}
+	if index.Has(f.Request(c.Found[0]), index.OneConnection) {
+		story.Message = fmt.Sprintf("a load balancer sends requests to each instance in turn, and they do not all know the %s", subject)
+		story.Detail = fmt.Sprintf("The same answers came back every %d requests, so the load balancer probably has %[1]d instances behind it.", c.Routes)
+	}
+	story.Detail += fmt.Sprintf(" Each of the two instances here knows a %s that the other does not.", subject)
+	if f.Request(c.Found[0]).Instance == 0 {
+		story.Detail += " They did not name themselves, so mcpdiag has numbered them."
+	}
+	// A session goes by the start of its pseudonym, which its lane shows. A handle is in no lane.
+	name := func(n int) string {
+		session := f.Request(c.Found[n]).Session
+		if c.series.OfSessions && session != 0 {
+			return fmt.Sprintf("session %.8s", session)
 		}
-		return verdict.Story{
-			Message: message,
-			Detail:  fmt.Sprintf("One %s finds %s A but not B. Another finds B but not A.", route, subject),
-			Exhibits: []verdict.Exhibit{
-				verdict.ShowRequest(c.Found[0], "one "+route+" knows A"), verdict.ShowRequest(c.Missed[0], "it does not know B"),
-				verdict.ShowRequest(c.Found[1], "another "+route+" knows B"), verdict.ShowRequest(c.Missed[1], "it does not know A"),
-			},
-		}
-	},
+		return fmt.Sprintf("%s %d", subject, n+1)
+	}
+	for n, found := range c.Found {
+		instance := "instance " + cmp.Or(f.Request(found).Instance.String(), strconv.Itoa(n+1))
+		story.Exhibits = append(story.Exhibits,
+			verdict.ShowRequest(found, instance+" knows "+name(n)), verdict.ShowRequest(c.Missed[n], instance+" does not know "+name(1-n)))
+	}
+	return story
 }
 
 type catchUp struct {

@@ -27,13 +27,26 @@ var HeaderStripped = verdict.Check{
 			{Cause: kind.NoSessionAffinity, Claim: "Each instance keeps its own sessions.", Weigh: unlessDemanded("Probe one instance directly, with no gateway in between.")},
 			{Cause: kind.FailedWrite, Claim: "The store refused to save the session.", Weigh: unlessDemanded(settle.RedisErrors)},
 		},
-		Tell: func(f *facts.Facts, i int32) verdict.Story {
-			if f.Request(i).Session == 0 {
-				return verdict.AboutRequest(f.Index, i, "needs a session id, and the reply to initialize had none")
-			}
-			return verdict.AboutRequest(f.Index, i, "was answered as if it had carried no session id")
-		},
+		Tell: tellStripping,
 	}},
+}
+
+// tellStripping shows a refused request after the initialize that began its session.
+func tellStripping(f *facts.Facts, i int32) verdict.Story {
+	refused := f.Request(i)
+	what, began := "was answered as if it had carried no session id", "the reply had a session id, and the probe sent it from then on"
+	if refused.Session == 0 {
+		what, began = "needs a session id, and the reply to initialize had none", "the reply had no Mcp-Session-Id header"
+	}
+	initialize := index.None
+	for j, r := range f.Scripted() {
+		if r.Method == "initialize" && r.Outcome == diag.OK && r.Session == refused.Session && r.End <= refused.Start {
+			initialize = j
+		}
+	}
+	story := verdict.AboutRequest(f.Index, i, what)
+	story.Exhibits = append(story.Exhibits, verdict.ShowRequest(initialize, began))
+	return story
 }
 
 func unlessDemanded(step string) func(*facts.Facts, int32) verdict.Weight {

@@ -14,6 +14,7 @@ import (
 const (
 	RedisErrors = "Run INFO errorstats on Redis. It counts the commands that Redis refused, by error, such as OOM or READONLY."
 	RedisLosses = "Run INFO on Redis. If evicted_keys is above zero, Redis has evicted keys. If uptime_in_seconds is low, it has restarted."
+	WatchStore  = "Run the probe again with a --redis for each Redis node, so that it watches the store too."
 	WatchAll    = "Run the probe again, and add a --redis for each replica that the probe named."
 	Timer       = "Compare the server's session timeout with how long the session was idle."
 	SharedStore = "Check whether the instances are meant to share this store. If they are, check that they all have the same address for it."
@@ -56,11 +57,10 @@ func StoreCalls(f *facts.Facts) string {
 	case unprobed:
 		return "Run mcpdiag probe with a --redis for each Redis node. Or record the store's calls in the server, and export them to mcpdiag collect."
 	}
-	return watchStore
+	return WatchStore
 }
 
 const (
-	watchStore   = "Run the probe again with a --redis for each Redis node, so that it watches the store too."
 	fromInside   = "Record the store's calls from inside the server. Only there can mcpdiag see what the store answered."
 	allowMonitor = "Probe again as a Redis user who may run MONITOR, or record the store's calls from inside the server."
 )
@@ -68,7 +68,7 @@ const (
 // Untried returns a step, or the next best one if the evidence shows that the user has already taken it.
 func Untried(f *facts.Facts, step string) string {
 	switch {
-	case !f.Watch.On || !slices.Contains([]string{RedisErrors, RedisLosses, WatchAll, watchStore}, step):
+	case !f.Watch.On || !slices.Contains([]string{RedisErrors, RedisLosses, WatchAll, WatchStore}, step):
 		return step
 	case !f.Watch.Logged:
 		return allowMonitor

@@ -11,6 +11,8 @@ import (
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/verdict"
 )
 
+const checkEveryWrite = "Then make the server check the error of every write, so that it can tell the client."
+
 // FailedWrite is the check for a store that refuses writes.
 var FailedWrite = verdict.Check{
 	Explanation: kind.Explanation{
@@ -20,7 +22,7 @@ var FailedWrite = verdict.Check{
 			"A store that is short of memory refuses large values first. If the server ignores the error, its next read returns the old value. " +
 			"A write does not count if the server cancelled it, or tried it again with success.",
 		Cure: "Find out why the store refuses writes. On Redis, check whether it has reached maxmemory, and whether a failover has left it read-only. " +
-			"Then make the server check the error of every write, so that it can tell the client.",
+			checkEveryWrite,
 		Limits: "A read-your-writes buffer does not cure this, and neither does a lock.",
 	},
 	Needs:    []facts.Need{facts.StoreCalls, facts.StoreResults},

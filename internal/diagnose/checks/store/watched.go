@@ -161,10 +161,12 @@ var refusalCounted = verdict.Pattern[watched]{
 		}},
 	},
 	Tell: func(f *facts.Facts, w watched) verdict.Story {
-		story := verdict.AboutRequest(f.Index, w.Request, "failed after the store refused a write")
-		story.Detail = fmt.Sprintf("The store's count of refused writes rose by %d around that time.", w.Writes.Rise)
+		reason := reasonForRefusals(f)
+		story := verdict.AboutRequest(f.Index, w.Request, "failed after the store refused a write"+reason.because)
+		story.Detail = fmt.Sprintf("The store's count of refused writes rose by %d around that time.", w.Writes.Rise) + reason.detail
+		story.Cure = reason.cure
 		if w.Writes.Missing {
-			story.Detail += " Its log leaves refused writes out, and it lacks a save that the server makes when all goes well."
+			story.Detail += " When all goes well, the server saves the session at this point. That save is missing from the store's log, which never shows a refused write."
 		}
 		for _, c := range w.Calls {
 			story.Exhibits = append(story.Exhibits, verdict.Show(c, "", ""))

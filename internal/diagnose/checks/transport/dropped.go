@@ -16,7 +16,10 @@ var Dropped = verdict.Check{
 		Meaning: "The client sent a call and got a 2xx status, but no response came with it. " +
 			"The server sent an empty 202, or closed a stream with no response in it. The client then waits until it times out. " +
 			"A notification needs no response, so a 202 to a notification is not counted. Neither is a call that the client cancelled.",
-		Cure: "Fix the cause that the report names. Until then, put mcpdiag proxy --json-errors in front of the server. " +
+		Cure: "Find out where the response is lost. Look in the server's log for a handler that ended without sending one. " +
+			"If there is a gateway, send the same calls straight to the server. " +
+			"If the server passes its responses through Redis, run mcpdiag probe with --redis. " +
+			"Until it is fixed, put mcpdiag proxy --json-errors in front of the server. " +
 			"Clients will get an error at once and stop waiting.",
 		Ready:  "In Go, httpmw.JSONErrors does the same inside the server.",
 		Limits: "The call still fails. The error only tells the client sooner.",

@@ -15,7 +15,7 @@ var Misrouted = verdict.Check{
 		Meaning: "A request received the response that belongs to another request. It may have received its own as well. " +
 			"This usually happens when the server keeps one queue of replies for each session. " +
 			"Whichever request looks first then takes the whole queue.",
-		Cure:  "Fix the cause that the report names. To rule this out for good, store each reply under the id of its own request.",
+		Cure:  "Look for a queue or a key that holds the replies of several requests. Store each reply under the id of its own request.",
 		Ready: "In Go, use goredis.NewOutbox.",
 	},
 	Needs: []facts.Need{facts.Outcomes, facts.Bodies},

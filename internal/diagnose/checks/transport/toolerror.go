@@ -18,7 +18,7 @@ var ToolError = verdict.Check{
 		Meaning: "A tool returned a result with isError set. Tools reject bad input in this way, so a few such results are only a warning. " +
 			"The finding is an error if most calls of one tool fail, or if a cause in the report explains the failures. " +
 			"It is always an error in a probe, which takes your arguments to be valid.",
-		Cure: "Fix the cause that the report names. If it names none, look in the server's log for the tool's error. " +
+		Cure: "Look in the server's log for the tool's error. " +
 			"If this was a probe, check the values of --tool and --args.",
 	},
 	Needs: []facts.Need{facts.Outcomes},
