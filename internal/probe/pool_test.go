@@ -176,7 +176,7 @@ func TestPoolBehindTheNewestRevision(t *testing.T) {
 			config.URL = start(t, bothEras(sessionless(nil), demo.RoundRobin(new(mock), new(mock))))
 			got, report := diagnose(t, config)
 			notices := strings.Join(report.Notices, "\n")
-			if got != "no-session-affinity" || !strings.Contains(notices, "spoke 2026-07-28") || !strings.Contains(notices, "spoke 2025-06-18") {
+			if got != "no-session-affinity" || !strings.Contains(notices, "used MCP revision 2026-07-28") || !strings.Contains(notices, "used MCP revision 2025-06-18") {
 				t.Errorf("found %q; %s", spell(report), notices)
 			}
 		})

@@ -224,6 +224,9 @@ func TestDiagnosis(t *testing.T) {
 			server := &queueServer{primary: primary.Addr, pooled: n%3 > 0}
 			r := probeWatching(t, server, append(c.build(t, server, primary), primary)...)
 			wantConfirmed(t, r, c.cause)
+			if c.cause == analyzer.FailedWrite && !strings.Contains(r.Headline, "out of memory") {
+				t.Errorf("the first line does not say why the store refused: %s", r.Headline)
+			}
 			if c.cause == "" && (r.Verdict != analyzer.OK || r.Summary.StoreOps == 0) {
 				t.Errorf("%s, with %d store calls\n%s", r.Headline, r.Summary.StoreOps, details(r))
 			}

@@ -104,7 +104,8 @@ func TestACutStreamIsNotShownAsASuccess(t *testing.T) {
 			Witness: []analyzer.Lane{{Method: "GET", Status: 200, Outcome: "ok", End: time.Second, Stream: &diag.Stream{Lasted: time.Second, Ending: ending}}},
 		})
 		r.Methods, r.Experiments = []analyzer.Stats{statsOf("GET", 0, 10)}, []analyzer.Stats{statsOf("held", 0, 10)}
-		wantInEveryFormat(t, r, result, "A GET counts as a success here once its stream has opened.", "to 6 of those streams")
+		wantInEveryFormat(t, r, result, "A GET counts as a success here once its stream has opened.", "to 6 of those streams",
+			`"0 of 10: under 28%" means that none failed`)
 		if strings.Contains(written(t, report.HTML, r), `class="request ok`) {
 			t.Errorf("a stream that was %s is drawn in green", ending)
 		}

@@ -31,7 +31,7 @@ var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"gaps": gaps, "assumptions": assumptions, "lowerFirst": lowerFirst,
 	"verdict": VerdictOf, "judge": Judge, "explain": explanation, "letter": laneName,
 	"change": change, "fate": fateOf, "counts": counts, "failures": failures, "settling": settling, "stillOpen": stillOpen,
-	"methodRows": methodRows, "leftOut": leftOut, "levelRows": levelRows, "outsideLevels": outsideLevels, "aboutStreams": aboutStreams, "aboutCalls": aboutCalls, "perSecond": perSecond,
+	"methodRows": methodRows, "leftOut": leftOut, "levelRows": levelRows, "outsideLevels": outsideLevels, "aboutBounds": aboutBounds, "aboutStreams": aboutStreams, "aboutCalls": aboutCalls, "perSecond": perSecond,
 	"latencyGate": latencyGate, "slowdown": slowdown, "sessionOf": sessionOf, "showsHealthy": showsHealthy,
 	"witness": witnessChart, "healthy": healthyChart, "session": sessionChart,
 	"gauge": newGauge, "overTime": newHistogram, "loadCharts": loadCharts, "comparisonCharts": comparisonCharts,

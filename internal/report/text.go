@@ -65,6 +65,7 @@ func (t *Terminal) figures(r *analyzer.Report) {
 	if len(r.Experiments) > 0 && len(r.Levels) == 0 {
 		t.Heading("Failed requests by method, with 95% intervals")
 		t.stats(methodRows(r))
+		t.Prose(aboutBounds(r.Methods))
 		t.Prose(aboutStreams(r))
 		t.Heading("The same requests by experiment")
 		t.stats(r.Experiments)

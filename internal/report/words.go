@@ -146,6 +146,16 @@ func accountsFor(f *analyzer.Finding) string {
 	return text
 }
 
+// aboutBounds explains the first of some rows in which nothing failed.
+func aboutBounds(rows []analyzer.Stats) string {
+	for _, s := range rows {
+		if s.Failed.Count == 0 && s.Failed.Total > 0 {
+			return fmt.Sprintf("%q means that none failed, and that the true rate is very likely below that figure.", Rate(s.Failed))
+		}
+	}
+	return ""
+}
+
 // aboutStreams says why a finding can count more GET requests than the rates call failed.
 func aboutStreams(r *analyzer.Report) string {
 	get, failed := diag.GET.String(), 0

@@ -149,6 +149,11 @@ func (c cut) asUpperBound(f *facts.Facts, what, detail string) (string, string) 
 		detail + " A write deadline, such as WriteTimeout in Go, shows only when the server next writes, and may have passed earlier."
 }
 
+const (
+	eitherTimer = "The timer may be an idle timeout, or a deadline for the whole response. The two look the same on a silent stream."
+	noteTwin    = "another stream, cut after an equally long time"
+)
+
 func tellCut(f *facts.Facts, c cut) verdict.Story {
 	busy := c.outlasted(f)
 	what, detail := "was cut at "+verdict.Seconds(c.Stream.Silence)+" of silence", "A stream that kept sending stayed open for longer, so the timer is an idle timeout."
@@ -157,14 +162,13 @@ func tellCut(f *facts.Facts, c cut) verdict.Story {
 		what = "was cut at an age of " + verdict.Seconds(c.Stream.Lasted)
 		detail = "Its last bytes had come " + verdict.Seconds(c.Stream.Silence) + " before. A timer that ends busy streams is a deadline for the whole response."
 	case busy == index.None:
-		detail = "The timer may be an idle timeout, or a deadline for the whole response. The two look the same on a silent stream. " +
-			"To tell them apart, pass a --slow-tool that reports progress for longer than the timer."
+		detail = eitherTimer + " To tell them apart, pass a --slow-tool that reports progress for longer than the timer."
 	}
 	if busy == index.None {
 		what, detail = c.asUpperBound(f, what, detail)
 	}
 	story := verdict.AboutRequest(f.Index, c.at, what)
 	story.Detail = detail
-	story.Exhibits = append(story.Exhibits, verdict.ShowRequest(c.twin, "another stream that the same timer cut"), verdict.ShowRequest(busy, "kept sending, and stayed open for longer"))
+	story.Exhibits = append(story.Exhibits, verdict.ShowRequest(c.twin, noteTwin), verdict.ShowRequest(busy, "kept sending, and stayed open for longer"))
 	return story
 }

@@ -79,7 +79,7 @@ var cutInTraffic = verdict.Pattern[seenCut]{
 		}},
 	},
 	Tell: func(f *facts.Facts, c seenCut) verdict.Story {
-		what, detail := "was cut at "+verdict.Seconds(c.timer(f))+" of silence", "No busy stream lasted longer, so the timer may also be a deadline for the whole response."
+		what, detail := "was cut at "+verdict.Seconds(c.timer(f))+" of silence", eitherTimer
 		switch {
 		case c.byAge(f):
 			what, detail = "was cut at an age of "+verdict.Seconds(c.timer(f)), "A timer that ends busy streams is a deadline for the whole response."
@@ -91,7 +91,7 @@ var cutInTraffic = verdict.Pattern[seenCut]{
 		}
 		story := verdict.AboutRequest(f.Index, c.at, what)
 		story.Detail = detail
-		story.Exhibits = append(story.Exhibits, verdict.ShowRequest(c.twin, "cut after the same time"), verdict.ShowRequest(c.busy, "open for longer"))
+		story.Exhibits = append(story.Exhibits, verdict.ShowRequest(c.twin, noteTwin), verdict.ShowRequest(c.busy, "open for longer"))
 		return story
 	},
 }
