@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/mcpdiag/mcpdiag/internal/report"
+	"github.com/mcpdiag/mcpdiag/internal/testenv"
 )
 
 // measure runs in a page that holds each report in a frame, and prints a view of each.
@@ -71,12 +72,7 @@ type frame struct {
 
 func browse(t *testing.T, frames []frame) []view {
 	t.Helper()
-	chromium, err := exec.LookPath("chromium")
-	if err != nil && os.Getenv("CI") != "true" {
-		t.Skip("chromium is not on PATH")
-	} else if err != nil {
-		t.Fatal(err)
-	}
+	chromium := testenv.Program(t, "chromium")
 	mux, outer := http.NewServeMux(), "<!DOCTYPE html>"+measure
 	serve := func(pattern, page string) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, page) })
