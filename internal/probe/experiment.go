@@ -146,12 +146,3 @@ func (l *lab) workers(n int) int {
 func (r *runner) width(n int) int {
 	return max(1, min(n, int(r.Timeout*2/3/max(r.latency(), time.Microsecond))))
 }
-
-// leaveUnchecked notes that the run could not have shown some kinds.
-func (r *runner) leaveUnchecked(reason string, kinds ...analyzer.Kind) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, kind := range kinds {
-		r.notChecked = append(r.notChecked, analyzer.NotChecked{Kind: kind, Reason: reason})
-	}
-}

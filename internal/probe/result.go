@@ -49,12 +49,22 @@ func (r *runner) result(stopped error) *Result {
 	return &Result{Records: r.records, Notices: r.notices, Stopped: stopped, runner: r}
 }
 
+// leaveUnchecked notes that the run could not have shown some kinds.
+func (r *runner) leaveUnchecked(reason string, kinds ...analyzer.Kind) {
+	r.noteNotChecked(analyzer.NotChecked{Reason: reason}, kinds)
+}
+
 // leaveInDoubt notes that the run left out its test for some kinds, so that it cannot clear the server.
 func (r *runner) leaveInDoubt(reason string, kinds ...analyzer.Kind) {
+	r.noteNotChecked(analyzer.NotChecked{Reason: reason, Misleading: true}, kinds)
+}
+
+func (r *runner) noteNotChecked(note analyzer.NotChecked, kinds []analyzer.Kind) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, kind := range kinds {
-		r.notChecked = append(r.notChecked, analyzer.NotChecked{Kind: kind, Reason: reason, Misleading: true})
+		note.Kind = kind
+		r.notChecked = append(r.notChecked, note)
 	}
 }
 

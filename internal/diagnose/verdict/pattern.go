@@ -91,6 +91,11 @@ type Rival[T any] struct {
 	Weigh func(*facts.Facts, T) Weight
 }
 
+// AlwaysRuledOut weighs a rival that every occurrence of its pattern contradicts.
+func AlwaysRuledOut[T any](because string) func(*facts.Facts, T) Weight {
+	return func(*facts.Facts, T) Weight { return RuledOut(because) }
+}
+
 // AnyPattern is a Pattern of any evidence.
 type AnyPattern interface {
 	tier() Tier

@@ -38,11 +38,6 @@ func reportAlike[T any](s facts.Series, evidence T, report func(T, verdict.Obser
 	}
 }
 
-// because is the weight of a rival that the pattern itself contradicts.
-func because[T any](evidence string) func(*facts.Facts, T) verdict.Weight {
-	return func(*facts.Facts, T) verdict.Weight { return verdict.RuledOut(evidence) }
-}
-
 type crossover struct {
 	facts.Crossover
 	series facts.Series
@@ -61,10 +56,10 @@ var keptApart = verdict.Pattern[crossover]{
 	Rivals: []verdict.Rival[crossover]{
 		{Cause: kind.NoSessionAffinity, Claim: claimPool},
 		{Cause: kind.StaleRead, Claim: claimReplica,
-			Weigh: because[crossover]("A replica that has the newer of two writes also has the older one. Here, each route to the server had only one of the two.")},
+			Weigh: verdict.AlwaysRuledOut[crossover]("A replica that has the newer of two writes also has the older one. Here, each route to the server had only one of the two.")},
 		{Cause: kind.FailedRead, Claim: claimFlaky,
-			Weigh: because[crossover]("Each route to the server always missed the same state, and always found the rest. That is very unlikely to be chance.")},
-		{Cause: kind.StoreLostKey, Claim: claimVanished, Weigh: because[crossover]("One route to the server kept finding the state that another route missed.")},
+			Weigh: verdict.AlwaysRuledOut[crossover]("Each route to the server always missed the same state, and always found the rest. That is very unlikely to be chance.")},
+		{Cause: kind.StoreLostKey, Claim: claimVanished, Weigh: verdict.AlwaysRuledOut[crossover]("One route to the server kept finding the state that another route missed.")},
 	},
 	Tell: tellCrossover,
 }
@@ -118,10 +113,10 @@ var catchesUp = verdict.Pattern[catchUp]{
 	Rivals: []verdict.Rival[catchUp]{
 		{Cause: kind.StaleRead, Claim: claimReplica},
 		{Cause: kind.NoSessionAffinity, Claim: claimPool,
-			Weigh: because[catchUp]("After a pause, every request found its state, although each used a new connection.")},
+			Weigh: verdict.AlwaysRuledOut[catchUp]("After a pause, every request found its state, although each used a new connection.")},
 		{Cause: kind.FailedRead, Claim: claimFlaky,
-			Weigh: because[catchUp]("The probe asked for older state at the same time, and always found it. That is very unlikely to be chance.")},
-		{Cause: kind.StoreLostKey, Claim: claimVanished, Weigh: because[catchUp]("All of the state that was missed turned up later.")},
+			Weigh: verdict.AlwaysRuledOut[catchUp]("The probe asked for older state at the same time, and always found it. That is very unlikely to be chance.")},
+		{Cause: kind.StoreLostKey, Claim: claimVanished, Weigh: verdict.AlwaysRuledOut[catchUp]("All of the state that was missed turned up later.")},
 		{Claim: "The server answers first, and saves the state afterwards.", Weigh: func(f *facts.Facts, c catchUp) verdict.Weight {
 			if c.Relapses {
 				return verdict.RuledOut("One request found the state, and a later one missed it.")

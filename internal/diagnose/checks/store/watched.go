@@ -32,11 +32,6 @@ func observeWatched(observe func(watched) (verdict.Observation, bool)) func(*fac
 	}
 }
 
-// ruledOutBy is the weight of a rival that the pattern's own evidence contradicts.
-func ruledOutBy(because string) func(*facts.Facts, watched) verdict.Weight {
-	return func(*facts.Facts, watched) verdict.Weight { return verdict.RuledOut(because) }
-}
-
 // replicaBehind is a request that failed after it had read from a replica that lacked a write.
 var replicaBehind = verdict.Pattern[watched]{
 	Observe: observeWatched(func(w watched) (verdict.Observation, bool) {
@@ -49,7 +44,7 @@ var replicaBehind = verdict.Pattern[watched]{
 	}),
 	Rivals: []verdict.Rival[watched]{
 		{Cause: kind.StaleRead, Claim: claimLag},
-		{Cause: kind.ConcurrentOverwrite, Claim: claimRace, Weigh: ruledOutBy(becauseAlone)},
+		{Cause: kind.ConcurrentOverwrite, Claim: claimRace, Weigh: verdict.AlwaysRuledOut[watched](becauseAlone)},
 		{Cause: kind.FailedWrite, Claim: claimRefused, Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
 			return refusedWrite(w.Outdated.Missed, false)
 		}},
@@ -140,7 +135,7 @@ var refusalCounted = verdict.Pattern[watched]{
 	}),
 	Rivals: []verdict.Rival[watched]{
 		{Cause: kind.FailedWrite, Claim: claimRefused},
-		{Cause: kind.ConcurrentOverwrite, Claim: claimRace, Weigh: ruledOutBy(becauseAlone)},
+		{Cause: kind.ConcurrentOverwrite, Claim: claimRace, Weigh: verdict.AlwaysRuledOut[watched](becauseAlone)},
 		{Cause: kind.StaleRead, Claim: claimLag, Weigh: func(f *facts.Facts, w watched) verdict.Weight {
 			switch {
 			case w.Writes.Missing:
@@ -186,9 +181,9 @@ var keyVanished = verdict.Pattern[watched]{
 	}),
 	Rivals: []verdict.Rival[watched]{
 		{Cause: kind.StoreLostKey, Claim: "The store evicted the key, was flushed, or restarted empty."},
-		{Cause: kind.StaleRead, Claim: "The read went to a replica that did not have the key yet.", Weigh: ruledOutBy("The primary did not have the key either.")},
-		{Cause: kind.NoSessionAffinity, Claim: "Each instance keeps its own sessions.", Weigh: ruledOutBy("The key is gone from the node on which it was written.")},
-		{Cause: kind.SessionExpiredEarly, Claim: "The key's TTL ran out.", Weigh: ruledOutBy("The store's log shows no TTL that could have run out.")},
+		{Cause: kind.StaleRead, Claim: "The read went to a replica that did not have the key yet.", Weigh: verdict.AlwaysRuledOut[watched]("The primary did not have the key either.")},
+		{Cause: kind.NoSessionAffinity, Claim: "Each instance keeps its own sessions.", Weigh: verdict.AlwaysRuledOut[watched]("The key is gone from the node on which it was written.")},
+		{Cause: kind.SessionExpiredEarly, Claim: "The key's TTL ran out.", Weigh: verdict.AlwaysRuledOut[watched]("The store's log shows no TTL that could have run out.")},
 		{Cause: kind.FailedWrite, Claim: claimRefused, Weigh: func(_ *facts.Facts, w watched) verdict.Weight {
 			return refusedWrite(w.Vanished.Write, false)
 		}},
