@@ -45,7 +45,8 @@ func (m *Monitor) resume(config live.Config) {
 // noteProgress records which lines have had the time to be judged.
 func (m *Monitor) noteProgress(now time.Time) {
 	end := m.archive.End()
-	if n := len(m.unjudged); n == 0 && end != m.judged || n > 0 && end != m.unjudged[n-1].until {
+	n := len(m.unjudged)
+	if n == 0 && end != m.judged || n > 0 && end != m.unjudged[n-1].until {
 		m.unjudged = append(m.unjudged, progress{now, end})
 	}
 	until := m.judged

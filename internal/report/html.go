@@ -88,7 +88,8 @@ func script(s string) string {
 // notices returns what a reader should know about the input and the evidence.
 func notices(r *analyzer.Report) []string {
 	input := r.InputNotices
-	if more := len(input) - maxNotices; more > 0 {
+	more := len(input) - maxNotices
+	if more > 0 {
 		input = append(input[:maxNotices:maxNotices], "this page leaves out "+Count(more, "more notice")+" about the input")
 	}
 	return slices.Concat(r.Notices, input)

@@ -173,7 +173,8 @@ func abridge(all []analyzer.Lane, limit int) (lanes []analyzer.Lane, omitted str
 		calls += len(lane.Calls) - len(lanes[i].Calls)
 	}
 	var parts []string
-	if n := len(all) - len(lanes); n > 0 {
+	n := len(all) - len(lanes)
+	if n > 0 {
 		parts = append(parts, Count(n, "more request"))
 	}
 	if calls > 0 {
@@ -231,7 +232,8 @@ func newScale(lanes []analyzer.Lane) scale {
 	s := scale{from: slices.Min(times), to: slices.Max(times)}
 	if zoomable {
 		from, to := slices.Min(callTimes), slices.Max(callTimes)
-		if span := to - from; span < (s.to-s.from)/3 {
+		span := to - from
+		if span < (s.to-s.from)/3 {
 			s.from, s.to = max(s.from, from-span/8), min(s.to, to+span/8)
 		}
 	}

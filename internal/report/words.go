@@ -183,7 +183,8 @@ func leftOut(r *analyzer.Report) string {
 	if r.Overall.Unknown > 0 {
 		parts = append(parts, Count(r.Overall.Unknown, "request")+" whose outcome the evidence does not show")
 	}
-	if s := r.Summary.Sample; s != nil && s.Outside > 0 {
+	s := r.Summary.Sample
+	if s != nil && s.Outside > 0 {
 		parts = append(parts, Count(s.Outside, "request")+" outside the sample")
 	}
 	if parts == nil {

@@ -32,7 +32,8 @@ func (l *Logs) Replay(e *intake.Evidence, skew time.Duration) {
 	}
 	replicas := map[*profile][]*profile{}
 	for _, p := range profiles {
-		if root := p.root(len(profiles)); root != p {
+		root := p.root(len(profiles))
+		if root != p {
 			replicas[root] = append(replicas[root], p)
 		}
 	}
