@@ -162,7 +162,7 @@ func addStats(f *facts.Facts, report *Report) {
 			instances[r.Instance], *slot = true, r.Instance
 		}
 		g := byClass[f.ClassOf(i)]
-		if g == nil {
+		if g == nil || r.Is(diag.Copy) && f.Counted(i) != i {
 			continue
 		}
 		g.add(f, i, r)
@@ -208,7 +208,7 @@ func overTime(f *facts.Facts, start, end diag.Time) []Period {
 		list[i].Start = (start + diag.Time(i)*width).Std().UTC()
 	}
 	for i, r := range f.All() {
-		if r.Start < start || r.Start > end || r.Is(diag.Transcript) || index.Has(r, index.Control) {
+		if r.Start < start || r.Start > end || r.Is(diag.Transcript) || index.Has(r, index.Control) || r.Is(diag.Copy) && f.Counted(i) != i {
 			continue
 		}
 		period := &list[(r.Start-start)/width]

@@ -132,6 +132,7 @@ const (
 	Inspection                                     // with Watched: the probe itself asked whether the key exists, after a request had failed
 	Shifted                                        // with FromReplica: that replica was behind throughout, which was taken for a difference between clocks
 	Listed                                         // the call is listed in its request's span, and has no span of its own
+	CopiedCall                                     // copied as evidence, with aliases for its instance and its key
 )
 
 // flagNames is in the order of the bits.

@@ -93,4 +93,5 @@ const (
 	HandlerOnly                             // from a span that starts once the session is accepted, so the source cannot show refusals
 	OutsideSample                           // sampling by key left out other requests of its session, so it belongs in no rate
 	CallsLeftOut                            // it also made store calls on keys outside the sample
+	Copy                                    // copied as evidence, with aliases for its instance and its session
 )

@@ -216,7 +216,8 @@ func (e excerpt) renumbered(gaps census) excerpt {
 
 // underAliases gives the instances, sessions, keys and spans other names. The
 // excerpt then stands alone beside later spans of the same server. Otherwise
-// all that lay between the two would count as lost. Trace ids stay as they are.
+// all that lay between the two would count as lost. Trace ids and
+// times stay as they are, and by those the analyzer counts a copy and its original once.
 func (e excerpt) underAliases(salt uint64) excerpt {
 	e = e.clone()
 	rename := func(instance *diag.Instance, id *diag.ID, spans ...*[8]byte) {
@@ -234,10 +235,12 @@ func (e excerpt) underAliases(salt uint64) excerpt {
 	}
 	for i := range e.requests {
 		r := &e.requests[i]
+		r.Flags |= diag.Copy
 		rename(&r.Instance, &r.Session, (*[8]byte)(&r.Span), (*[8]byte)(&r.Parent))
 	}
 	for i := range e.calls {
 		op := &e.calls[i]
+		op.Flags |= diag.CopiedCall
 		rename(&op.Instance, &op.Key, (*[8]byte)(&op.Span), (*[8]byte)(&op.Parent))
 	}
 	return e

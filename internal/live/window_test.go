@@ -369,3 +369,30 @@ func TestEvidenceStandsBesideLaterSpans(t *testing.T) {
 		t.Errorf("%s, with %d missing", got, r.Summary.Missing)
 	}
 }
+
+func TestEvidenceAndItsOriginalCountOnce(t *testing.T) {
+	p := newPool(tight)
+	for n := range diag.ID(4) {
+		p.begin(1, 7+n, "initialize").write(1).ok()
+		p.tool(1, 7+n).read(1).write(2).read(1).end(diag.Dropped, 202)
+		p.tool(1, 7+n).read(2).ok()
+	}
+	p.busy(time.Minute)
+	var evidence [][]byte
+	for _, n := range p.news {
+		evidence = append(evidence, n.Evidence)
+	}
+	for name, original := range map[string][]byte{
+		"whole":           otlpfile.Encode(p.requests, p.calls),
+		"partly aged out": otlpfile.Encode(p.requests[4:], p.calls[7:]),
+		"gone":            nil,
+	} {
+		r := analyzeLines(append(evidence, original)...)
+		if got := countsOf(r).String(); got != "[dropped-response/confirmed 4 stale-read/confirmed 4]" || r.Overall.Failed.Count != 4 || r.Findings[0].Explains != 4 {
+			t.Errorf("with the original %s: %s; %d failed", name, got, r.Overall.Failed.Count)
+		}
+		if original != nil && r.Summary.Requests != len(p.requests) {
+			t.Errorf("with the original %s: %d requests, want %d", name, r.Summary.Requests, len(p.requests))
+		}
+	}
+}

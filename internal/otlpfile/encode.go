@@ -34,6 +34,9 @@ func Encode(requests []diag.Request, calls []diag.Op) []byte {
 		if r.Share != 0 {
 			list = append(list, attribute.Float64(attr.Share, r.Share.Fraction())).Flag(attr.OutsideSample, r.Is(diag.OutsideSample))
 		}
+		if r.Is(diag.Copy) {
+			list = list.Text(attr.View, attr.CopyView)
+		}
 		if r.Is(diag.CallsLeftOut) {
 			list = list.Count(attr.OpsLeftOut, 1)
 		}
@@ -51,6 +54,9 @@ func callAttributes(op *diag.Op) attr.List {
 	}
 	if op.Share != 0 {
 		list = append(list, attribute.Float64(attr.Share, op.Share.Fraction()))
+	}
+	if op.Is(diag.CopiedCall) {
+		list = list.Text(attr.View, attr.CopyView)
 	}
 	for _, f := range attr.OpFlags {
 		list = list.Flag(f.Name, op.Is(f.Flag))

@@ -79,6 +79,8 @@ func (b *Builder) Set(f Field, text []byte) {
 		switch string(text) {
 		case attr.ClientView:
 			r.Flags |= diag.ClientView
+		case attr.CopyView:
+			r.Flags, op.Flags = r.Flags|diag.Copy, op.Flags|diag.CopiedCall
 		case attr.StoreView:
 			op.Flags |= diag.Watched | diag.Connection
 		}

@@ -65,6 +65,7 @@ type Index struct {
 	sessionOfKey      map[diag.ID]diag.ID
 	storeClock        diag.Time // how far a store's log is ahead of the requests
 	sessions          map[diag.ID][]int32
+	counted           map[int32]int32 // a request that has copies, to the record under which it counts
 
 	// These serve only while the index is built.
 	keys    *table
@@ -120,6 +121,9 @@ func New(h *diag.History) *Index {
 		x.mergeViews()
 	}
 	x.rejoin(x.linkCalls())
+	if x.RequestFlags&diag.Copy != 0 {
+		x.findCopies()
+	}
 	x.shortlist()
 	x.listTraffic()
 	x.keys, x.spans, x.merged, x.parents, x.byTrace = nil, nil, nil, nil, nil
@@ -321,7 +325,9 @@ func (x *Index) shortlist() {
 			continue
 		}
 		class := &x.classes.list[b.class]
-		class.Count++
+		if x.counted == nil || x.Counted(int32(i)) == int32(i) {
+			class.Count++
+		}
 		if !class.inRates {
 			x.Outside = append(x.Outside, int32(i))
 		}

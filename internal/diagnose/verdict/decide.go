@@ -127,6 +127,7 @@ func Rule(f *facts.Facts, checks []*Check, file func(*Ruling)) {
 		for request := range explained.All() {
 			earlier.Add(request)
 		}
+		var held copies
 		for _, check := range checks {
 			for _, pattern := range check.Patterns {
 				if pattern.tier() != tier {
@@ -138,9 +139,12 @@ func Rule(f *facts.Facts, checks []*Check, file func(*Ruling)) {
 							explained.Add(victim)
 						}
 					}
-					file(r)
+					if !held.hold(f, r) {
+						file(r)
+					}
 				})
 			}
 		}
+		held.release(f, file)
 	}
 }
