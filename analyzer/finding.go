@@ -16,7 +16,7 @@ import (
 // tallies gathers rulings into one finding for each kind and confidence.
 type tallies struct {
 	facts     *facts.Facts
-	session   diag.ID // if set, the only one whose rulings count
+	session   *participant // if set, the only one whose rulings count
 	byKind    map[tallyKey]*tally
 	involved  index.Set         // the requests that have a part in any ruling
 	ofSession []*verdict.Ruling // all that count, if only one session's do
@@ -37,7 +37,11 @@ type tally struct {
 }
 
 func newTallies(f *facts.Facts, session diag.ID) *tallies {
-	return &tallies{facts: f, session: session, byKind: map[tallyKey]*tally{}}
+	all := &tallies{facts: f, byKind: map[tallyKey]*tally{}}
+	if session != 0 {
+		all.session = newParticipant(f.Index, session)
+	}
+	return all
 }
 
 func (all *tallies) add(r *verdict.Ruling) {
@@ -46,8 +50,8 @@ func (all *tallies) add(r *verdict.Ruling) {
 	if r.Other.Op != nil {
 		all.involved.Add(r.Other.Actor)
 	}
-	if all.session != 0 {
-		if (request == nil || request.Session != all.session) && (r.Call == nil || r.Call.Key != all.session) {
+	if all.session != nil {
+		if !all.session.hasPartIn(r) {
 			return
 		}
 		all.ofSession = append(all.ofSession, r.Keep())

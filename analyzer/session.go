@@ -62,21 +62,33 @@ func identity(op *diag.Op) diag.Op {
 // timeline marks what each of the session's rulings points at.
 func timeline(x *index.Index, session diag.ID, rulings []*verdict.Ruling) []Lane {
 	calls, requests := map[diag.Op]verdict.Exhibit{}, map[int32][]string{}
+	mark := func(request int32, kind Kind) {
+		if !slices.Contains(requests[request], string(kind)) {
+			requests[request] = append(requests[request], string(kind))
+		}
+	}
 	for _, r := range rulings {
 		if r.Call == nil {
-			for _, i := range append([]int32{r.Actor}, r.Victims...) {
-				if !slices.Contains(requests[i], string(r.Kind)) {
-					requests[i] = append(requests[i], string(r.Kind))
-				}
+			mark(r.Actor, r.Kind)
+			for _, victim := range r.Victims {
+				mark(victim, r.Kind)
 			}
 			continue
 		}
+		// A guilty call of another session is not in this timeline, so the requests that it harmed bear the mark.
+		actor := x.Request(r.Actor)
+		elsewhere := r.Call.Key != session && (actor == nil || actor.Session != session)
 		for _, e := range r.Explain().Exhibits {
-			if e.Op == nil || e.Role == "" || calls[identity(e.Op)].Role == Guilty {
+			if e.Op == nil || e.Role == "" {
 				continue
 			}
-			e.Note += " (" + string(r.Kind) + ")"
-			calls[identity(e.Op)] = e
+			if elsewhere && e.Role != Guilty {
+				mark(e.Actor, r.Kind)
+			}
+			if calls[identity(e.Op)].Role != Guilty {
+				e.Note += " (" + string(r.Kind) + ")"
+				calls[identity(e.Op)] = e
+			}
 		}
 	}
 	exhibits := exhibitsOf(x, x.Sessions()[session], session)
