@@ -131,7 +131,7 @@ var storeFaults = []analyzer.Kind{
 func (r *Result) Report() *analyzer.Report {
 	history := historyOf(r.Records)
 	r.runner.Watcher.AddTo(history)
-	report := analyzer.Analyze(history)
+	report := analyzer.Analyze(history, analyzer.WithWorkload())
 	report.Notices = append(report.Notices, r.Notices...)
 	report.Summary.Unfinished = r.Stopped != nil
 	for _, n := range r.runner.notChecked {
