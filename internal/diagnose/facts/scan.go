@@ -148,7 +148,7 @@ func (s *scan) begin(reg *index.Register) {
 			v.origin, v.produced = i, v.produced+1
 		}
 	}
-	first := &reg.Calls[0]
+	first := &reg.Calls[max(0, slices.IndexFunc(reg.Calls, func(a index.Access) bool { return a.Kind != diag.Exists }))]
 	s.key.Recurs = s.earlierOn(first).Recurs
 	if first.Kind == diag.Read && first.Value != 0 {
 		s.versions[first.Version].produced++ // before the recording began
