@@ -67,6 +67,16 @@ func TestNoWrongVerdict(t *testing.T) {
 	})
 }
 
+func TestClocksMinutesApartConfirmNoWrongCause(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w *simulate.World, causes []analyzer.Kind, seed uint64) {
+		for _, kind := range confirmedCauses(analyzeWorld(w, simulate.Pipeline{Offset: 5 * time.Minute}, seed)) {
+			if !slices.Contains(causes, kind) {
+				t.Errorf("seed %d, %d instances: confirmed %s", seed, w.Instances, kind)
+			}
+		}
+	})
+}
+
 func TestWholeEvidenceConfirms(t *testing.T) {
 	eachWorld(t, func(t *testing.T, w *simulate.World, causes []analyzer.Kind, seed uint64) {
 		r := analyzeWorld(w, simulate.Pipeline{}, seed, analyzer.WithSkew(0))

@@ -200,7 +200,7 @@ func (f *Facts) surelyBefore(a, b *diag.Request) bool {
 	case sameClock(a, b):
 		return a.End <= b.Start && (a.Instance != b.Instance || a.Seq <= b.Seq)
 	}
-	return f.gap(a, b) > time.Duration(f.Clocks.Most)
+	return f.gap(a, b) > time.Duration(f.Clocks.Most) && !f.sessions.farApart[direction{a.Instance, b.Instance}]
 }
 
 // within returns the up to [policy.Near] positions on each side of n in a list.

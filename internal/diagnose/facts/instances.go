@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/mcpdiag/mcpdiag/diag"
 	"github.com/mcpdiag/mcpdiag/internal/diagnose/index"
@@ -22,6 +23,8 @@ type sessionFacts struct {
 	// visited holds, for each pair of instances, when the second was first asked for what the first had issued.
 	visited  map[direction]diag.Time
 	unworded map[int32]bool
+	// farApart holds the pairs of instances whose clocks cannot put their requests in order.
+	farApart map[direction]bool
 	pools    map[diag.Instance]*Sessions
 	arrivals map[diag.Instance][]diag.Arrivals // of the census
 }
@@ -46,9 +49,12 @@ func (s Sessions) FollowInstance() bool { return stats.Excess(s.Away, s.Home) < 
 func newSessionFacts(f *Facts) sessionFacts {
 	s := sessionFacts{
 		starts: map[diag.Instance][]diag.Time{}, homes: map[diag.ID]diag.Instance{}, deletes: map[diag.ID]int32{},
-		visited: map[direction]diag.Time{}, unworded: map[int32]bool{}, pools: map[diag.Instance]*Sessions{},
+		visited: map[direction]diag.Time{}, unworded: map[int32]bool{}, farApart: map[direction]bool{}, pools: map[diag.Instance]*Sessions{},
 	}
 	for session, list := range f.Sessions() {
+		if session != 0 {
+			s.findFarApart(f, list)
+		}
 		for i, r := range f.Each(list) {
 			s.starts[r.Instance] = append(s.starts[r.Instance], r.Start)
 			_, deleted := s.deletes[session]
@@ -78,6 +84,18 @@ func newSessionFacts(f *Facts) sessionFacts {
 	}
 	s.findUnworded(f)
 	return s
+}
+
+// findFarApart looks for a session that seems to be refused before it was issued, which only a wrong clock explains.
+func (s *sessionFacts) findFarApart(f *Facts, list []int32) {
+	n := slices.IndexFunc(list, func(i int32) bool { return f.Request(i).Method == "initialize" && Accepted(f.Request(i)) })
+	for _, r := range f.Each(list[:max(n, 0)]) {
+		issue := f.Request(list[n])
+		if r.Failed() && !sameClock(r, issue) && f.gap(r, issue) > time.Duration(f.Clocks.Most) {
+			d := direction{r.Instance, issue.Instance}
+			s.farApart[d], s.farApart[d.reversed()] = true, true
+		}
+	}
 }
 
 func (s *sessionFacts) visit(d direction, at diag.Time) {
@@ -200,7 +218,11 @@ func (f *Facts) PresenceOf(instance, other diag.Instance, at diag.Time) Presence
 	firstVisit := cmp.Or(f.sessions.visited[direction{instance, other}], at)
 	_, mutual := f.sessions.visited[direction{other, instance}]
 	sideBySide := mutual || others.count > 0 && last > others.first+f.Clocks.Most
+	farApart := f.sessions.farApart[direction{instance, other}]
 	switch {
+	case farApart && mutual:
+		return Serving
+	case farApart:
 	case sideBySide && (last > at || !silent):
 		return Serving
 	case f.Coverage.Pending(other, at): // its later requests may be on their way

@@ -167,7 +167,7 @@ func restart(f *facts.Facts, r refused) verdict.Weight {
 	case !r.stranger(f):
 		return verdict.RuledOut("The instance that refused the session had accepted it before, or had accepted other sessions from the same instance.")
 	case r.holderIs(f) == facts.Serving:
-		return verdict.RuledOut("The instance that held the session was still serving.")
+		return verdict.RuledOut("The instance that held the session was still serving.").Assuming(settle.AssumesCloseClocks)
 	}
 	return verdict.LikelyIf(r.holderIs(f) == facts.Gone || r.Idle >= policy.Pause, step)
 }

@@ -86,3 +86,6 @@ func Instances(r *diag.Request) string {
 	}
 	return "Record more sessions on every instance. Use clients that try again after their session is refused."
 }
+
+// AssumesCloseClocks is taken for granted where requests on two instances are put in order. They pass no values that would bound their clocks.
+const AssumesCloseClocks = "The instances' clocks agree to within a second, or to within --skew."

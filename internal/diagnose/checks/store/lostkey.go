@@ -208,7 +208,7 @@ func restarted(f *facts.Facts, m *facts.Miss) verdict.Weight {
 	}
 	presence := f.PresenceOf(m.Path.From(), m.Read.Instance, m.Read.Start)
 	if presence == facts.Serving {
-		return verdict.RuledOut("The instance that had the key was still serving.")
+		return verdict.RuledOut("The instance that had the key was still serving.").Assuming(settle.AssumesCloseClocks)
 	}
 	const step = "Check whether the first instance stopped at that time, and whether its store was in its memory."
 	if presence == facts.Gone {
