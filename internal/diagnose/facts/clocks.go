@@ -47,6 +47,9 @@ func newClocks(skew *time.Duration) *Clocks {
 	return c
 }
 
+// Large returns how far a badly kept clock may be off.
+func (c *Clocks) Large() time.Duration { return max(policy.LargeSkew, time.Duration(c.Most)) }
+
 // position places a call in its instance's life, even if its clock was stepped.
 func position(op *diag.Op) int64 { return cmp.Or(int64(op.Seq), int64(op.Start)) }
 

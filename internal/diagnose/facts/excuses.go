@@ -122,7 +122,7 @@ func (f *Facts) matchCancellation(i int32, cancellations []*diag.Request) {
 		switch {
 		case after <= slack && after > -r.End.Sub(r.Start)-slack:
 			f.excuses[i] = Cancelled
-		case !r.Is(diag.ClientView) && after.Abs() < policy.LargeSkew:
+		case !r.Is(diag.ClientView) && after.Abs() < f.Clocks.Large():
 			f.doubts[i] = NearCancellation
 		}
 	}

@@ -133,7 +133,7 @@ func (f *Facts) ended(refusal *Refusal, living bool) Excuse {
 		if after <= 0 && !refusal.Revived {
 			return Deleted
 		}
-		refusal.NearDelete = !sameClock(r, end) && after < policy.LargeSkew
+		refusal.NearDelete = !sameClock(r, end) && after < f.Clocks.Large()
 	}
 	if refusal.Next == index.None && refusal.Idle >= policy.LongIdle && !living {
 		return Idle

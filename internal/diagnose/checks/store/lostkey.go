@@ -218,7 +218,7 @@ func restarted(f *facts.Facts, m *facts.Miss) verdict.Weight {
 }
 
 func clockHidesDelete(f *facts.Facts, m *facts.Miss) verdict.Weight {
-	if m.Delete.Op == nil || m.Delete.Start.Sub(m.Read.Start).Abs() > policy.LargeSkew {
+	if m.Delete.Op == nil || m.Delete.Start.Sub(m.Read.Start).Abs() > f.Clocks.Large() {
 		return verdict.Irrelevant
 	}
 	order := f.Clocks.Before(m.Read, m.Delete)
