@@ -97,10 +97,7 @@ func (r *reading) read(ctx context.Context) (*Result, error) {
 			continue
 		}
 		repeats, err := r.countRequests(ctx, s.traces, f)
-		h.Spans = max(r.spans, result.Fetched) - repeats
-		if r.base.shape.CallSpans { // the calls in a compact span are no spans
-			h.Spans -= s.repeats()
-		}
+		h.Spans = max(r.spans, result.Fetched) - repeats - s.repeats()
 		return result, err
 	}
 }

@@ -27,7 +27,7 @@ type screenRow struct {
 	ExampleKey, ExampleWrapper          number
 }
 
-// keyCounts holds calls, repeated calls, and then the counts of a [diag.KeyCounts] in their order.
+// keyCounts holds calls, repeated spans of calls, and then the counts of a [diag.KeyCounts] in their order.
 type keyCounts [9]number
 
 // screening is the result of the screen.
@@ -106,7 +106,7 @@ func wrapperOf(n number) diag.Wrapper {
 	return diag.Wrapper{Instance: diag.Instance(n >> 16), Store: diag.Store(n)}
 }
 
-// repeats counts the calls on clean keys that were sent more than once.
+// repeats counts the spans of calls on clean keys that were sent more than once.
 func (s *screening) repeats() (n int) {
 	for _, counts := range s.clean {
 		n += int(counts[1])

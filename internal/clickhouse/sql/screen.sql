@@ -25,9 +25,9 @@ GLOBAL ANY LEFT JOIN (
 
 {{/* A blind key has a write of unknown value, so the order of its calls shows nothing. */}}
 {{define "keys" -}}
-SELECT key, count() AS total,
+SELECT key, count() AS total, countIf(has_span) AS call_spans,
   arrayCompact(arraySort(groupArray({{.MaxCalls}})((began, call_seq, ended, toUInt64(instance) * 65536 + store, kind,
-    toUInt8(miss + 2 * buffered + 4 * shadow + 8 * appends + 16 * opaque), value, size, ttl, actor, call_handler, toUInt32(trace))))) AS calls,
+    toUInt8(miss + 2 * buffered + 4 * shadow + 8 * appends + 16 * opaque + 32 * has_span), value, size, ttl, actor, call_handler, toUInt32(trace))))) AS calls,
   max(irregular OR key = 0 OR miss AND (stray OR request_failed OR kind = 2)) AS troubled,
   max(stray AND (has_request OR NOT has_parent OR store = 0)) AS lacks_actors,
   max(stray OR request_misrouted) AS doubtful_actors,
@@ -42,7 +42,7 @@ GROUP BY key
 {{- end}}
 
 {{define "columns" -}}
-SELECT key, total, troubled, lacks_actors, doubtful_actors, mutated, blind, missed, several_stores, strays, local_uses,
+SELECT key, total, call_spans, troubled, lacks_actors, doubtful_actors, mutated, blind, missed, several_stores, strays, local_uses,
   calls.1 AS starts, calls.2 AS seqs, calls.3 AS ends, calls.4 AS wrappers, calls.5 AS kinds, calls.6 AS flags,
   calls.7 AS vals, calls.8 AS sizes, calls.9 AS ttls, calls.10 AS actors, calls.11 AS handlers, calls.12 AS traces,
   arrayMap(w -> intDiv(w, 65536), wrappers) AS instances,
@@ -135,7 +135,7 @@ WITH
 SELECT key, total, clean, suspect_at, strays, local_uses, wrappers[1] AS first_wrapper,
   if(several_stores, arrayDistinct(arrayMap((w, m) -> cityHash64(w, m), wrappers, mutates)), []) AS store_uses,
   CAST([
-    if(total > {{.MaxCalls}}, total, length(kinds)), if(total > {{.MaxCalls}}, 0, toUInt64(total - length(kinds))),
+    if(total > {{.MaxCalls}}, total, length(kinds)), if(total > {{.MaxCalls}}, 0, toUInt64(call_spans - arrayCount(f -> bitTest(f, 5), flags))),
     written, written AND blind, written AND NOT mutates[1] AND NOT bitTest(flags[1], 0),
     written AND NOT (blind AND has(kinds, 1)) AND arrayExists((m, f, n) -> NOT m AND (bitTest(f, 1) OR NOT bitTest(f, 3) AND n > 0), mutates, flags, writes_so_far),
     has(matches, 1), has(kinds, 3), arrayCount((m, p, n) -> NOT m AND p = 2 AND n > 0, mutates, presence, writes_so_far)

@@ -61,7 +61,7 @@ WITH
 {{if .CallSpans -}}
 SELECT * FROM ({{template "span" .}}
 SELECT
-  span_key AS key, trace, parent AS actor, has_parent, instance, seq AS call_seq, start AS began, finish AS ended,
+  span_key AS key, trace, parent AS actor, has_parent, 1 AS has_span, instance, seq AS call_seq, start AS began, finish AS ended,
   attributes['mcpdiag.store'] AS store_name,
   toUInt16(multiIf(store_name IN ('', '0'), 0, toInt64OrZero(store_name) BETWEEN 1 AND 65535, toUInt64OrZero(store_name), xxh3(store_name) % 65535 + 1)) AS store,
   toUInt8(indexOf(['read', 'write', 'delete', 'exists'], op)) AS kind,
@@ -80,7 +80,7 @@ FROM {{template "window"}} AND is_call AND {{inSlice "key"}})
 {{if and .CallSpans .Compact}}UNION ALL{{end}}
 {{if .Compact -}}
 SELECT
-  entry_key AS key, trace, id AS actor, 1 AS has_parent, instance,
+  entry_key AS key, trace, id AS actor, 1 AS has_parent, 0 AS has_span, instance,
   toUInt64(seq + toInt64OrZero({{flagValue "n"}})) AS call_seq,
   start + toInt64OrZero({{flagValue "t"}}) AS began,
   began + greatest(toInt64OrZero({{flagValue "d"}}), 0) AS ended,

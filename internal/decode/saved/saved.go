@@ -23,7 +23,7 @@ var errDamaged = errors.New("a damaged JSON report") // the parser's message may
 // reportKeys are the members of a report.
 var reportKeys = []string{
 	"format_version", "verdict", "headline", "not_checked", "summary", "diagnosis", "findings", "overall",
-	"methods", "experiments", "levels", "over_time", "notices", "input_notices", "timeline", "control_requests",
+	"methods", "experiments", "levels", "over_time", "notices", "input_notices", "timeline", "control_requests", "workload",
 }
 
 // Report is the text of a report, which is valid JSON within the limits.
