@@ -49,8 +49,9 @@ func keysAt(e Effect, keys ...int) rule {
 func everyKey(e Effect) rule {
 	return func(dst []Effect, c command) []Effect {
 		for key := 1; key < c.n; key++ {
-			e.Item = key - 1
-			dst = append(dst, e.on(key))
+			effect := e.on(key) // a copy, since all callers share e
+			effect.Item = key - 1
+			dst = append(dst, effect)
 		}
 		return dst
 	}
