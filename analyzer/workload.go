@@ -2,6 +2,7 @@ package analyzer
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -67,9 +68,8 @@ func (all *tallies) workload() []Work {
 		return &w.Work
 	}
 	overlaps := overlapsOf(all.facts)
-	workOf := make([]*Work, len(overlaps))
 	for i, r := range all.facts.All() {
-		workOf[i] = count(r, overlaps[i], 1)
+		count(r, overlaps.of(i), 1)
 	}
 	for _, c := range all.facts.History.Census.Cohorts {
 		if c.Overlapped {
@@ -82,8 +82,9 @@ func (all *tallies) workload() []Work {
 		confirmed := all.byKind[tallyKey{k.kind, true}]
 		for i := range t.requests.All() {
 			counted := !k.confirmed && confirmed != nil && confirmed.requests.Has(i)
-			if int(i) < len(workOf) && workOf[i] != nil && !counted {
-				workOf[i].Showing[k.kind]++
+			r := all.facts.Request(i)
+			if r != nil && !counted {
+				count(r, overlaps.of(i), 0).Showing[k.kind]++
 			}
 		}
 	}
@@ -98,52 +99,65 @@ func (all *tallies) workload() []Work {
 	return list[:min(len(list), maxWorkload)]
 }
 
-// overlapsOf returns the overlap of each request, by its position. A probe
-// says how it sent a request. For any other request, the times tell.
-func overlapsOf(f *facts.Facts) []Overlap {
-	type call struct {
-		position   int32
-		session    diag.ID
-		start, end diag.Time
+// overlaps holds the positions of the requests that have each overlap.
+type overlaps struct{ across, within index.Set }
+
+func (o *overlaps) of(request int32) Overlap {
+	switch {
+	case o.within.Has(request):
+		return WithinSession
+	case o.across.Has(request):
+		return AcrossSessions
 	}
-	var overlaps []Overlap
-	var calls []call
+	return ""
+}
+
+// overlapsOf finds the overlaps. A probe says how it sent a request. For any other request, the times tell.
+func overlapsOf(f *facts.Facts) *overlaps {
+	o := new(overlaps)
+	byStart := make([]index.Ranked, 0, f.History.Requests.Len())
 	for i, r := range f.All() {
-		for int(i) >= len(overlaps) {
-			overlaps = append(overlaps, "")
-		}
 		switch {
 		case index.Has(r, index.Together) || r.Concurrency > 1 && !index.Has(r, index.OwnSession):
-			overlaps[i] = WithinSession
+			o.within.Add(i)
 		case index.Has(r, index.AmongClients) || r.Concurrency > 1:
-			overlaps[i] = AcrossSessions
+			o.across.Add(i)
 		case r.Step == 0 && timed(r) && r.Method != "subscriptions/listen":
-			calls = append(calls, call{i, r.Session, r.Start, r.End})
+			byStart = append(byStart, index.Ranked{Rank: int64(r.Start), At: i})
 		}
 	}
-	slices.SortFunc(calls, func(a, b call) int { return cmp.Compare(a.start, b.start) })
-	// meet marks a call and the earlier one that ends last, if they overlap. It returns the one that now ends last.
-	meet := func(longest, c *call, overlap Overlap) *call {
-		if longest != nil && c.start < longest.end {
-			for _, i := range []int32{longest.position, c.position} {
-				if overlaps[i] != WithinSession {
-					overlaps[i] = overlap
-				}
-			}
+	slices.SortFunc(byStart, func(a, b index.Ranked) int { return cmp.Compare(a.Rank, b.Rank) })
+	// Only a request that is still open can overlap a later one, so few need to be remembered.
+	var longest openRequest
+	longestOf, sweepAt := map[diag.ID]openRequest{}, 0
+	for _, next := range byStart {
+		r := f.Request(next.At)
+		longest = longest.meet(next.At, r, &o.across)
+		if r.Session != 0 {
+			longestOf[r.Session] = longestOf[r.Session].meet(next.At, r, &o.within)
 		}
-		if longest == nil || c.end > longest.end {
-			return c
-		}
-		return longest
-	}
-	var longest *call
-	longestOf := map[diag.ID]*call{}
-	for i := range calls {
-		c := &calls[i]
-		longest = meet(longest, c, AcrossSessions)
-		if c.session != 0 {
-			longestOf[c.session] = meet(longestOf[c.session], c, WithinSession)
+		if len(longestOf) > sweepAt {
+			maps.DeleteFunc(longestOf, func(_ diag.ID, open openRequest) bool { return open.end <= r.Start })
+			sweepAt = 2*len(longestOf) + 1024
 		}
 	}
-	return overlaps
+	return o
+}
+
+// openRequest is the request that ends last among some that have begun. The zero value is none.
+type openRequest struct {
+	position int32
+	end      diag.Time
+}
+
+// meet adds both requests to a set if they overlap, and returns the one that ends last.
+func (open openRequest) meet(position int32, r *diag.Request, overlapping *index.Set) openRequest {
+	if r.Start < open.end {
+		overlapping.Add(open.position)
+		overlapping.Add(position)
+	}
+	if r.End > open.end {
+		return openRequest{position, r.End}
+	}
+	return open
 }
