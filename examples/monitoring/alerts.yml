@@ -5,14 +5,19 @@
 groups:
   - name: mcpdiag
     rules:
-      - alert: McpFaultConfirmed
-        # session-growth is left out, because it is only ever a warning.
+      - record: mcpdiag:new_faults
         expr: |
-          increase(mcpdiag_findings_total{confidence="confirmed", kind!="session-growth"}[10m]) > 0
-          or (
-            mcpdiag_findings_total{confidence="confirmed", kind!="session-growth"} > 0
-            unless mcpdiag_findings_total offset 10m
+          increase(mcpdiag_faults_total[10m]) > 0
+          or (mcpdiag_faults_total > 0 unless mcpdiag_faults_total offset 10m)
+
+      - alert: McpFaultConfirmed
+        # A confirmed finding may be only a warning, so its kind must also have had a fault.
+        expr: |
+          (
+            increase(mcpdiag_findings_total{confidence="confirmed"}[10m]) > 0
+            or (mcpdiag_findings_total{confidence="confirmed"} > 0 unless mcpdiag_findings_total offset 10m)
           )
+          and ignoring (confidence) mcpdiag:new_faults
         labels:
           severity: critical
         annotations:
@@ -20,12 +25,7 @@ groups:
           description: "Run mcpdiag explain {{ $labels.kind }} for the cure, and mcpdiag analyze on the saved file for the proof."
 
       - alert: McpFaultSuspected
-        expr: |
-          (
-            increase(mcpdiag_faults_total[10m]) > 0
-            or (mcpdiag_faults_total > 0 unless mcpdiag_faults_total offset 10m)
-          )
-          unless on (job, instance, kind) ALERTS{alertname="McpFaultConfirmed"}
+        expr: mcpdiag:new_faults unless on (job, instance, kind) ALERTS{alertname="McpFaultConfirmed"}
         labels:
           severity: warning
         annotations:

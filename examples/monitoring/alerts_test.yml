@@ -27,6 +27,8 @@ tests:
     input_series:
       - series: mcpdiag_findings_total{job="mcpdiag", instance="a", kind="stale-read", confidence="confirmed"}
         values: _x20 1+0x30
+      - series: mcpdiag_faults_total{job="mcpdiag", instance="a", kind="stale-read"}
+        values: _x20 1+0x30
     alert_rule_test:
       - {eval_time: 20m, alertname: McpFaultConfirmed, exp_alerts: *confirmed}
       - {eval_time: 35m, alertname: McpFaultConfirmed}
@@ -36,7 +38,7 @@ tests:
     input_series:
       - series: mcpdiag_findings_total{job="mcpdiag", instance="a", kind="session-growth", confidence="confirmed"}
         values: 0+1x30
-      - series: mcpdiag_findings_total{job="mcpdiag", instance="a", kind="tool-error", confidence="suspected"}
+      - series: mcpdiag_findings_total{job="mcpdiag", instance="a", kind="tool-error", confidence="confirmed"}
         values: 0+1x30
       - series: mcpdiag_faults_total{job="mcpdiag", instance="a", kind="tool-error"}
         values: 0+0x30
