@@ -33,7 +33,8 @@ func TestScripts(t *testing.T) {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": status, "await": await},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": status, "interrupt": interrupt,
+			"await": await},
 	})
 }
 
@@ -73,4 +74,15 @@ func TestManualIsCurrent(t *testing.T) {
 	if page, err := os.ReadFile("../../docs/findings.md"); err != nil || string(page) != report.Manual() {
 		t.Errorf("run: go run ./cmd/mcpdiag explain --markdown > docs/findings.md (%v)", err)
 	}
+}
+
+// interrupt presses Ctrl-C for the background job that runs a subcommand. The oldest testscript has no kill.
+func interrupt(ts *testscript.TestScript, _ bool, args []string) {
+	for _, job := range ts.BackgroundCmds() {
+		if strings.Contains(job.String(), "mcpdiag "+args[0]+" ") {
+			ts.Check(job.Process.Signal(os.Interrupt))
+			return
+		}
+	}
+	ts.Fatalf("no background job runs mcpdiag %s", args[0])
 }
