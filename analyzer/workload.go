@@ -118,7 +118,7 @@ func overlapsOf(f *facts.Facts) *overlaps {
 	byStart := make([]index.Ranked, 0, f.History.Requests.Len())
 	for i, r := range f.All() {
 		switch {
-		case index.Has(r, index.Together) || r.Concurrency > 1 && !index.Has(r, index.OwnSession):
+		case index.SentTogether(r):
 			o.within.Add(i)
 		case index.Has(r, index.AmongClients) || r.Concurrency > 1:
 			o.across.Add(i)

@@ -100,7 +100,7 @@ func (f *Facts) findOverlaps(session diag.ID, list []int32) {
 		if session != 0 && last != nil && f.gap(last, r) < 0 && !index.Has(r, index.Scripted) {
 			f.overlap.together[i], f.overlap.together[longest] = true, true
 		}
-		if index.Has(r, index.Together) || r.Concurrency > 1 && !index.Has(r, index.OwnSession) {
+		if index.SentTogether(r) {
 			f.overlap.together[i] = true
 		}
 		if last == nil || r.End > last.End {

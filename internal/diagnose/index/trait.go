@@ -105,3 +105,8 @@ var traits = [math.MaxUint8 + 1]Trait{
 func Has(r *diag.Request, wanted Trait) bool {
 	return traits[r.Step]&wanted != 0 || wanted&NeverIssued != 0 && r.ID == diag.AlteredID
 }
+
+// SentTogether reports whether a probe sent a request alongside others of its session.
+func SentTogether(r *diag.Request) bool {
+	return Has(r, Together) || r.Concurrency > 1 && !Has(r, OwnSession)
+}
